@@ -1,0 +1,117 @@
+"""The power of the orthonormal 2-D DCT-II.
+
+At the default size a fused kernel does it, by Makhoul's method: an FFT of reordered samples, with two real
+columns as one complex column. Every other size goes to the device's FFT library.
+"""
+
+import importlib
+
+import numpy as np
+
+from .team import (
+    Array, Pointer, across, barrier, down, empty, float32, kernel, lane, on_gpu, routine, shared, skew, transpose_block,
+)  # fmt: skip
+
+_SIDE = 256
+_PAIRS = 16  # complex columns in a task
+_STRIPS = _SIDE // (2 * _PAIRS)
+
+_K = np.arange(_SIDE)
+_ROOTS = np.exp(-2j * np.pi * _K / _SIDE).astype(np.complex64).view(np.float32)
+_SCALES = np.sqrt(np.where(_K, 2, 1) / _SIDE) / 2
+_PHASES = (_SCALES * np.exp(-0.5j * np.pi * _K / _SIDE)).astype(np.complex64).view(np.float32)
+
+
+def power(lightness: Array) -> Array:
+    """Squared coefficients of float32 (N, H, W) less its mean, as float32 (N, H, W)."""
+    # Subtracting any constant changes only coefficient (0, 0). A pixel's own value leaves flat images exactly 0.
+    if lightness.shape[1:] == (_SIDE, _SIDE):
+        halfway, result = (empty(lightness, lightness.shape, np.float32) for _ in range(2))
+        _columns[len(lightness) * _STRIPS](lightness, _ROOTS, _PHASES, 0, halfway)
+        _columns[len(lightness) * _STRIPS](halfway, _ROOTS, _PHASES, 1, result)
+        return result
+    result = lightness - lightness[:, :1, :1]
+    if len(result):
+        fft = importlib.import_module("cupyx.scipy.fft" if on_gpu(lightness) else "scipy.fft")
+        result = fft.dctn(result, axes=(1, 2), norm="ortho", overwrite_x=True).astype(np.float32, "C", copy=False)
+    result *= result
+    result[:, 0, 0] = 0
+    return result
+
+
+@routine
+def _reversed(k: int) -> int:
+    """Where the radix-4 passes leave frequency ``k``: its four base-4 digits, backwards."""
+    return (k & 3) << 6 | (k & 12) << 2 | (k & 48) >> 2 | k >> 6
+
+
+@kernel(rows=16, columns=_PAIRS)
+def _columns(task: int, source: Pointer, roots: Pointer, phases: Pointer, second: int, target: Pointer) -> None:
+    """Transform a strip of columns, and write it as rows. The second pass also squares."""
+    image = source + task // _STRIPS * _SIDE * _SIDE
+    strip = image + task % _STRIPS * 2 * _PAIRS
+    pivot = 0.0 if second else image[0]
+    re = shared(float32, _SIDE * _PAIRS)
+    im = shared(float32, _SIDE * _PAIRS)
+    for n in down(_SIDE):
+        row = strip + min(2 * n, 2 * (_SIDE - n) - 1) * _SIDE
+        for x in across(_PAIRS):
+            re[n * _PAIRS + x] = row[x] - pivot
+            im[n * _PAIRS + x] = row[x + _PAIRS] - pivot
+    barrier()
+
+    for stage in range(4):
+        span = _SIDE // 4 >> 2 * stage
+        gap = span * _PAIRS
+        for butterfly in down(_SIDE // 4):
+            offset = butterfly & span - 1
+            turn = 2 * offset << 2 * stage
+            first = (4 * butterfly - 3 * offset) * _PAIRS
+            c1 = roots[turn]
+            s1 = roots[turn + 1]
+            c2 = roots[2 * turn]
+            s2 = roots[2 * turn + 1]
+            c3 = roots[3 * turn]
+            s3 = roots[3 * turn + 1]
+            for a in across(first, first + _PAIRS):
+                b = a + gap
+                c = b + gap
+                d = c + gap
+                even_re = re[a] + re[c]
+                even_im = im[a] + im[c]
+                odd_re = re[b] + re[d]
+                odd_im = im[b] + im[d]
+                p_re = re[a] - re[c]
+                p_im = im[a] - im[c]
+                q_re = im[b] - im[d]
+                q_im = re[d] - re[b]
+                re[a] = even_re + odd_re
+                im[a] = even_im + odd_im
+                re[b] = (p_re + q_re) * c1 - (p_im + q_im) * s1
+                im[b] = (p_re + q_re) * s1 + (p_im + q_im) * c1
+                re[c] = (even_re - odd_re) * c2 - (even_im - odd_im) * s2
+                im[c] = (even_re - odd_re) * s2 + (even_im - odd_im) * c2
+                re[d] = (p_re - q_re) * c3 - (p_im - q_im) * s3
+                im[d] = (p_re - q_re) * s3 + (p_im - q_im) * c3
+        barrier()
+
+    tile = shared(float32, 16 * (2 * _PAIRS + 1))
+    pitch = 2 * _PAIRS + skew()
+    rows = target + task * 2 * _PAIRS * _SIDE
+    for top in range(0, _SIDE, 16):
+        for k in down(top, top + 16):
+            here = _reversed(k) * _PAIRS
+            mirror = _reversed(_SIDE - k & _SIDE - 1) * _PAIRS
+            cosine = phases[2 * k]
+            sine = phases[2 * k + 1]
+            for x in across(_PAIRS):
+                u = cosine * (re[here + x] + re[mirror + x]) - sine * (im[here + x] - im[mirror + x])
+                v = cosine * (im[here + x] + im[mirror + x]) + sine * (re[here + x] - re[mirror + x])
+                tile[(k - top) * pitch + x] = u * u if second else u
+                tile[(k - top) * pitch + x + _PAIRS] = v * v if second else v
+        barrier()
+        transpose_block(tile, pitch, rows + top, _SIDE)
+        transpose_block(tile + _PAIRS, pitch, rows + (_PAIRS * _SIDE + top), _SIDE)
+        barrier()
+    if second and task % _STRIPS == 0 and lane() == 0:
+        rows[0] = 0.0

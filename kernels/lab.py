@@ -1,0 +1,99 @@
+"""CIELAB under D65, from 8-bit sRGB."""
+
+import numpy as np
+
+from .team import (
+    Array, Pointer, bits, each, empty, float32, float64, from_bits, int32, int64, kernel, lane, namespace,
+    routine, sqrt, team_sum,
+)  # fmt: skip
+
+_CHUNK = 8192  # pixels in a task
+
+_LEVELS = np.arange(256) / 255
+_LINEAR = np.where(_LEVELS <= 0.04045, _LEVELS / 12.92, ((_LEVELS + 0.055) / 1.055) ** 2.4)
+_TO_XYZ = np.array([[0.412456, 0.357576, 0.180438], [0.212673, 0.715152, 0.072175], [0.019334, 0.119192, 0.950304]])
+# What each level of each channel adds to X, Y and Z, relative to white: (3, 3, 256).
+_SHARES = ((_TO_XYZ / _TO_XYZ.sum(axis=1, keepdims=True))[..., None] * _LINEAR).astype(np.float32)
+
+
+def lightness(pixels: Array) -> Array:
+    """L* of uint8 (N, H, W, 3), as float32 (N, H, W)."""
+    result = empty(pixels, pixels.shape[:3], np.float32)
+    chunks, layout = _layout(pixels)
+    _lightness[len(pixels) * chunks](*layout, _SHARES[1], result)
+    return result
+
+
+def color(pixels: Array) -> Array:
+    """The means of a*, b* and chroma of uint8 (N, H, W, 3), as (N, 3)."""
+    chunks, layout = _layout(pixels)
+    shares = empty(pixels, (len(pixels), 3, chunks), np.float64)
+    _color[len(pixels) * chunks](*layout, _SHARES, shares)
+    return shares.sum(axis=2)
+
+
+def _layout(pixels: Array) -> tuple[int, tuple[Array, int, int, int, int]]:
+    """The tasks in an image, and the pixels with their count and their image, pixel and channel strides."""
+    _, height, width, _ = pixels.shape
+    if pixels.strides[1] != width * pixels.strides[2]:
+        pixels = namespace(pixels).ascontiguousarray(pixels)
+    image, _, pixel, channel = map(int64, pixels.strides)
+    return -(-height * width // _CHUNK), (pixels, height * width, image, pixel, channel)
+
+
+@routine
+def _mix(shares: Pointer, pixel: Pointer, channel: int) -> float:
+    return float32(shares[pixel[0]] + shares[256 + pixel[channel]] + shares[512 + pixel[2 * channel]])
+
+
+@routine
+def _curve(y: float) -> float:
+    """116·∛y − 16, with its linear toe. The root is a guess from the bits, then a Halley and a Newton step."""
+    root = from_bits(int32(float32(bits(y)) * (1 / 3)) + 709921077)
+    cube = root * root * root
+    root = root * (cube + 2 * y) / (2 * cube + y)
+    square = root * root
+    correction = (y - square * root) / square
+    return 116 * root - 16 + (116 / 3) * correction if y > 216 / 24389 else y * (24389 / 27)
+
+
+@kernel()
+def _lightness(
+    task: int, pixels: Pointer, count: int, image: int, step: int, channel: int, shares: Pointer, result: Pointer
+) -> None:
+    chunks = (count + _CHUNK - 1) // _CHUNK
+    first = int32(task % chunks) * _CHUNK
+    last = min(first + _CHUNK, count)
+    source = pixels + task // chunks * image
+    target = result + task // chunks * count
+    for p in each(first, last):
+        target[p] = _mix(shares, source + p * step, channel)
+    for p in each(first, last):  # apart from the table look-ups, so that the CPU vectorises it
+        target[p] = _curve(target[p])
+
+
+@kernel()
+def _color(
+    task: int, pixels: Pointer, count: int, image: int, step: int, channel: int, shares: Pointer, result: Pointer
+) -> None:
+    chunks = (count + _CHUNK - 1) // _CHUNK
+    first = int32(task % chunks) * _CHUNK
+    source = pixels + task // chunks * image
+    sum_a = float64(0)
+    sum_b = float64(0)
+    sum_chroma = float64(0)
+    for p in each(first, min(first + _CHUNK, count)):
+        y = _curve(_mix(shares + 768, source + p * step, channel))
+        a = (_curve(_mix(shares, source + p * step, channel)) - y) * (500 / 116)
+        b = (y - _curve(_mix(shares + 1536, source + p * step, channel))) * (200 / 116)
+        sum_a += a
+        sum_b += b
+        sum_chroma += sqrt(a * a + b * b)
+    sum_a = team_sum(sum_a)
+    sum_b = team_sum(sum_b)
+    sum_chroma = team_sum(sum_chroma)
+    if lane() == 0:
+        target = result + (task // chunks * 3 * chunks + task % chunks)
+        target[0] = sum_a / count
+        target[chunks] = sum_b / count
+        target[2 * chunks] = sum_chroma / count

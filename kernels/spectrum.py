@@ -1,0 +1,68 @@
+"""The radial power spectrum, and its slope on log-log axes."""
+
+import functools
+import math
+
+import numpy as np
+
+from .team import (
+    Array, Pointer, each, empty, float64, int32, kernel, lane, log, team_min, team_sum,
+)  # fmt: skip
+
+_NAN = np.float64(math.nan)
+
+
+def radial_spectrum(power: Array) -> tuple[Array, Array]:
+    """From float32 (N, H, W), the mean power at radii 1 … min(H, W) − 1, and the slope, which may be NaN."""
+    count, height, width = power.shape
+    radii = min(height, width) - 1
+    spectrum, slope = empty(power, (count, radii), np.float64), empty(power, (count,), np.float64)
+    _rings[count](power, height * width, *_rings_of(height, width), radii, spectrum, slope)
+    return spectrum, slope
+
+
+@functools.lru_cache(2)
+def _rings_of(height: int, width: int) -> tuple[Array, Array]:
+    """The coefficients in order of radius, and where each radius from 1 starts among them."""
+    n = min(height, width)
+    distance = np.hypot(np.arange(height)[:, None] * n / height, np.arange(width) * n / width)
+    radius = (distance + 0.5).astype(np.uint16).ravel()
+    return radius.argsort(kind="stable").astype(np.int32), np.bincount(radius).cumsum(dtype=np.int32)
+
+
+@kernel()
+def _rings(
+    image: int, planes: Pointer, size: int, order: Pointer, starts: Pointer, radii: int, spectra: Pointer, slopes: Pointer
+) -> None:
+    power = planes + image * size
+    spectrum = spectra + image * radii
+    total = float64(0)
+    for p in each(size):
+        total += power[p]
+    for r in each(radii):
+        ring = float64(0)
+        for k in range(starts[r], starts[r + 1]):
+            ring += power[order[k]]
+        spectrum[r] = ring / (starts[r + 1] - starts[r])
+    negligible = team_sum(total) / size * float64(1e-6)
+
+    last = (radii + 1) // 2
+    centre = float64(0)
+    usable = int32(last >= 5)
+    for radius in each(4, last + 1):
+        centre += log(float64(radius)) / (last - 3)
+        if spectrum[radius - 1] <= negligible:
+            usable = 0
+    centre = team_sum(centre)
+    slope = _NAN
+    if team_min(usable):
+        covariance = float64(0)
+        variance = float64(0)
+        for radius in each(4, last + 1):
+            x = log(float64(radius)) - centre
+            covariance += x * log(spectrum[radius - 1])
+            variance += x * x
+        covariance = team_sum(covariance)
+        slope = covariance / team_sum(variance)
+    if lane() == 0:
+        slopes[image] = slope
