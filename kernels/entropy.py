@@ -11,7 +11,7 @@ MOST_BINS = 8192
 _CHUNK = 1024
 
 
-def entropy(lightness: Array, summary: Array, *, bins: int, limits: tuple[float, float] | None) -> Array:
+def entropy_and_energy(lightness: Array, summary: Array, *, bins: int, limits: tuple[float, float] | None) -> Array:
     """Entropy in nats and energy, (2, N), of float32 (N, H, W). ``summary`` is its ``moments``."""
     count, height, width = lightness.shape
     result = empty(lightness, (2, count), np.float64)

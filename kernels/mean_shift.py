@@ -4,6 +4,7 @@ import functools
 
 import numpy as np
 
+from .resize import resize_pixels
 from .team import (
     Array, Pointer, Workspace, across, barrier, down, each, empty, int32, int64, kernel, lane, lanes, namespace, own,
     private, routine, shared, team_min, team_sum,
@@ -32,9 +33,9 @@ _FRESH, _VOTED = -2, -1
 
 
 def mean_shift(pixels: Array, seed: int) -> tuple[Array, Array]:
-    """Segment uint8 (N, 100, 100, 3). Returns each pixel's mode, int32 (N, 100, 100), and their number, (N,)."""
-    planes = namespace(pixels).ascontiguousarray(pixels.transpose(0, 3, 1, 2))
-    labels, modes = empty(pixels, pixels.shape[:3], np.int32), empty(pixels, (len(pixels),), np.int32)
+    """Segment uint8 (N, H, W, 3). Returns each pixel's mode, int32 (N, 100, 100), and their number, (N,)."""
+    planes = namespace(pixels).ascontiguousarray(resize_pixels(pixels, SIDE).transpose(0, 3, 1, 2))
+    labels, modes = empty(pixels, (len(pixels), SIDE, SIDE), np.int32), empty(pixels, (len(pixels),), np.int32)
     _segment[len(pixels)](planes, _order(seed), Workspace(np.int32, _TALLY + _TALLIES * _PLANE), labels, modes)
     return labels, modes
 

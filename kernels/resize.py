@@ -13,6 +13,13 @@ from .team import (
 _BAND, _CHUNK = 16, 256  # the rows and columns of output that one task makes
 
 
+def prepare(pixels: Array, side: int) -> Array:
+    """Crop uint8 (N, H, W, 3) to its central square, and resize that to (N, side, side, 3)."""
+    square = min(pixels.shape[1:3])
+    top, left = ((length - square + 1) // 2 for length in pixels.shape[1:3])
+    return resize_pixels(pixels[:, top : top + square, left : left + square], side)
+
+
 def resize_pixels(pixels: Array, side: int) -> Array:
     """Resize uint8 (N, H, W, 3) to (N, side, side, 3), rounding after each axis."""
     count, height, width, _ = pixels.shape

@@ -22,12 +22,12 @@ _LONGEST = 1024  # no step has more pixels
 _FAR = np.float64(1e18)  # pads short steps: it sorts last, and adds nothing to a density
 
 
-def stationarity(lightness: Array) -> Array:
+def nine_origins(lightness: Array) -> Array:
     """The demo's negative log-likelihood of float32 (N, H, W), as (N,). Higher is less stationary."""
     return _follow(resize_plane(lightness, 65), _from_nine_origins())
 
 
-def stationarity_five_way(lightness: Array) -> Array:
+def five_way(lightness: Array) -> Array:
     """The paper's log-likelihood of float32 (N, H, W), as (N,). Higher is more stationary."""
     planes = resize_plane(lightness, 256)
     return _follow(planes, _along_axes()) + _follow(planes, _outwards())

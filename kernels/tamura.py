@@ -24,7 +24,7 @@ _COSINES = np.cos(2 * _ANGLES)
 _TAN_1, _TAN_3, _TAN_5, _TAN_7 = (math.tan(k * math.pi / 32) for k in (1, 3, 5, 7))
 
 
-def tamura(lightness: Array, summary: Array, *, regularity_scale: float) -> Array:
+def tamura_features(lightness: Array, summary: Array, *, regularity_scale: float) -> Array:
     """The five features, (5, N), of float32 (N, H, W). ``summary`` is its ``moments``."""
     count, height, width = lightness.shape
     tallies = empty(lightness, (count, WHOLE, _TALLIES), np.int64)

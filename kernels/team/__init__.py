@@ -5,11 +5,11 @@ from .language import (
     int64, lane, lanes, log, own, private, routine, shared, skew, sqrt, team_max, team_min, team_sum,
     transpose_block, uint8,
 )  # fmt: skip
-from .launch import Array, Kernel, Workspace, empty, kernel, namespace, on_gpu
+from .launch import Array, Kernel, Workspace, empty, kernel, namespace, on_gpu, source_digest
 
 __all__ = [
     "Array", "Kernel", "Pointer", "Workspace", "across", "atomic_add", "atomic_min", "barrier", "bits",
     "down", "each", "empty", "float32", "float64", "from_bits", "int32", "int64", "kernel", "lane", "lanes",
-    "log", "namespace", "on_gpu", "own", "private", "routine", "shared", "skew", "sqrt", "team_max",
-    "team_min", "team_sum", "transpose_block", "uint8",
+    "log", "namespace", "on_gpu", "own", "private", "routine", "shared", "skew", "source_digest", "sqrt",
+    "team_max", "team_min", "team_sum", "transpose_block", "uint8",
 ]  # fmt: skip

@@ -6,7 +6,6 @@ import hashlib
 import logging
 import threading
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
 import numba
@@ -16,7 +15,7 @@ from numba.core import event
 from .cpu_intrinsics import OPERATORS, PRIMITIVES
 from .cpu_syntax import rewrite
 from .language import environment
-from .launch import Kernel, Runner, Signature, Workspace, empty
+from .launch import Kernel, Runner, Signature, Workspace, empty, source_digest
 
 _OPTIONS = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
 _KEPT_BYTES = 8 << 20
@@ -48,7 +47,7 @@ def _entry(kernel: Kernel[...], signature: Signature) -> Any:
     names = {"__name__": function.__module__, "np": np, "body": _routine(function)}
     entry = _define(ast.parse(source).body[0], function, names)
     # Numba's cache watches only the kernel's own file, so the name stands for everything else that matters.
-    variant = _sources(), signature, [cell.cell_contents for cell in function.__closure__ or ()]
+    variant = source_digest(), signature, [cell.cell_contents for cell in function.__closure__ or ()]
     entry.__qualname__ = f"{kernel.name}_{hashlib.sha256(repr(variant).encode()).hexdigest()[:12]}"
     return numba.njit(entry, nogil=True, cache=True, **_OPTIONS)
 
@@ -64,12 +63,6 @@ def _define(definition: Any, original: Any, names: dict[str, Any]) -> Any:
     names |= OPERATORS
     exec(compile(ast.Module([definition], []), original.__code__.co_filename, "exec"), names)
     return names[definition.name]
-
-
-@functools.cache
-def _sources() -> str:
-    files = sorted(Path(__file__).parents[1].rglob("*.py"))
-    return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()
 
 
 def _borrow(workspace: Workspace) -> Any:

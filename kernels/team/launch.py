@@ -1,10 +1,12 @@
 """Declaring kernels, and running them where their arrays are."""
 
 import functools
+import hashlib
 import math
 import sys
 import threading
 from collections.abc import Callable, Sequence
+from pathlib import Path
 from types import ModuleType
 from typing import Any, Concatenate, Generic, NamedTuple, ParamSpec, TypeAlias
 
@@ -87,6 +89,13 @@ def _parameter(value: Any) -> Parameter:
     if isinstance(value, Workspace):
         return Parameter("workspace", np.dtype(value.dtype))
     return Parameter("scalar" if isinstance(value, np.generic) else "array", value.dtype)
+
+
+@functools.cache
+def source_digest() -> str:
+    """A hash of all the kernels' source."""
+    files = sorted(file for file in Path(__file__).parents[1].rglob("*") if file.suffix in (".py", ".cuh"))
+    return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()
 
 
 def on_gpu(value: Any) -> bool:

@@ -1,0 +1,125 @@
+"""Choosing where to compute. Importing this starts no CUDA."""
+
+import contextlib
+import ctypes
+import functools
+import logging
+import os
+import platform
+import sys
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from .arrays import is_tensor, to_host
+from .errors import PixmetricsError, require
+from .kernels.team import Array, on_gpu
+
+
+@dataclass(frozen=True)
+class Device:
+    """The CPU, or with an ``index`` a GPU."""
+
+    index: int | None = None
+    stream: Any = None  # the caller's, if the images are on this GPU; otherwise each thread uses its own
+
+    @property
+    def is_gpu(self) -> bool:
+        return self.index is not None
+
+    @property
+    def kind(self) -> str:
+        return "cuda" if self.is_gpu else "cpu"
+
+    @property
+    def hardware(self) -> str:
+        if not self.is_gpu:
+            return platform.machine()
+        return str(_cupy().cuda.runtime.getDeviceProperties(self.index)["name"].decode())
+
+    def put(self, array: Array) -> Array:
+        """``array`` on this device. Call it while the device is :meth:`active`."""
+        return _cupy().asarray(array) if self.is_gpu else to_host(array)
+
+    @contextlib.contextmanager
+    def active(self) -> Iterator[None]:
+        if not self.is_gpu:
+            yield
+            return
+        cuda = _cupy().cuda
+        with cuda.Device(self.index), self.stream or cuda.Stream.ptds:
+            yield
+
+
+CPU = Device()
+
+
+def home_of(value: Any) -> Device:
+    """The device that holds ``value``, with the stream on which its library is working."""
+    if on_gpu(value):
+        with value.device:
+            return Device(value.device.id, _cupy().cuda.get_current_stream())
+    if is_tensor(value) and value.is_cuda:
+        require(not cuda_obstacle(), f"the images are on a GPU, but {cuda_obstacle()}. Or pass images.cpu()")
+        stream = sys.modules["torch"].cuda.current_stream(value.device)
+        return Device(value.device.index, _cupy().cuda.Stream.from_external(stream))
+    return CPU
+
+
+def choose(request: str, home: Device = CPU) -> Device:
+    """Resolve ``auto``, ``cpu``, ``cuda`` or ``cuda:N``. A GPU is compared with the CPU before its first use."""
+    kind, _, number = str(request).partition(":")
+    valid = kind in ("auto", "cpu", "cuda") and (not number or (kind == "cuda" and number.isdecimal()))
+    require(valid, f"device must be auto, cpu, cuda or cuda:N, not {request!r}")
+    if kind == "cpu":
+        return CPU
+    if obstacle := cuda_obstacle():
+        require(kind == "auto", f"CUDA cannot be used: {obstacle}")
+        return CPU
+    device = home if home.is_gpu else Device(int(number or _cupy().cuda.get_device_id()))
+    require(not number or int(number) == device.index, f"the images are on cuda:{device.index}, not on {request}")
+    require(Device(device.index) in gpus(), f"there is no {request}: this machine has {len(gpus())} GPUs")
+
+    from .selfcheck import verify
+
+    try:
+        verify(Device(device.index))
+    except PixmetricsError:
+        raise
+    except Exception as error:
+        problem = f"CUDA does not work here ({type(error).__name__}: {str(error).partition(chr(10))[0]})"
+        if kind == "cuda" or home.is_gpu:
+            raise PixmetricsError(f"{problem}: use the cpu device") from error
+        logging.getLogger("pixmetrics").warning("%s, so the CPU is used.", problem)
+        return CPU
+    return device
+
+
+@functools.cache
+def cuda_obstacle() -> str | None:
+    """Why no GPU can be used, or None."""
+    try:
+        ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1")
+    except OSError:
+        return "no NVIDIA driver is installed"
+    try:
+        return None if gpus() else "no GPU is visible"
+    except ModuleNotFoundError:
+        return "CuPy is not installed: install pixmetrics with its cuda extra"
+    except (ImportError, RuntimeError) as error:
+        return f"CuPy cannot start ({' '.join(str(error).split())})"
+
+
+def gpus() -> list[Device]:
+    return [Device(index) for index in range(_cupy().cuda.runtime.getDeviceCount())]
+
+
+def cores() -> int:
+    """How many cores this process may use."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def _cupy() -> Any:
+    import cupy
+
+    return cupy

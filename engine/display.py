@@ -1,0 +1,86 @@
+"""Tables and summaries for people at a terminal."""
+
+import dataclasses
+import shutil
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING, Any
+
+from rich.cells import cell_len
+
+from . import __version__, devices
+from .errors import PixmetricsError
+from .metrics import DEFAULT, METRICS
+from .settings import ImageOptions
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+
+def printable(text: str) -> str:
+    """Users' text with its control characters spelled out, so that it cannot drive the terminal."""
+    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
+
+
+def _cell(value: Any) -> str:
+    return "-" if value is None else f"{value:.5g}" if isinstance(value, float) else printable(str(value))
+
+
+def _aligned(cells: Sequence[str], *, right: bool = False) -> list[str]:
+    width = max(map(cell_len, cells))
+    return [" " * (width - cell_len(c)) + c if right else c + " " * (width - cell_len(c)) for c in cells]
+
+
+def score_lines(table: "pa.Table") -> Iterator[str]:
+    """A table's numbers beside its names, in as many blocks of columns as the terminal needs."""
+    several = len(table["source"].unique()) > 1
+    names = [f"{s}/{i}" if several else i for s, i in zip(table["source"].to_pylist(), table["id"].to_pylist(), strict=True)]
+    labels = _aligned(["id", *map(printable, names)])
+    numeric = [field.name for field in table.schema if str(field.type) in ("double", "int32")]
+    block = labels
+    for name in numeric:
+        column = _aligned([name, *map(_cell, table[name].to_pylist())], right=True)
+        if block is not labels and cell_len(block[0]) + 2 + len(column[0]) > shutil.get_terminal_size().columns:
+            yield from [*block, ""]
+            block = labels
+        block = [f"{line}  {cell}" for line, cell in zip(block, column, strict=True)]
+    yield from block
+
+
+def problem_lines(table: "pa.Table") -> Iterator[str]:
+    """The first failed rows, and why any scored rows have nulls."""
+    failed = table["error"].is_valid()
+    count = len(table) - table["error"].null_count
+    for row in table.filter(failed).slice(0, 5).to_pylist() if count else []:
+        yield printable(f"{row['source'].rstrip('/')}/{row['id']}: {row['error']}")
+    if count > 5:
+        yield f"… and {count - 5:,} more failures"
+    for field in table.schema:
+        if field.metadata and (nulls := table[field.name].null_count - count):
+            yield f"{field.name} is null for {counted(nulls, 'image')}: {field.metadata[b'null_if'].decode()}"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def info_lines() -> Iterator[str]:
+    yield f"pixmetrics {__version__}\n\nDevices"
+    yield f"  cpu     {devices.CPU.hardware}, {counted(devices.cores(), 'core')}"
+    if obstacle := devices.cuda_obstacle():
+        yield f"  cuda    not in use: {obstacle}"
+    for gpu in [] if obstacle else devices.gpus():
+        try:
+            yield f"  cuda:{gpu.index}  {devices.choose(f'cuda:{gpu.index}').hardware}, agrees with the CPU"
+        except PixmetricsError as error:
+            yield f"  cuda:{gpu.index}  not in use: {error}"
+
+    yield "\nMetrics, for -m (* marks the default set)"
+    for name, metric in zip(_aligned(list(METRICS)), METRICS.values(), strict=True):
+        yield f"{'*' if metric in DEFAULT else ' '} {name}  {metric.description}"
+        yield f"  {' ' * len(name)}  columns: {', '.join(column.name for column in metric.columns)}"
+
+    yield "\nOptions, for --set, with their defaults"
+    groups: dict[str, Any] = {m.name: m.options for m in METRICS.values() if m.options} | {"image": ImageOptions}
+    fields = {f"{g}.{f.name}={str(f.default).lower()}": f for g, kind in groups.items() for f in dataclasses.fields(kind)}
+    for name, field in zip(_aligned(list(fields)), fields.values(), strict=True):
+        yield f"  {name}  {field.metadata['description']}"

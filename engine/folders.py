@@ -1,0 +1,55 @@
+"""Finding the images in a folder."""
+
+import os
+from collections import deque
+from pathlib import Path
+
+from .decode import is_image
+
+# A file with one of these endings always gets a row, if only an error. Others get one if their content is an image.
+IMAGE_SUFFIXES = tuple(
+    ".jpg .jpeg .jpe .jfif .png .apng .tif .tiff .webp .gif .bmp .avif .heic .heif .jp2 .j2k .jxl .qoi .pbm .pgm .ppm "
+    ".pnm .pfm .tga .psd .exr .hdr .svg .dng .cr2 .cr3 .nef .arw .orf .raf .rw2".split()
+)
+
+
+def find_images(folder: Path) -> tuple[list[str], int]:
+    """The sorted relative paths of the images below ``folder``, and the number of other things passed over.
+
+    Linked folders are followed after all real ones, and no folder is read twice.
+    """
+    names, passed_over, seen = [], 0, set()
+    pending = deque([""])
+    while pending:
+        prefix = pending.popleft()
+        try:
+            status = (folder / prefix).stat()
+            if (identity := (status.st_dev, status.st_ino or (folder / prefix).resolve())) in seen:
+                continue
+            seen.add(identity)
+            with os.scandir(folder / prefix) as listing:
+                entries = sorted(listing, key=lambda entry: entry.name)
+        except OSError:
+            if not prefix:
+                raise
+            names.append(prefix)  # reading it again gives a row that says why
+            continue
+        for entry in entries:
+            name, is_link = prefix + entry.name, entry.is_symlink()
+            kind = _kind(entry)
+            if entry.name.startswith(".") or entry.name == "__MACOSX":
+                passed_over += 1
+            elif kind == "folder":
+                (pending.append if is_link else pending.appendleft)(f"{name}/")
+            elif kind == "file" and (name.lower().endswith(IMAGE_SUFFIXES) or is_image(folder / name)):
+                names.append(name)
+            else:
+                passed_over += 1
+    return sorted(names), passed_over
+
+
+def _kind(entry: os.DirEntry[str]) -> str:
+    """Folder, file or special. A broken link counts as a file, so that it is reported."""
+    if entry.is_symlink() and not os.path.exists(entry):  # noqa: PTH110 (Path.exists can raise)
+        return "file"
+    return "folder" if entry.is_dir() else "file" if entry.is_file() else "special"

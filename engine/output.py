@@ -1,0 +1,93 @@
+"""Writing a table to one file: Parquet, CSV or MAT."""
+
+import contextlib
+import os
+import re
+import uuid
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import IO
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from .errors import require
+from .tables import METADATA_KEY
+
+
+def check_destination(path: Path) -> None:
+    """Refuse, before any work is done, a file that could not be written afterwards."""
+    require(path.suffix.lower() in _WRITERS, f"the output {str(path)!r} must end in {', '.join(_WRITERS)}")
+    require(not path.is_dir(), f"the output {str(path)!r} is a folder")
+    path.parent.mkdir(parents=True, exist_ok=True)
+    require(os.access(path.parent, os.W_OK), f"cannot write in the folder {str(path.parent)!r}")
+
+
+def write(table: pa.Table, path: Path) -> None:
+    with atomically(path) as file:
+        _WRITERS[path.suffix.lower()](table, file)
+
+
+@contextlib.contextmanager
+def atomically(path: Path) -> Iterator[IO[bytes]]:
+    """A file that takes the place of ``path`` only once it is whole."""
+    path = path.resolve()
+    draft = path.with_name(f".{uuid.uuid4().hex}.tmp")
+    try:
+        with draft.open("wb") as file:
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def _write_parquet(table: pa.Table, file: IO[bytes]) -> None:
+    import pyarrow.parquet
+
+    pyarrow.parquet.write_table(table, file)
+
+
+def write_csv(table: pa.Table, file: IO[bytes]) -> None:
+    """Lists become ``[1,2,3]``. Text that a spreadsheet would run as a formula gets an apostrophe before it."""
+    import pyarrow.csv
+
+    columns, is_ascii = [], True
+    for column in table.columns:
+        if pa.types.is_list(column.type):
+            items = pc.binary_join(column.cast(pa.list_(pa.string())), ",")
+            column = pc.binary_join_element_wise("[", items, "]", "")
+        elif pa.types.is_string(column.type):
+            column = pc.replace_substring_regex(column, r"^(\s*[=+\-@]|[\t\r])", r"'\1")
+            is_ascii &= pc.all(pc.string_is_ascii(column), min_count=0).as_py()
+        columns.append(column)
+    if not is_ascii:
+        file.write("\N{BYTE ORDER MARK}".encode())  # Excel reads UTF-8 only after this
+    pyarrow.csv.write_csv(pa.table(columns, table.column_names), file)
+
+
+def _write_mat(table: pa.Table, file: IO[bytes]) -> None:
+    """A variable for each column: a vector, a matrix padded with NaN, or a cell array of text."""
+    import scipy.io
+
+    variables = {"settings": table.schema.metadata[METADATA_KEY].decode()}
+    for name, column in zip(table.column_names, table.columns, strict=True):
+        if pa.types.is_list(column.type):
+            lengths = pc.list_value_length(column).fill_null(0).to_numpy()
+            values = np.full((len(lengths), lengths.max(initial=0)), np.nan)
+            values[np.arange(values.shape[1]) < lengths[:, None]] = pc.list_flatten(column).to_numpy()
+        elif pa.types.is_string(column.type):
+            values = column.fill_null("").to_numpy()
+        else:
+            values = column.cast(pa.float64()).to_numpy()
+        variables[re.sub(r"^[^A-Za-z]", r"x\g<0>", re.sub(r"\W", "_", name, flags=re.ASCII))] = values
+    scipy.io.savemat(file, variables, oned_as="column", long_field_names=True)
+
+
+_WRITERS: dict[str, Callable[[pa.Table, IO[bytes]], None]] = {
+    ".parquet": _write_parquet,
+    ".csv": write_csv,
+    ".mat": _write_mat,
+}

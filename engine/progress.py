@@ -1,0 +1,41 @@
+"""Progress on stderr: a bar on a terminal, and an occasional line in a log."""
+
+import datetime
+import time
+from collections.abc import Callable, Iterable, Iterator
+from typing import TypeVar
+
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TextColumn
+
+T = TypeVar("T")
+
+_QUIET_SECONDS = 1.0  # shorter work shows nothing
+_LOG_SECONDS = 10.0
+
+
+def track(results: Iterable[T], total: int, count: Callable[[T], int]) -> Iterator[T]:
+    """Pass ``results`` on, showing how many of ``total`` images are done, the rate and the time left."""
+    console = Console(stderr=True, highlight=False)
+    bar = Progress(BarColumn(), TextColumn("{task.description}"), console=console, transient=True)
+    task = bar.add_task("", total=total)
+    done, first = 0, None
+    try:
+        for result in results:
+            done, now = done + count(result), time.monotonic()
+            if first is None:  # the rate leaves out the first result, which may have waited for the compiler
+                first, due = (done, now), now + _QUIET_SECONDS
+            elif now >= due:
+                rate = (done - first[0]) / (now - first[1])
+                left = datetime.timedelta(seconds=round((total - done) / rate)) if rate else "?"
+                text = f"{done:,} of {total:,} images, {rate:,.0f} a second, {left} left"
+                if console.is_interactive:
+                    bar.update(task, completed=done, description=text)
+                    bar.start()
+                else:
+                    console.print(text, soft_wrap=True)
+                due = now + (0.1 if console.is_interactive else _LOG_SECONDS)
+            yield result
+    finally:
+        if console.is_interactive:
+            bar.stop()

@@ -1,0 +1,52 @@
+"""Comparing a GPU with the CPU, once for each version of the kernels, of CuPy and of the card."""
+
+import functools
+import hashlib
+import logging
+import sys
+from contextlib import suppress
+
+import numpy as np
+import platformdirs
+
+from .arrays import to_host
+from .devices import CPU, Device
+from .errors import require
+from .kernels.team import source_digest
+from .scoring import evaluate, prepare
+from .settings import Settings
+from .synthetic import dead_leaves
+
+
+@functools.cache
+def verify(device: Device) -> None:
+    """Raise if ``device`` scores a few generated images differently from the CPU. A pass is remembered on disk."""
+    from . import __version__
+
+    identity = __version__, source_digest(), device.hardware, getattr(sys.modules.get("cupy"), "__version__", "")
+    passed = platformdirs.user_cache_path("pixmetrics") / f"checked-{hashlib.sha256(repr(identity).encode()).hexdigest()[:16]}"
+    if passed.exists():
+        return
+    logging.getLogger("pixmetrics").warning("Compiling kernels for the %s, and checking them against the CPU.", device.hardware)
+    differing = ", ".join(disagreements(device))
+    require(not differing, f"the {device.hardware} and the CPU disagree on {differing}: use the cpu device, and report this")
+    with suppress(OSError):  # with nowhere to write, the check is made again next time
+        passed.parent.mkdir(parents=True, exist_ok=True)
+        passed.touch()
+
+
+def disagreements(device: Device) -> list[str]:
+    """The columns in which ``device`` is out of tolerance, at the default size or at a native one."""
+    images = np.stack([dead_leaves((270, 300), count, seed=count) for count in (30, 300, 3000)])
+    differing: dict[str, None] = {}
+    for settings in (Settings.of("all"), Settings.of("all", size="native")):
+        scores = []
+        for where in (CPU, device):
+            with where.active():
+                values = evaluate(prepare(where.put(images), settings), settings)
+                scores.append({name: to_host(array) for name, array in values.items()})
+        for column in settings.columns:
+            expected, found = (values[column.name] for values in scores)
+            if not np.allclose(found, expected, column.relative, column.tolerance, equal_nan=True):
+                differing[column.name] = None
+    return list(differing)

@@ -1,0 +1,122 @@
+"""Everything that decides a score, checked once and recorded with the result."""
+
+import dataclasses
+import pkgutil
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any, Literal, TypeAlias
+
+from .errors import PixmetricsError, require
+from .metrics import DEFAULT, METRICS
+from .options import build, convert, option, unknown
+from .record import Column, Metric
+
+Size: TypeAlias = int | Literal["native"]
+MetricNames: TypeAlias = str | Metric | Iterable[str | Metric] | None
+Options: TypeAlias = Mapping[str, Mapping[str, Any]] | None
+
+IDENTITY = ("source", "id", "error", "width", "height")
+_MOST_PIXELS = 500_000_000  # kernels index within an image in 32 bits
+
+
+@dataclass(frozen=True)
+class ImageOptions:
+    """How a file or an array becomes 8-bit RGB."""
+
+    background: int = option(128, "the grey level behind transparent pixels")
+    icc: Literal["stored", "srgb"] = option("stored", "score the stored values, or convert a profile to srgb")
+    max_pixels: int = option(180_000_000, "larger images are row errors")
+    value_range: tuple[float, float] | None = option(None, "BLACK,WHITE of pixels that are not 8-bit")
+
+    def __post_init__(self) -> None:
+        require(0 <= self.background <= 255, "image.background must be from 0 to 255")
+        require(1 <= self.max_pixels <= _MOST_PIXELS, f"image.max_pixels must be from 1 to {_MOST_PIXELS}")
+        black, white = self.value_range or (0, 1)
+        require(black < white, "value_range must have BLACK below WHITE")
+
+
+@dataclass(frozen=True)
+class Settings:
+    metrics: tuple[Metric, ...]
+    options: Mapping[str, Any]  # by metric, for those that have any
+    image: ImageOptions
+    size: Size
+    seed: int
+
+    @classmethod
+    def of(
+        cls,
+        metrics: MetricNames = None,
+        *,
+        options: Options = None,
+        size: int | str = 256,
+        seed: int = 0,
+        value_range: tuple[float, float] | None = None,
+    ) -> "Settings":
+        """Check what a user asked for, and fill in the defaults."""
+        chosen = _choose(metrics)
+        classes = {m.name: m.options for m in chosen if m.options} | {"image": ImageOptions}
+        given = dict(options or {})
+        for group, values in given.items():
+            if group not in classes:
+                idle = group in METRICS and METRICS[group].options
+                require(not idle, f"options were given for {group}, which is not among the chosen metrics")
+                raise unknown("group of options", group, classes)
+            require(isinstance(values, Mapping), f"options for {group} must be a dict of names and values")
+        if value_range is not None:
+            given["image"] = {**given.get("image", {}), "value_range": value_range}
+        built: dict[str, Any] = {group: build(group, kind, given.get(group, {})) for group, kind in classes.items()}
+        image = built.pop("image")
+
+        side: Size = "native"
+        if size != "native":
+            require(str(size).isdecimal() and int(size), f"size must be a number of pixels or native, not {size!r}")
+            side = int(size)
+            require(side * side <= image.max_pixels, f"size {side} has more pixels than image.max_pixels allows")
+        seed = convert("seed", int, seed)
+        require(0 <= seed < 2**32, "seed must be from 0 to 4294967295")
+        return cls(chosen, built, image, side, seed)
+
+    @property
+    def columns(self) -> list[Column]:
+        return [column for metric in self.metrics for column in metric.columns]
+
+    def record(self) -> dict[str, Any]:
+        """Plain data, which :meth:`of` takes back as keywords."""
+        groups = {**self.options, "image": self.image}
+        return {
+            "metrics": [metric.name for metric in self.metrics],
+            "options": {group: dataclasses.asdict(values) for group, values in groups.items()},
+            "size": self.size,
+            "seed": self.seed,
+        }
+
+
+def _choose(metrics: MetricNames) -> tuple[Metric, ...]:
+    if isinstance(metrics, str):
+        metrics = metrics.replace(",", " ").split()
+    names = DEFAULT if metrics is None else [metrics] if isinstance(metrics, Metric) else metrics
+    groups = {"default": DEFAULT, "all": tuple(METRICS.values())}
+    chosen = tuple(dict.fromkeys(m for name in names for m in groups.get(str(name)) or [_find(name)]))
+    require(chosen, "choose at least one metric")
+    for taken in ([*IDENTITY, *(c.name for m in chosen for c in m.columns)], ["image", *(m.name for m in chosen)]):
+        for name in taken:
+            require(taken.count(name) == 1, f"the name {name!r} is used twice: rename your metric or its column")
+    return chosen
+
+
+def _find(name: Any) -> Metric:
+    if isinstance(name, str) and ":" not in name:
+        for owner in METRICS.values():
+            is_column = name != owner.name and any(column.name == name for column in owner.columns)
+            require(not is_column, f"{name} is a column, not a metric: ask for {owner.name}")
+        if name not in METRICS:
+            raise unknown("metric", name, METRICS)
+        return METRICS[name]
+    try:
+        found = pkgutil.resolve_name(name) if isinstance(name, str) else name
+    except (ImportError, AttributeError, ValueError) as error:
+        raise PixmetricsError(f"cannot import the metric {name}: {error}. Is it on PYTHONPATH?") from error
+    if not isinstance(found, Metric):
+        raise PixmetricsError(f"{name!r} is not a metric: decorate it with @pixmetrics.metric()")
+    return found
