@@ -1,8 +1,8 @@
 """Batched image metrics on the CPU and on CUDA. Start with :func:`score`."""
 
-from .api import measure, power_spectrum, score, segment
-from .errors import PixmetricsError
-from .record import Column, Metric, Planes, metric
+from pixmetrics.api import measure, power_spectrum, score, segment
+from pixmetrics.errors import PixmetricsError
+from pixmetrics.record import Column, Metric, Planes, metric
 
 __version__ = "0.1.0"
 __all__ = [

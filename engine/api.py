@@ -2,9 +2,9 @@
 
 from typing import TYPE_CHECKING, Any
 
-from .kernels.mean_shift import mean_shift
-from .record import Column, Planes, metric
-from .settings import MetricNames, Options, Settings
+from pixmetrics.kernels.mean_shift import mean_shift
+from pixmetrics.record import Column, Planes, metric
+from pixmetrics.settings import MetricNames, Options, Settings
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -40,7 +40,7 @@ def score(
         A row for each image, in order: ``source``, ``id``, ``error``, ``width``, ``height`` and the scores. An
         image that cannot be read has an ``error`` and null scores. The settings are in the schema's metadata.
     """
-    from .job import Job
+    from pixmetrics.job import Job
 
     settings = Settings.of(metrics, options=options, size=size, seed=seed, value_range=value_range)
     return Job(images, settings, device, workers).table(progress=progress)
@@ -62,7 +62,7 @@ def measure(
     The arrays belong to the library and the device of ``images``, and are NumPy's for files. Undefined values are
     NaN, and an image that cannot be read raises.
     """
-    from .job import Job
+    from pixmetrics.job import Job
 
     settings = Settings.of(metrics, options=options, size=size, seed=seed, value_range=value_range)
     return Job(images, settings, device, workers).arrays()

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from .errors import PixmetricsError, require
-from .kernels.team import Array, namespace, on_gpu
-from .settings import ImageOptions
+from pixmetrics.errors import PixmetricsError, require
+from pixmetrics.kernels.team import Array, namespace, on_gpu
+from pixmetrics.settings import ImageOptions
 
 
 def is_tensor(value: Any) -> bool:
@@ -36,24 +36,21 @@ def as_batch(value: Any, options: ImageOptions, *, single: bool = False) -> Arra
         raise PixmetricsError(
             f"the range of {array.dtype} pixels is not known: state it, as in value_range=(0, 1), (-1, 1) or (0, 255)"
         )
+    require(array.size or (len(shape) > 2 and all(shape[1:]) and not single), f"shape {shape} has no pixels")
     if len(shape) == 2:
-        array = array[None, ..., None]
-    elif len(shape) == 3 and (single or shape[2] in (1, 3, 4) or (tensor and shape[0] in (3, 4))):
+        return array[None, ..., None]
+    if len(shape) == 3 and (single or shape[2] in (1, 3, 4) or (tensor and shape[0] in (3, 4))):
         array = array[None]
     elif len(shape) == 3:
         cure = "pass x[None] for the first, or x[..., None] for the second"
         require(shape[0] not in (3, 4), f"shape {shape} could be one colour image or {shape[0]} grey ones: {cure}")
-        array = array[..., None]
+        return array[..., None]
     require(array.ndim == 4 and not (single and len(array) > 1), f"shape {shape} is not that of an image or a batch")
 
     # The channels are on the likelier axis, and on a tie where the array's library usually has them.
     first, last = ({3: 3, 4: 2, 1: 1}.get(array.shape[axis], 0) for axis in (1, 3))
-    grey = len(shape) < 4 and array.shape[3] == 1 and shape[-1] != 1
     require(first or last, f"shape {shape} has no axis of 1, 3 or 4 channels, before or after height and width")
-    if not grey and first + tensor > last:
-        array = array.transpose(0, 2, 3, 1)
-    require(all(array.shape[1:]), f"images of shape {shape} have no pixels")
-    return array
+    return array.transpose(0, 2, 3, 1) if (first, tensor) > (last, False) else array
 
 
 def _unwrap(value: Any) -> Array:

@@ -10,13 +10,12 @@ from typing import Annotated, TextIO
 import typer
 from typer import Argument, Option
 
-from .errors import PixmetricsError, require
-from .metrics import METRICS
-from .settings import Settings
+from pixmetrics.errors import PixmetricsError, require
+from pixmetrics.metrics import METRICS
+from pixmetrics.settings import Settings
 
 app = typer.Typer(
     help="Complexity, texture and segmentation metrics for many images, on the CPU or a GPU.",
-    no_args_is_help=True,
     add_completion=False,
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
@@ -29,10 +28,14 @@ _METRICS_HELP = f"With commas between: default, all, {', '.join(METRICS)}, or mo
 
 @app.command()
 def score(
-    sources: Annotated[list[str], Argument(metavar="SOURCE...", help="Image files, and folders to search.")],
-    output: Annotated[Path | None, Option("-o", "--output", help="A .parquet, .csv or .mat file. Otherwise scores are printed.")] = None,
+    sources: Annotated[list[str], Argument(metavar="SOURCE", help="Image files, and folders to search.")],
+    output: Annotated[
+        Path | None, Option("-o", "--output", help="A .parquet, .csv or .mat file. Otherwise scores are printed.")
+    ] = None,
     metrics: Annotated[list[str] | None, Option("-m", "--metrics", metavar="NAMES", help=_METRICS_HELP)] = None,
-    assignments: Annotated[list[str] | None, Option("--set", metavar="GROUP.NAME=VALUE", help="An option that `pixmetrics info` lists.")] = None,
+    assignments: Annotated[
+        list[str] | None, Option("--set", metavar="GROUP.NAME=VALUE", help="An option that `pixmetrics info` lists.")
+    ] = None,
     size: Annotated[str, Option(metavar="N|native", help="The side to which the central square is resized.")] = "256",
     seed: Annotated[int, Option(metavar="N", help="Orders the mean shift's starts.")] = 0,
     device: Device = "auto",
@@ -40,9 +43,9 @@ def score(
     strict: Annotated[bool, Option("--strict", help="Exit with status 1 if any image fails.")] = False,
 ) -> None:
     """Score images."""
-    from . import display
-    from .job import Job
-    from .output import check_destination, write, write_csv
+    from pixmetrics import display
+    from pixmetrics.job import Job
+    from pixmetrics.output import check_destination, write, write_csv
 
     started = time.monotonic()
     settings = Settings.of(",".join(metrics or ["default"]), options=_options(assignments or []), size=size, seed=seed)
@@ -55,7 +58,7 @@ def score(
     elif sys.stdout.isatty():
         _print(display.score_lines(table))
     else:
-        write_csv(table, sys.stdout.buffer)
+        write_csv(table, sys.stdout.buffer, mark=False)
     sys.stdout.flush()
 
     scored = table["error"].null_count
@@ -71,9 +74,9 @@ def score(
 @app.command()
 def demo(device: Device = "auto") -> None:
     """Score a few generated images."""
-    from . import display
-    from .job import Job
-    from .synthetic import examples
+    from pixmetrics import display
+    from pixmetrics.job import Job
+    from pixmetrics.synthetic import examples
 
     images = examples()
     job = Job(list(images.values()), Settings.of(), device, None)
@@ -85,7 +88,7 @@ def demo(device: Device = "auto") -> None:
 @app.command()
 def info() -> None:
     """List devices, metrics and options."""
-    from .display import info_lines
+    from pixmetrics.display import info_lines
 
     _print(info_lines())
 
@@ -107,8 +110,10 @@ def _print(lines: Iterable[str], stream: TextIO | None = None) -> None:
 def main() -> None:
     warnings.filterwarnings("ignore", module="PIL")  # about metadata; faults in pixels become row errors
     try:
-        app(prog_name="pixmetrics")
-    except (PixmetricsError, OSError) as error:
-        from .display import printable
+        sys.exit(app(sys.argv[1:] or ["--help"], prog_name="pixmetrics", standalone_mode=False))
+    except (PixmetricsError, OSError, typer.TyperException) as error:
+        from pixmetrics.display import printable
 
-        sys.exit(f"pixmetrics: {printable(str(error))}")
+        message = error.format_message() if hasattr(error, "format_message") else str(error)
+        _print([f"pixmetrics: {printable(message)}"], sys.stderr)
+        sys.exit(2)

@@ -13,10 +13,10 @@ import numpy as np
 import simplejpeg
 from PIL import ExifTags, Image, ImageFile, UnidentifiedImageError
 
-from .arrays import check_size, to_bytes, to_rgb
-from .errors import PixmetricsError, require
-from .kernels.team import Array
-from .settings import ImageOptions
+from pixmetrics.arrays import check_size, to_bytes, to_rgb
+from pixmetrics.errors import PixmetricsError, require
+from pixmetrics.kernels.team import Array
+from pixmetrics.settings import ImageOptions
 
 # Raster formats that can be told by their content. Pillow would also pass EPS to Ghostscript.
 _FORMATS = ["JPEG", "PNG", "TIFF", "WEBP", "GIF", "BMP", "AVIF", "JPEG2000", "PPM", "QOI"]
@@ -69,7 +69,7 @@ def _decode_file(file: IO[bytes], options: ImageOptions) -> Array:
     head = file.read(26)
     require(head, "the file is empty")
     if head[:4] in _TIFF_MAGIC:
-        from .tiff import deep_tiff
+        from pixmetrics.tiff import deep_tiff
 
         if deep := deep_tiff(file, options):
             return _upright(_colours(deep.pixels, deep.profile, options), deep.orientation)
@@ -120,9 +120,13 @@ def _colours(pixels: Array, profile: bytes | None, options: ImageOptions, inks: 
 
         channels = 1 if pixels.shape[-1] < 3 else 3
         levels = to_bytes(pixels, options)
-        stored = inks or Image.fromarray(levels[..., 0] if profile[16:20] == b"GRAY" or channels == 1 else levels[..., :3])
+        stored = inks or Image.fromarray(
+            levels[..., 0] if profile[16:20] == b"GRAY" or channels == 1 else levels[..., :3]
+        )
         with contextlib.suppress(ImageCms.PyCMSError):  # a broken profile leaves the stored values
-            srgb = ImageCms.profileToProfile(stored, io.BytesIO(profile), ImageCms.createProfile("sRGB"), outputMode="RGB")
+            srgb = ImageCms.profileToProfile(
+                stored, io.BytesIO(profile), ImageCms.createProfile("sRGB"), outputMode="RGB"
+            )
             pixels = np.dstack([np.asarray(srgb), levels[..., channels:]])
     return to_rgb(pixels, options)
 

@@ -11,9 +11,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from .arrays import is_tensor, to_host
-from .errors import PixmetricsError, require
-from .kernels.team import Array, on_gpu
+from pixmetrics.arrays import is_tensor, to_host
+from pixmetrics.errors import PixmetricsError, require
+from pixmetrics.kernels.team import Array, on_gpu
 
 
 @dataclass(frozen=True)
@@ -80,7 +80,7 @@ def choose(request: str, home: Device = CPU) -> Device:
     require(not number or int(number) == device.index, f"the images are on cuda:{device.index}, not on {request}")
     require(Device(device.index) in gpus(), f"there is no {request}: this machine has {len(gpus())} GPUs")
 
-    from .selfcheck import verify
+    from pixmetrics.selfcheck import verify
 
     try:
         verify(Device(device.index))

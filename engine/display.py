@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, Any
 
 from rich.cells import cell_len
 
-from . import __version__, devices
-from .errors import PixmetricsError
-from .metrics import DEFAULT, METRICS
-from .settings import ImageOptions
+from pixmetrics import __version__, devices
+from pixmetrics.errors import PixmetricsError
+from pixmetrics.metrics import DEFAULT, METRICS
+from pixmetrics.settings import ImageOptions
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -33,7 +33,9 @@ def _aligned(cells: Sequence[str], *, right: bool = False) -> list[str]:
 def score_lines(table: "pa.Table") -> Iterator[str]:
     """A table's numbers beside its names, in as many blocks of columns as the terminal needs."""
     several = len(table["source"].unique()) > 1
-    names = [f"{s}/{i}" if several else i for s, i in zip(table["source"].to_pylist(), table["id"].to_pylist(), strict=True)]
+    names = [
+        f"{s}/{i}" if several else i for s, i in zip(table["source"].to_pylist(), table["id"].to_pylist(), strict=True)
+    ]
     labels = _aligned(["id", *map(printable, names)])
     numeric = [field.name for field in table.schema if str(field.type) in ("double", "int32")]
     block = labels
@@ -81,6 +83,8 @@ def info_lines() -> Iterator[str]:
 
     yield "\nOptions, for --set, with their defaults"
     groups: dict[str, Any] = {m.name: m.options for m in METRICS.values() if m.options} | {"image": ImageOptions}
-    fields = {f"{g}.{f.name}={str(f.default).lower()}": f for g, kind in groups.items() for f in dataclasses.fields(kind)}
+    fields = {
+        f"{g}.{f.name}={str(f.default).lower()}": f for g, kind in groups.items() for f in dataclasses.fields(kind)
+    }
     for name, field in zip(_aligned(list(fields)), fields.values(), strict=True):
         yield f"  {name}  {field.metadata['description']}"

@@ -4,13 +4,14 @@ import os
 from collections import deque
 from pathlib import Path
 
-from .decode import is_image
+from pixmetrics.decode import is_image
 
 # A file with one of these endings always gets a row, if only an error. Others get one if their content is an image.
-IMAGE_SUFFIXES = tuple(
-    ".jpg .jpeg .jpe .jfif .png .apng .tif .tiff .webp .gif .bmp .avif .heic .heif .jp2 .j2k .jxl .qoi .pbm .pgm .ppm "
-    ".pnm .pfm .tga .psd .exr .hdr .svg .dng .cr2 .cr3 .nef .arw .orf .raf .rw2".split()
-)
+IMAGE_SUFFIXES = (
+    ".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".apng", ".tif", ".tiff", ".webp", ".gif", ".bmp", ".avif", ".heic",
+    ".heif", ".jp2", ".j2k", ".jxl", ".qoi", ".pbm", ".pgm", ".ppm", ".pnm", ".pfm", ".tga", ".psd", ".exr", ".hdr",
+    ".svg", ".dng", ".cr2", ".cr3", ".nef", ".arw", ".orf", ".raf", ".rw2",
+)  # fmt: skip
 
 
 def find_images(folder: Path) -> tuple[list[str], int]:

@@ -5,13 +5,13 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from . import devices
-from .arrays import is_array, like
-from .errors import require
-from .kernels.team import namespace
-from .scoring import Scorer
-from .settings import Settings
-from .sources import gather
+from pixmetrics import devices
+from pixmetrics.arrays import is_array, like
+from pixmetrics.errors import require
+from pixmetrics.kernels.team import namespace
+from pixmetrics.scoring import Scorer
+from pixmetrics.settings import Settings
+from pixmetrics.sources import gather
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -28,12 +28,12 @@ class Job:
         self.device = devices.choose(device, self.home)
 
     def table(self, *, progress: bool = False) -> "pa.Table":
-        from .tables import tabulate
+        from pixmetrics.tables import tabulate
 
         with self.home.active():
             results = Scorer(self.settings, self.device, devices.CPU, self.workers).run(self.source.images)
             if progress:
-                from .progress import track
+                from pixmetrics.progress import track
 
                 results = track(results, len(self.source.ids), lambda scored: len(scored.errors))
             return tabulate(self.source, results, self.settings, self.device)

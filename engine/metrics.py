@@ -3,16 +3,16 @@
 from dataclasses import dataclass
 from typing import Any
 
-from .errors import require
-from .kernels import lab, mean_shift, moments, orientation
-from .kernels.complexity import complexity_levels
-from .kernels.entropy import MOST_BINS, entropy_and_energy
-from .kernels.parts import count_parts
-from .kernels.spectrum import radial_spectrum
-from .kernels.stationarity import five_way, nine_origins
-from .kernels.tamura import tamura_features
-from .options import option
-from .record import Column, Planes, metric
+from pixmetrics.errors import require
+from pixmetrics.kernels import lab, mean_shift, moments, orientation
+from pixmetrics.kernels.complexity import LEVELS, complexity_levels
+from pixmetrics.kernels.entropy import MOST_BINS, entropy_and_energy
+from pixmetrics.kernels.parts import count_parts
+from pixmetrics.kernels.spectrum import radial_spectrum
+from pixmetrics.kernels.stationarity import five_way, nine_origins
+from pixmetrics.kernels.tamura import tamura_features
+from pixmetrics.options import option
+from pixmetrics.record import Column, Planes, metric
 
 
 def _columns(*names: str, tolerance: float = 1e-3) -> list[Column]:
@@ -29,7 +29,7 @@ def luminance(planes: Planes) -> Any:
 def complexity(planes: Planes) -> Any:
     """Share of DCT coefficients needed to hold the image's power."""
     levels = complexity_levels(planes.power)
-    return levels.mean(axis=1), levels
+    return sum(levels.T) / LEVELS, levels  # in a fixed order, whatever the batch
 
 
 @metric(

@@ -9,7 +9,7 @@ import typing
 from collections.abc import Collection, Mapping
 from typing import Any, Literal, TypeVar
 
-from .errors import PixmetricsError
+from pixmetrics.errors import PixmetricsError
 
 T = TypeVar("T")
 

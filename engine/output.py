@@ -12,8 +12,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from .errors import require
-from .tables import METADATA_KEY
+from pixmetrics.errors import require
+from pixmetrics.tables import METADATA_KEY
 
 
 def check_destination(path: Path) -> None:
@@ -50,7 +50,7 @@ def _write_parquet(table: pa.Table, file: IO[bytes]) -> None:
     pyarrow.parquet.write_table(table, file)
 
 
-def write_csv(table: pa.Table, file: IO[bytes]) -> None:
+def write_csv(table: pa.Table, file: IO[bytes], *, mark: bool = True) -> None:
     """Lists become ``[1,2,3]``. Text that a spreadsheet would run as a formula gets an apostrophe before it."""
     import pyarrow.csv
 
@@ -63,7 +63,7 @@ def write_csv(table: pa.Table, file: IO[bytes]) -> None:
             column = pc.replace_substring_regex(column, r"^(\s*[=+\-@]|[\t\r])", r"'\1")
             is_ascii &= pc.all(pc.string_is_ascii(column), min_count=0).as_py()
         columns.append(column)
-    if not is_ascii:
+    if mark and not is_ascii:
         file.write("\N{BYTE ORDER MARK}".encode())  # Excel reads UTF-8 only after this
     pyarrow.csv.write_csv(pa.table(columns, table.column_names), file)
 

@@ -1,8 +1,8 @@
 """Progress on stderr: a bar on a terminal, and an occasional line in a log."""
 
 import datetime
-import time
 from collections.abc import Callable, Iterable, Iterator
+from time import monotonic
 from typing import TypeVar
 
 from rich.console import Console
@@ -22,7 +22,7 @@ def track(results: Iterable[T], total: int, count: Callable[[T], int]) -> Iterat
     done, first = 0, None
     try:
         for result in results:
-            done, now = done + count(result), time.monotonic()
+            done, now = done + count(result), monotonic()
             if first is None:  # the rate leaves out the first result, which may have waited for the compiler
                 first, due = (done, now), now + _QUIET_SECONDS
             elif now >= due:

@@ -4,8 +4,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from .kernels import dct, lab, moments
-from .kernels.team import Array
+from pixmetrics.kernels import dct, lab, moments
+from pixmetrics.kernels.team import Array
 
 
 class Planes:

@@ -8,16 +8,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
-import numpy as np
-
-from .arrays import check_size, is_array, to_rgb
-from .decode import decode
-from .devices import CPU, Device, cores
-from .errors import PixmetricsError, require
-from .kernels import resize
-from .kernels.team import Array, namespace, on_gpu
-from .record import Planes
-from .settings import Settings
+from pixmetrics.arrays import check_size, is_array, to_rgb
+from pixmetrics.decode import decode
+from pixmetrics.devices import CPU, Device, cores
+from pixmetrics.errors import PixmetricsError, require
+from pixmetrics.kernels import resize
+from pixmetrics.kernels.team import Array, namespace, on_gpu
+from pixmetrics.record import Planes
+from pixmetrics.settings import Settings
 
 T = TypeVar("T")
 R = TypeVar("R")

@@ -9,27 +9,34 @@ from contextlib import suppress
 import numpy as np
 import platformdirs
 
-from .arrays import to_host
-from .devices import CPU, Device
-from .errors import require
-from .kernels.team import source_digest
-from .scoring import evaluate, prepare
-from .settings import Settings
-from .synthetic import dead_leaves
+from pixmetrics.arrays import to_host
+from pixmetrics.devices import CPU, Device
+from pixmetrics.errors import require
+from pixmetrics.kernels.team import source_digest
+from pixmetrics.scoring import evaluate, prepare
+from pixmetrics.settings import Settings
+from pixmetrics.synthetic import dead_leaves
 
 
 @functools.cache
 def verify(device: Device) -> None:
     """Raise if ``device`` scores a few generated images differently from the CPU. A pass is remembered on disk."""
-    from . import __version__
+    from pixmetrics import __version__
 
-    identity = __version__, source_digest(), device.hardware, getattr(sys.modules.get("cupy"), "__version__", "")
-    passed = platformdirs.user_cache_path("pixmetrics") / f"checked-{hashlib.sha256(repr(identity).encode()).hexdigest()[:16]}"
+    identity = (__version__, source_digest(), device.hardware, getattr(sys.modules.get("cupy"), "__version__", ""))
+    passed = (
+        platformdirs.user_cache_path("pixmetrics")
+        / f"checked-{hashlib.sha256(repr(identity).encode()).hexdigest()[:16]}"
+    )
     if passed.exists():
         return
-    logging.getLogger("pixmetrics").warning("Compiling kernels for the %s, and checking them against the CPU.", device.hardware)
+    logging.getLogger("pixmetrics").warning(
+        "Compiling kernels for the %s, and checking them against the CPU.", device.hardware
+    )
     differing = ", ".join(disagreements(device))
-    require(not differing, f"the {device.hardware} and the CPU disagree on {differing}: use the cpu device, and report this")
+    require(
+        not differing, f"the {device.hardware} and the CPU disagree on {differing}: use the cpu device, and report this"
+    )
     with suppress(OSError):  # with nowhere to write, the check is made again next time
         passed.parent.mkdir(parents=True, exist_ok=True)
         passed.touch()

@@ -6,16 +6,17 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, Literal, TypeAlias
 
-from .errors import PixmetricsError, require
-from .metrics import DEFAULT, METRICS
-from .options import build, convert, option, unknown
-from .record import Column, Metric
+from pixmetrics.errors import PixmetricsError, require
+from pixmetrics.metrics import DEFAULT, METRICS
+from pixmetrics.options import build, convert, option, unknown
+from pixmetrics.record import Column, Metric
 
 Size: TypeAlias = int | Literal["native"]
 MetricNames: TypeAlias = str | Metric | Iterable[str | Metric] | None
 Options: TypeAlias = Mapping[str, Mapping[str, Any]] | None
 
 IDENTITY = ("source", "id", "error", "width", "height")
+_LARGEST_SIZE = 8192
 _MOST_PIXELS = 500_000_000  # kernels index within an image in 32 bits
 
 
@@ -55,7 +56,7 @@ class Settings:
     ) -> "Settings":
         """Check what a user asked for, and fill in the defaults."""
         chosen = _choose(metrics)
-        classes = {m.name: m.options for m in chosen if m.options} | {"image": ImageOptions}
+        classes: dict[str, type[Any]] = {m.name: m.options for m in chosen if m.options} | {"image": ImageOptions}
         given = dict(options or {})
         for group, values in given.items():
             if group not in classes:
@@ -72,7 +73,7 @@ class Settings:
         if size != "native":
             require(str(size).isdecimal() and int(size), f"size must be a number of pixels or native, not {size!r}")
             side = int(size)
-            require(side * side <= image.max_pixels, f"size {side} has more pixels than image.max_pixels allows")
+            require(side <= _LARGEST_SIZE, f"size {side} is over the limit of {_LARGEST_SIZE}")
         seed = convert("seed", int, seed)
         require(0 <= seed < 2**32, "seed must be from 0 to 4294967295")
         return cls(chosen, built, image, side, seed)

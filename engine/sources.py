@@ -8,11 +8,11 @@ from typing import Any
 
 from PIL import Image
 
-from .arrays import as_batch, is_array
-from .errors import PixmetricsError, require
-from .folders import IMAGE_SUFFIXES, find_images
-from .kernels.team import Array
-from .settings import ImageOptions
+from pixmetrics.arrays import as_batch, is_array
+from pixmetrics.errors import PixmetricsError, require
+from pixmetrics.folders import IMAGE_SUFFIXES, find_images
+from pixmetrics.kernels.team import Array
+from pixmetrics.settings import ImageOptions
 
 MEMORY = "memory"  # the source of images that came from no file
 
@@ -29,7 +29,7 @@ class Source:
     def add(self, source: str, names: Sequence[str], images: Iterable[Any]) -> None:
         self.sources += [_text(source)] * len(names)
         self.ids += map(_text, names)
-        self.images += images
+        self.images.extend(images)
 
 
 def _text(name: str) -> str:

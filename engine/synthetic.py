@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from .kernels.team import Array
+from pixmetrics.kernels.team import Array
 
 
 def dead_leaves(shape: tuple[int, int], count: int, *, seed: int = 0) -> Array:

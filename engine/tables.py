@@ -7,19 +7,19 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from .devices import Device
-from .kernels.team import Array
-from .record import Column
-from .scoring import Scored
-from .settings import Settings
-from .sources import Source
+from pixmetrics.devices import Device
+from pixmetrics.kernels.team import Array
+from pixmetrics.record import Column
+from pixmetrics.scoring import Scored
+from pixmetrics.settings import Settings
+from pixmetrics.sources import Source
 
 METADATA_KEY = b"pixmetrics"
 _ROWS = 8192  # in a record batch
 
 
 def schema(settings: Settings, device: Device) -> pa.Schema:
-    from . import __version__
+    from pixmetrics import __version__
 
     fields = [pa.field(name, pa.string()) for name in ("source", "id", "error")]
     fields += [pa.field(name, pa.int32()) for name in ("width", "height")]

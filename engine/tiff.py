@@ -6,10 +6,10 @@ import numpy as np
 import tifffile
 from tifffile import EXTRASAMPLE, PHOTOMETRIC
 
-from .arrays import check_size
-from .errors import require
-from .kernels.team import Array
-from .settings import ImageOptions
+from pixmetrics.arrays import check_size
+from pixmetrics.errors import require
+from pixmetrics.kernels.team import Array
+from pixmetrics.settings import ImageOptions
 
 _CHANNELS = {PHOTOMETRIC.MINISWHITE: 1, PHOTOMETRIC.MINISBLACK: 1, PHOTOMETRIC.RGB: 3}
 
@@ -32,7 +32,9 @@ def deep_tiff(file: IO[bytes], options: ImageOptions) -> DeepTiff | None:
             return None
         alpha = page.extrasamples[:1] in ((EXTRASAMPLE.ASSOCALPHA,), (EXTRASAMPLE.UNASSALPHA,))
         bands = page.samplesperpixel
-        require(channels == 3 or bands == 1 + alpha, f"its {bands} bands are not marked as RGB: save one, or three as RGB")
+        require(
+            channels == 3 or bands == 1 + alpha, f"its {bands} bands are not marked as RGB: save one, or three as RGB"
+        )
         depth = page.bitspersample
         if not isinstance(depth, int) or (depth <= 8 and bands <= 4 and page.sampleformat == 1):
             return None

@@ -6,9 +6,7 @@ precise enough to tell ties.
 
 import numpy as np
 
-from .team import (
-    Array, Pointer, Workspace, across, barrier, down, empty, int32, kernel, uint8,
-)  # fmt: skip
+from pixmetrics.kernels.team import Array, Pointer, Workspace, across, barrier, down, each, empty, int32, kernel, uint8
 
 _TILE = 256  # the side of a task
 _MARGIN = 48  # a pixel's furthest neighbour is 32 away, and its window reaches 16 further
@@ -21,11 +19,13 @@ def window_sizes(lightness: Array) -> Array:
     count, height, width = lightness.shape
     sizes = empty(lightness, lightness.shape, np.uint8)
     tiles = -(-height // _TILE) * -(-width // _TILE)
-    _sizes[count * tiles](lightness, height, width, tiles, Workspace(np.float32, 2 * _PLANE + _TILE * _TILE), sizes)
+    _sizes[count * tiles](
+        lightness, height, width, tiles, Workspace(np.float32, 32 * _SPAN + 2 * _PLANE + _TILE * _TILE), sizes
+    )
     return sizes
 
 
-@kernel(rows=16)
+@kernel()
 def _sizes(task: int, planes: Pointer, height: int, width: int, tiles: int, work: Pointer, sizes: Pointer) -> None:
     tiles_across = (width + _TILE - 1) // _TILE
     top = int32(task % tiles) // tiles_across * _TILE
@@ -39,43 +39,47 @@ def _sizes(task: int, planes: Pointer, height: int, width: int, tiles: int, work
     y0 = -min(_MARGIN, top + 16)
     x0 = -min(_MARGIN, left + 16)
     y1 = min(rows + _MARGIN, height - top + 16)
-    x1 = min(columns + _MARGIN, width - left + 16)
-    means = work + (_MARGIN * _SPAN + _MARGIN)
+    pitch = (min(columns + _MARGIN, width - left + 16) - x0 + 15) & -16
+    origin = -y0 * pitch - x0
+    valid = (y1 - y0) * pitch
+    means = work + 32 * _SPAN  # neighbours outside the image are read, and then ignored
     wider = means + _PLANE
-    greatest = work + 2 * _PLANE
-    for y in down(y0, y1):
-        inside = y >= -top and y < height - top
-        for x in across(x0, x1):
-            means[y * _SPAN + x] = planes[corner + y * width + x] if inside and x >= -left and x < width - left else 0.0
+    greatest = wider + _PLANE
+    for p in each(valid):
+        means[p] = 0.0
+    barrier()
+    for y in down(max(y0, -top), min(y1, height - top)):
+        source = planes + (corner + y * width)
+        for x in across(max(x0, -left), min(x0 + pitch, width - left)):
+            means[origin + y * pitch + x] = source[x]
     barrier()
 
     for scale in range(6):
         s = 1 << scale
-        centred = means + -(s - 1 >> 1) * (_SPAN + 1)
+        centred = means + (origin - ((s - 1) >> 1) * (pitch + 1))
         for y in down(rows):
-            row = centred + y * _SPAN
-            up = 1.0 if top + y >= s else 0.0
-            under = 1.0 if top + y + s < height else 0.0
-            above = row + int32(up) * -s * _SPAN
-            below = row + int32(under) * s * _SPAN
+            row = centred + y * pitch
+            has_above = top + y >= s
+            has_below = top + y + s < height
             best = greatest + y * _TILE
             size = sizes + (corner + y * width)
             for x in across(columns):
                 here = row[x]
-                before = row[x - s] if x >= s - left else 0.0
-                after = row[x + s] if x < width - left - s else 0.0
-                vertical = max(abs(here - up * above[x]), abs(here - under * below[x]))
+                above = row[x - s * pitch]
+                below = row[x + s * pitch]
+                before = row[x - s]
+                after = row[x + s]
+                vertical = max(abs(here - (above if has_above else 0.0)), abs(here - (below if has_below else 0.0)))
+                before = before if x >= s - left else 0.0
+                after = after if x < width - left - s else 0.0
                 difference = max(vertical, max(abs(here - before), abs(here - after)))
                 record = max(best[x], difference) if scale else difference
                 best[x] = record
-                if difference >= record - 1e-4:
-                    size[x] = uint8(s)
+                size[x] = uint8(s) if difference >= record - 1e-4 else size[x]
         if scale < 5:
-            y1 -= s
-            x1 -= s
-            for y in down(y0, y1):
-                for p in across(y * _SPAN + x0, y * _SPAN + x1):
-                    wider[p] = 0.25 * ((means[p] + means[p + s]) + (means[p + s * _SPAN] + means[p + s * _SPAN + s]))
+            valid -= s * pitch + s
+            for p in each(valid):  # sums that wrap around a row's end are never used
+                wider[p] = 0.25 * ((means[p] + means[p + s]) + (means[p + s * pitch] + means[p + s * pitch + s]))
             spare = means
             means = wider
             wider = spare

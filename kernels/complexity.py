@@ -7,19 +7,23 @@ that holds both a count and a sum of trailing bits, so the order of the addition
 
 import numpy as np
 
-from .team import (
-    Array, Pointer, atomic_add, barrier, bits, each, empty, float64, from_bits, int32, int64, kernel, lane,
-    routine, shared, team_sum, uint8,
+from pixmetrics.kernels.team import (
+    Array, Pointer, atomic_add, barrier, bits, each, empty, float64, from_bits, int32, int64, kernel, lane, routine,
+    shared, team_sum, uint8,
 )  # fmt: skip
 
 LEVELS = 9
 _FLOOR = 40 << 23  # the bits of 2^−87. The 128 octaves above it hold every power that matters.
 _COARSE, _COARSE_SHIFT = 2048, 19
 _FINE, _FINE_SHIFT = 256, 11
+_CHUNK = 512
 
 
 def complexity_levels(power: Array) -> Array:
-    """From float32 (N, H, W), the share of coefficients needed for 1 − 2^−9 … 1 − 2^−1 of the power: (N, 9)."""
+    """From float32 (N, H, W), the share of coefficients needed for 1 − 2^−9 … 1 − 2^−1 of the power: (N, 9).
+
+    Powers must be below 2^41, as those of L* always are.
+    """
     count, height, width = power.shape
     levels = empty(power, (count, LEVELS), np.float64)
     count_bits = (height * width).bit_length()
@@ -31,32 +35,46 @@ def complexity_levels(power: Array) -> Array:
 @routine
 def _mass(entry: int, key: int, count_bits: int, dropped: int) -> float:
     """The power in a bin whose lower edge is ``key`` above the floor."""
-    count = entry & (int64(1) << count_bits) - 1
+    count = entry & ((int64(1) << count_bits) - 1)
     edge = float64(from_bits(_FLOOR + key))
-    unit = from_bits(_FLOOR + key & -(1 << 23)) * float64(2.0**-23)
-    return count * edge + unit * ((entry >> count_bits << dropped) + count * float64((1 << dropped) - 1) / 2)
+    unit = from_bits((_FLOOR + key) & -(1 << 23)) * float64(2.0**-23)
+    return count * edge + unit * (((entry >> count_bits) << dropped) + count * float64((1 << dropped) - 1) / 2)
+
+
+@routine
+def _stage(
+    power: Pointer, count: int, shift: int, count_bits: int, dropped: int, keys: Pointer, additions: Pointer
+) -> None:
+    """Each coefficient's bin, and what it adds there. This is apart from the adding so that the CPU vectorises it."""
+    for p in each(count):
+        key = max(bits(power[p]) - _FLOOR, 0)
+        keys[p] = key >> shift
+        additions[p] = (int64((key & ((1 << shift) - 1)) >> dropped) << count_bits) + 1
 
 
 @kernel()
 def _levels(image: int, planes: Pointer, size: int, count_bits: int, dropped: int, result: Pointer) -> None:
     power = planes + image * size
     coarse = shared(int64, _COARSE)
-    fine = shared(int64, LEVELS * _FINE)
+    fine = shared(int64, (LEVELS + 1) * _FINE)
     slots = shared(uint8, _COARSE)  # which fine histogram looks inside a coarse bin, or LEVELS
     found = shared(int32, LEVELS)  # the coarse bin of each level
     spared = shared(int64, LEVELS)  # how many coefficients lie below that bin
     allowance = shared(float64, LEVELS)  # how much more power the level can do without
+    keys = shared(int32, _CHUNK)
+    additions = shared(int64, _CHUNK)
     counts = (int64(1) << count_bits) - 1
     for b in each(_COARSE):
         coarse[b] = int64(0)
         slots[b] = uint8(LEVELS)
-    for b in each(LEVELS * _FINE):
+    for b in each((LEVELS + 1) * _FINE):
         fine[b] = int64(0)
     barrier()
-    for p in each(size):
-        key = max(bits(power[p]) - _FLOOR, 0)
-        trailing = int64((key & (1 << _COARSE_SHIFT) - 1) >> dropped)
-        atomic_add(coarse, key >> _COARSE_SHIFT, (trailing << count_bits) + 1)
+    for first in range(0, size, _CHUNK):
+        count = min(_CHUNK, size - first)
+        _stage(power + first, count, _COARSE_SHIFT, count_bits, dropped, keys, additions)
+        for p in each(count):
+            atomic_add(coarse, keys[p], additions[p])
     barrier()
 
     # Count up from the weakest coefficient: a level needs all but those that fit in its share of the power.
@@ -82,12 +100,15 @@ def _levels(image: int, planes: Pointer, size: int, count_bits: int, dropped: in
                 below += mass
                 passed += coarse[b] & counts
     barrier()
-    for p in each(size):
-        key = max(bits(power[p]) - _FLOOR, 0)
-        slot = int32(slots[key >> _COARSE_SHIFT])
-        if slot < LEVELS:
-            trailing = int64((key & (1 << _FINE_SHIFT) - 1) >> dropped)
-            atomic_add(fine, slot * _FINE + (key >> _FINE_SHIFT & _FINE - 1), (trailing << count_bits) + 1)
+    for first in range(0, size, _CHUNK):
+        count = min(_CHUNK, size - first)
+        _stage(power + first, count, _FINE_SHIFT, count_bits, dropped, keys, additions)
+        for p in each(count):
+            atomic_add(
+                fine,
+                int32(slots[keys[p] >> (_COARSE_SHIFT - _FINE_SHIFT)]) * _FINE + (keys[p] & (_FINE - 1)),
+                additions[p],
+            )
     barrier()
 
     for level in each(LEVELS):
@@ -97,7 +118,7 @@ def _levels(image: int, planes: Pointer, size: int, count_bits: int, dropped: in
             left = allowance[level]
             entries = fine + int32(slots[found[level]]) * _FINE
             for b in range(_FINE):
-                key = found[level] << _COARSE_SHIFT | b << _FINE_SHIFT
+                key = (found[level] << _COARSE_SHIFT) | (b << _FINE_SHIFT)
                 mass = _mass(entries[b], key, count_bits, dropped)
                 if mass > left:  # these differ by under 1 part in 4,096, so their mean stands for each
                     needed -= int64(left / mass * (entries[b] & counts))

@@ -8,7 +8,7 @@ import importlib
 
 import numpy as np
 
-from .team import (
+from pixmetrics.kernels.team import (
     Array, Pointer, across, barrier, down, empty, float32, kernel, lane, on_gpu, routine, shared, skew, transpose_block,
 )  # fmt: skip
 
@@ -42,7 +42,7 @@ def power(lightness: Array) -> Array:
 @routine
 def _reversed(k: int) -> int:
     """Where the radix-4 passes leave frequency ``k``: its four base-4 digits, backwards."""
-    return (k & 3) << 6 | (k & 12) << 2 | (k & 48) >> 2 | k >> 6
+    return ((k & 3) << 6) | ((k & 12) << 2) | ((k & 48) >> 2) | (k >> 6)
 
 
 @kernel(rows=16, columns=_PAIRS)
@@ -61,11 +61,11 @@ def _columns(task: int, source: Pointer, roots: Pointer, phases: Pointer, second
     barrier()
 
     for stage in range(4):
-        span = _SIDE // 4 >> 2 * stage
+        span = (_SIDE // 4) >> (2 * stage)
         gap = span * _PAIRS
         for butterfly in down(_SIDE // 4):
-            offset = butterfly & span - 1
-            turn = 2 * offset << 2 * stage
+            offset = butterfly & (span - 1)
+            turn = (2 * offset) << (2 * stage)
             first = (4 * butterfly - 3 * offset) * _PAIRS
             c1 = roots[turn]
             s1 = roots[turn + 1]
@@ -101,7 +101,7 @@ def _columns(task: int, source: Pointer, roots: Pointer, phases: Pointer, second
     for top in range(0, _SIDE, 16):
         for k in down(top, top + 16):
             here = _reversed(k) * _PAIRS
-            mirror = _reversed(_SIDE - k & _SIDE - 1) * _PAIRS
+            mirror = _reversed((_SIDE - k) & (_SIDE - 1)) * _PAIRS
             cosine = phases[2 * k]
             sine = phases[2 * k + 1]
             for x in across(_PAIRS):

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from .moments import FIELDS, HIGH, LOW, REGIONS, WHOLE
-from .team import (
+from pixmetrics.kernels.moments import FIELDS, HIGH, LOW, REGIONS, WHOLE
+from pixmetrics.kernels.team import (
     Array, Pointer, atomic_add, barrier, each, empty, float64, int32, kernel, lane, log, shared, team_sum,
 )  # fmt: skip
 

@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from .team import (
-    Array, Pointer, bits, each, empty, float32, float64, from_bits, int32, int64, kernel, lane, namespace,
-    routine, sqrt, team_sum,
+from pixmetrics.kernels.team import (
+    Array, Pointer, bits, each, empty, float32, float64, from_bits, int32, int64, kernel, lane, routine, shared, sqrt,
+    team_sum,
 )  # fmt: skip
 
-_CHUNK = 8192  # pixels in a task
+_CHUNK = 2048  # pixels in a task
 
 _LEVELS = np.arange(256) / 255
 _LINEAR = np.where(_LEVELS <= 0.04045, _LEVELS / 12.92, ((_LEVELS + 0.055) / 1.055) ** 2.4)
@@ -34,10 +34,9 @@ def color(pixels: Array) -> Array:
 
 def _layout(pixels: Array) -> tuple[int, tuple[Array, int, int, int, int]]:
     """The tasks in an image, and the pixels with their count and their image, pixel and channel strides."""
-    _, height, width, _ = pixels.shape
-    if pixels.strides[1] != width * pixels.strides[2]:
-        pixels = namespace(pixels).ascontiguousarray(pixels)
-    image, _, pixel, channel = map(int64, pixels.strides)
+    count, height, width, _ = pixels.shape
+    pixels = pixels.reshape(count, height * width, 3)  # a copy only if rows have gaps between them
+    image, pixel, channel = map(int64, pixels.strides)
     return -(-height * width // _CHUNK), (pixels, height * width, image, pixel, channel)
 
 
@@ -78,14 +77,19 @@ def _color(
 ) -> None:
     chunks = (count + _CHUNK - 1) // _CHUNK
     first = int32(task % chunks) * _CHUNK
-    source = pixels + task // chunks * image
+    size = min(_CHUNK, count - first)
+    source = pixels + (task // chunks * image + first * step)
+    xyz = shared(float32, 3 * _CHUNK)
+    for p in each(size):
+        for axis in range(3):
+            xyz[axis * _CHUNK + p] = _mix(shares + axis * 768, source + p * step, channel)
     sum_a = float64(0)
     sum_b = float64(0)
     sum_chroma = float64(0)
-    for p in each(first, min(first + _CHUNK, count)):
-        y = _curve(_mix(shares + 768, source + p * step, channel))
-        a = (_curve(_mix(shares, source + p * step, channel)) - y) * (500 / 116)
-        b = (y - _curve(_mix(shares + 1536, source + p * step, channel))) * (200 / 116)
+    for p in each(size):
+        y = _curve(xyz[_CHUNK + p])
+        a = (_curve(xyz[p]) - y) * (500 / 116)
+        b = (y - _curve(xyz[2 * _CHUNK + p])) * (200 / 116)
         sum_a += a
         sum_b += b
         sum_chroma += sqrt(a * a + b * b)

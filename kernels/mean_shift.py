@@ -4,8 +4,8 @@ import functools
 
 import numpy as np
 
-from .resize import resize_pixels
-from .team import (
+from pixmetrics.kernels.resize import resize_pixels
+from pixmetrics.kernels.team import (
     Array, Pointer, Workspace, across, barrier, down, each, empty, int32, int64, kernel, lane, lanes, namespace, own,
     private, routine, shared, team_min, team_sum,
 )  # fmt: skip
@@ -35,7 +35,7 @@ _FRESH, _VOTED = -2, -1
 def mean_shift(pixels: Array, seed: int) -> tuple[Array, Array]:
     """Segment uint8 (N, H, W, 3). Returns each pixel's mode, int32 (N, 100, 100), and their number, (N,)."""
     planes = namespace(pixels).ascontiguousarray(resize_pixels(pixels, SIDE).transpose(0, 3, 1, 2))
-    labels, modes = empty(pixels, (len(pixels), SIDE, SIDE), np.int32), empty(pixels, (len(pixels),), np.int32)
+    labels, modes = (empty(pixels, (len(pixels), SIDE, SIDE), np.int32), empty(pixels, (len(pixels),), np.int32))
     _segment[len(pixels)](planes, _order(seed), Workspace(np.int32, _TALLY + _TALLIES * _PLANE), labels, modes)
     return labels, modes
 
@@ -73,12 +73,14 @@ def _climb(work: Pointer, start: int, end: Pointer) -> None:
             second_sums[own(x)] = 0
         for y in down(top, bottom):
             dy = _PIXEL * (y + 1) - row
-            limit = room - dy * dy + 1 >> 1
+            limit = (room - dy * dy + 1) >> 1
             points = work + (y * _PITCH + left)
             for x in across(_WINDOW):
                 first = points[_RED_GREEN + x]
                 second = points[_BLUE_ROW + x]
-                dot = (first & 255) * (_LEVEL * red) + (first >> 16) * (_LEVEL * green) + (second & 255) * (_LEVEL * blue)
+                dot = (
+                    (first & 255) * (_LEVEL * red) + (first >> 16) * (_LEVEL * green) + (second & 255) * (_LEVEL * blue)
+                )
                 near = points[_NORM + x] - (left + x + 1) * (_PIXEL * column) - dot < limit
                 first_sums[own(x)] += first if near else 0
                 second_sums[own(x)] += second if near else 0
@@ -89,7 +91,7 @@ def _climb(work: Pointer, start: int, end: Pointer) -> None:
         for x in across(_WINDOW):
             first = first_sums[own(x)]
             second = second_sums[own(x)]
-            n = second >> 14 & 63
+            n = (second >> 14) & 63
             colours += int64(first & 65535) + (int64(first >> 16) << 20) + (int64(second & 16383) << 40)
             places += int64(n) + (int64((second >> 20) + n * (SIDE // 2 + 1)) << 20) + (int64(n * (left + x + 1)) << 40)
         colours = team_sum(colours)
@@ -138,7 +140,7 @@ def _join(modes: Pointer, count: int, end: Pointer) -> int:
     mode = team_min(mode)
     for axis in each(5):
         at = axis * _PLANE + mode
-        modes[at] = modes[at] + end[axis] + 1 >> 1 if mode < count else end[axis]
+        modes[at] = (modes[at] + end[axis] + 1) >> 1 if mode < count else end[axis]
     return mode
 
 
@@ -153,7 +155,9 @@ def _segment(image: int, planes: Pointer, order: Pointer, work: Pointer, labels:
             red = int32(colours[x]) if x < SIDE else 0
             green = int32(colours[PIXELS + x]) if x < SIDE else 0
             blue = int32(colours[2 * PIXELS + x]) if x < SIDE else 0
-            norm = _LEVEL * _LEVEL // 2 * (red * red + green * green + blue * blue) + _PIXEL * _PIXEL // 2 * (x + 1) * (x + 1)
+            norm = _LEVEL * _LEVEL // 2 * (red * red + green * green + blue * blue) + _PIXEL * _PIXEL // 2 * (x + 1) * (
+                x + 1
+            )
             points[_RED_GREEN + x] = red + (green << 16)
             points[_BLUE_ROW + x] = blue + (1 << 14) + (y - SIDE // 2) * (1 << 20)
             points[_NORM + x] = norm if x < SIDE else 1 << 30

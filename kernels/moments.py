@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from .team import (
+from pixmetrics.kernels.team import (
     Array, Pointer, across, down, empty, float64, int32, kernel, lane, routine, team_max, team_min, team_sum,
 )  # fmt: skip
 
@@ -32,14 +32,14 @@ def luminance(summary: Array) -> tuple[Array, Array]:
 @routine
 def tile_bound(index: int, size: int) -> int:
     """Where tile ``index`` of four starts along an axis."""
-    return int32(index) * size >> 2
+    return (int32(index) * size) >> 2
 
 
 @kernel()
 def _tiles(task: int, planes: Pointer, height: int, width: int, result: Pointer) -> None:
     plane = planes + (task >> 4) * height * width
-    top = tile_bound(task >> 2 & 3, height)
-    bottom = tile_bound((task >> 2 & 3) + 1, height)
+    top = tile_bound((task >> 2) & 3, height)
+    bottom = tile_bound(((task >> 2) & 3) + 1, height)
     left = tile_bound(task & 3, width)
     right = tile_bound((task & 3) + 1, width)
     # Powers are taken about one of the tile's own values, so a flat tile gives exact zeros.

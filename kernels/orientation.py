@@ -4,9 +4,9 @@ import math
 
 import numpy as np
 
-from .team import (
-    Array, Pointer, across, barrier, each, empty, float32, float64, from_bits, int32, kernel, lane,
-    routine, shared, sqrt, team_sum,
+from pixmetrics.kernels.team import (
+    Array, Pointer, across, barrier, each, empty, float32, float64, from_bits, int32, kernel, lane, routine, shared,
+    sqrt, team_sum,
 )  # fmt: skip
 
 _CELL = _BINS = 9
@@ -112,7 +112,7 @@ def _dominance(image: int, histograms: Pointer, cells: int, result: Pointer) -> 
     rank = blank + 3 * (cells - blank) // 4
     quartile = 0  # its bits, found from the highest down
     for k in range(30):
-        trial = quartile | 1 << 29 - k
+        trial = quartile | (1 << (29 - k))
         if _count_below(indices, cells, from_bits(trial)) <= rank:
             quartile = trial
 

@@ -2,10 +2,9 @@
 
 import numpy as np
 
-from .mean_shift import PIXELS, SIDE
-from .team import (
-    Array, Pointer, Workspace, atomic_add, atomic_min, barrier, each, empty, int32, kernel, lane, routine,
-    team_sum,
+from pixmetrics.kernels.mean_shift import PIXELS, SIDE
+from pixmetrics.kernels.team import (
+    Array, Pointer, Workspace, atomic_add, atomic_min, barrier, each, empty, int32, kernel, lane, routine, team_sum,
 )  # fmt: skip
 
 _SMALL = 10  # a cluster or a piece counts if it has more pixels

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from .team import (
-    Array, Kernel, Pointer, across, barrier, each, empty, float32, float64, int32, int64, kernel, namespace,
-    own, private, shared, skew, transpose_block, uint8,
+from pixmetrics.kernels.team import (
+    Array, Kernel, Pointer, across, barrier, each, empty, float32, float64, int32, int64, kernel, namespace, own,
+    private, shared, skew, transpose_block, uint8,
 )  # fmt: skip
 
 _BAND, _CHUNK = 16, 256  # the rows and columns of output that one task makes
@@ -45,24 +45,25 @@ def _resize(matrices: Array, side: int, channels: int) -> Array:
     Each pass resamples the rows of a matrix and transposes it, so two passes also separate the channels.
     """
     count, planes, height, length = matrices.shape
-    if length // channels > height and matrices.dtype == np.uint8:  # rounding makes the order matter
-        turned = _resample(matrices, height).reshape(count, planes, -1, channels * height)
+    width = length // channels
+    if width > height and matrices.dtype == np.uint8:  # rounding makes the order matter
+        turned = _resample(matrices, height).reshape(count, planes, width, channels * height)
         narrow = _resample(turned, side).reshape(count, planes * channels, height, side)
         return _resample(_resample(narrow, side), side)
-    return _resample(_resample(matrices, side).reshape(count, planes, -1, channels * side), side)
+    return _resample(_resample(matrices, side).reshape(count, planes, width, channels * side), side)
 
 
 def _resample(matrices: Array, outputs: int) -> Array:
     """(N, P, rows, length) → (N, P, length, outputs). Only the last axis need be dense."""
     count, planes, rows, length = matrices.shape
     exact = matrices.dtype == np.uint8
-    first, weights = _taps(rows, outputs, np.float32 if exact else np.float64)
+    rows_of, weights = _taps(rows, outputs, np.float32 if exact else np.float64)
     result = empty(matrices, (count, planes, length, outputs), np.uint8 if exact else np.float64)
     bands, chunks = -(-outputs // _BAND), -(-length // _CHUNK)
-    image_stride, plane_stride, row_stride = (int64(s // matrices.itemsize) for s in matrices.strides[:3])
+    strides = [int64(stride // matrices.itemsize) for stride in matrices.strides[:3]]
     _resampler(exact)[count * planes * bands * chunks](
-        matrices, image_stride, plane_stride, row_stride, planes, length, first, weights, weights.shape[1], outputs, result
-    )  # fmt: skip
+        matrices, *strides, planes, length, rows_of, weights, weights.shape[1], outputs, result
+    )
     return result
 
 
@@ -75,7 +76,8 @@ def _taps(inputs: int, outputs: int, dtype: Any) -> tuple[Array, Array]:
     taps = 4 * -(-inputs // outputs)
     rows = np.floor(centres - 2 / stretch).astype(np.int32) + np.arange(1, taps + 1, dtype=np.int32)
     t = stretch * np.abs(centres - rows)
-    cubic = np.where(t <= 1, (1.5 * t - 2.5) * t * t + 1, (((2.5 - 0.5 * t) * t - 4) * t + 2) * (t < 2))
+    # Term by term, as defined: Horner's form would round some weights that are exact ties the other way.
+    cubic = np.where(t <= 1, 1.5 * t**3 - 2.5 * t**2 + 1, (-0.5 * t**3 + 2.5 * t**2 - 4 * t + 2) * (t < 2))
     running = cubic.cumsum(axis=1)
     weights = np.diff(np.floor(running / running[:, -1:] * 2**15 + 0.5), prepend=0) / 2**15
     rows %= 2 * inputs

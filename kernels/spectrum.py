@@ -5,11 +5,9 @@ import math
 
 import numpy as np
 
-from .team import (
-    Array, Pointer, each, empty, float64, int32, kernel, lane, log, team_min, team_sum,
-)  # fmt: skip
+from pixmetrics.kernels.team import Array, Pointer, each, empty, float64, int32, kernel, lane, log, team_min, team_sum
 
-_NAN = np.float64(math.nan)
+_NAN = float64(math.nan)
 
 
 def radial_spectrum(power: Array) -> tuple[Array, Array]:
@@ -32,7 +30,14 @@ def _rings_of(height: int, width: int) -> tuple[Array, Array]:
 
 @kernel()
 def _rings(
-    image: int, planes: Pointer, size: int, order: Pointer, starts: Pointer, radii: int, spectra: Pointer, slopes: Pointer
+    image: int,
+    planes: Pointer,
+    size: int,
+    order: Pointer,
+    starts: Pointer,
+    radii: int,
+    spectra: Pointer,
+    slopes: Pointer,
 ) -> None:
     power = planes + image * size
     spectrum = spectra + image * radii

@@ -11,10 +11,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .resize import resize_plane
-from .team import (
-    Array, Kernel, Pointer, Workspace, across, barrier, down, each, empty, float32, float64, from_bits, int32,
-    kernel, lane, log, routine, shared, team_sum,
+from pixmetrics.kernels.resize import resize_plane
+from pixmetrics.kernels.team import (
+    Array, Kernel, Pointer, Workspace, across, barrier, down, each, empty, float32, float64, from_bits, int32, kernel,
+    lane, log, routine, shared, team_sum,
 )  # fmt: skip
 
 _CELLS = 4096  # samples that a team sorts at once
@@ -154,15 +154,15 @@ def _deviation(column: Pointer, stride: int, n: int, median: float, k: int) -> f
     while span > 0:
         middle = low + (span >> 1)
         further = int32(median - column[middle * stride] > column[(middle + k) * stride] - median)
-        low += further * (span + 1 >> 1)
+        low += further * ((span + 1) >> 1)
         span >>= 1
     return float64(max(median - column[low * stride], column[(low + k - 1) * stride] - median))
 
 
 @routine
 def _bandwidth(column: Pointer, stride: int, n: int, factor: float) -> float:
-    median = (column[(n - 1 >> 1) * stride] + column[(n >> 1) * stride]) / 2
-    middle = _deviation(column, stride, n, median, n + 1 >> 1) + _deviation(column, stride, n, median, (n >> 1) + 1)
+    median = (column[((n - 1) >> 1) * stride] + column[(n >> 1) * stride]) / 2
+    middle = _deviation(column, stride, n, median, (n + 1) >> 1) + _deviation(column, stride, n, median, (n >> 1) + 1)
     sigma = middle / float64(2 * 0.6745)
     if sigma <= float64(1e-9):
         sigma = column[(n - 1) * stride] - column[0]
@@ -176,7 +176,7 @@ def _gaussian(z: float) -> float:
     whole = int32(power + 0.5)
     t = (float32(whole) - power) * _LN_2
     series = 1 + t * (1 + t * (1 / 2 + t * (1 / 6 + t * (1 / 24 + t * (1 / 120)))))
-    return series * from_bits(127 - whole << 23)
+    return series * from_bits((127 - whole) << 23)
 
 
 _LN_2, _HALF_LOG2_E, _ROOT_TAU = math.log(2), 0.5 / math.log(2), np.sqrt(2 * np.pi)
@@ -224,7 +224,7 @@ def _walker(group: int) -> Kernel[...]:
                 rows = max(rows, starts[j + 1] - starts[j])
             for j in range(group):
                 before = running + (j & 1) * _LONGEST
-                after = running + (j + 1 & 1) * _LONGEST
+                after = running + ((j + 1) & 1) * _LONGEST
                 start = starts[j]
                 n = starts[j + 1] - start
                 for k in each(n):
@@ -245,7 +245,7 @@ def _walker(group: int) -> Kernel[...]:
                     cells[k * group + j] = _gaussian(float32((cells[k * group + j] - expected[j]) * sharpness[j]))
             barrier()
             while rows > 1:  # add up each column by folding the matrix in half
-                kept = rows + 1 >> 1
+                kept = (rows + 1) >> 1
                 for k in each((rows - kept) * group):
                     cells[k] += cells[k + kept * group]
                 barrier()

@@ -4,16 +4,16 @@ import math
 
 import numpy as np
 
-from .coarseness import window_sizes
-from .moments import COUNT, FIELDS, M2, M4, REGIONS, WHOLE, tile_bound
-from .team import (
-    Array, Pointer, across, atomic_add, barrier, down, each, empty, float64, int32, int64, kernel, lane,
-    routine, shared, sqrt, team_sum, uint8,
+from pixmetrics.kernels.coarseness import window_sizes
+from pixmetrics.kernels.moments import COUNT, FIELDS, M2, M4, REGIONS, WHOLE, tile_bound
+from pixmetrics.kernels.team import (
+    Array, Pointer, across, atomic_add, barrier, down, each, empty, float64, int32, int64, kernel, lane, routine,
+    shared, sqrt, team_sum, uint8,
 )  # fmt: skip
 
 NO_EDGE = 16
 _REACH = 4  # how far a pair's pixels lie apart
-_NAN = np.float64(math.nan)
+_NAN = float64(math.nan)
 
 # What is counted in a tile: edges by direction, then pairs by the difference of their directions, then sizes.
 _PAIRS, _SIZES, _TALLIES = 16, 32, 33
@@ -21,6 +21,10 @@ _PAIRS, _SIZES, _TALLIES = 16, 32, 33
 _ANGLES = np.arange(16) * np.pi / 16
 _STEPS = np.rint(_REACH * np.array([np.sin(_ANGLES), np.cos(_ANGLES)])).astype(np.int32)
 _COSINES = np.cos(2 * _ANGLES)
+_SQUARED = ((np.arange(16) - np.arange(16)[:, None] + 8) % 16 - 8) ** 2  # circular distances between directions
+# For each choice of one peak or of two, each direction's squared distance to it, over a uniform histogram's mean.
+_SPREADS = np.vstack([_SQUARED / 21.5, np.minimum(*_SQUARED[np.array(np.triu_indices(16, 1))]) / 5.5])
+_PEAKS = len(_SPREADS)
 _TAN_1, _TAN_3, _TAN_5, _TAN_7 = (math.tan(k * math.pi / 32) for k in (1, 3, 5, 7))
 
 
@@ -31,7 +35,7 @@ def tamura_features(lightness: Array, summary: Array, *, regularity_scale: float
     offsets = np.append(_STEPS[0] * (width + 2 * _REACH) + _STEPS[1], np.int32(0))
     _tally[count * WHOLE](window_sizes(lightness), _padded_edges(lightness), height, width, offsets, tallies)
     result = empty(lightness, (5, count), np.float64)
-    _features[count](tallies, summary, _COSINES, float(regularity_scale), count, result)
+    _features[count](tallies, summary, _SPREADS, _COSINES, float(regularity_scale), count, result)
     return result
 
 
@@ -70,7 +74,9 @@ def _edges(task: int, planes: Pointer, height: int, width: int, bands: int, edge
 
 
 @kernel()
-def _tally(task: int, sizes: Pointer, edges: Pointer, height: int, width: int, offsets: Pointer, tallies: Pointer) -> None:
+def _tally(
+    task: int, sizes: Pointer, edges: Pointer, height: int, width: int, offsets: Pointer, tallies: Pointer
+) -> None:
     image = task >> 4
     left = tile_bound(task & 3, width)
     right = tile_bound((task & 3) + 1, width)
@@ -80,15 +86,15 @@ def _tally(task: int, sizes: Pointer, edges: Pointer, height: int, width: int, o
         counts[k] = 0
     barrier()
     total = int64(0)
-    for y in down(tile_bound(task >> 2 & 3, height), tile_bound((task >> 2 & 3) + 1, height)):
+    for y in down(tile_bound((task >> 2) & 3, height), tile_bound(((task >> 2) & 3) + 1, height)):
         row = edges + ((image * (height + 2 * _REACH) + y + _REACH) * (width + 2 * _REACH) + _REACH)
         for x in across(left, right):
             total += sizes[(image * height + y) * width + x]
         for x in across(left, right):
             direction = int32(row[x])
-            if direction != NO_EDGE:
-                atomic_add(counts, direction * 32 + row[x + offsets[direction]], 1)
-                atomic_add(counts, (17 + direction) * 32 + row[x - offsets[direction]], 1)
+            step = offsets[direction]
+            atomic_add(counts, direction * 32 + row[x + step], 1)
+            atomic_add(counts, (17 + direction) * 32 + row[x - step], 1)
     total = team_sum(total)
 
     tile = tallies + task * _TALLIES
@@ -97,7 +103,7 @@ def _tally(task: int, sizes: Pointer, edges: Pointer, height: int, width: int, o
         at_difference = 0
         for other in range(16):
             in_direction += counts[b * 32 + other]
-            at_difference += counts[other * 32 + (other + b & 15)] + counts[(17 + other) * 32 + (other + b & 15)]
+            at_difference += counts[other * 32 + ((other + b) & 15)] + counts[(17 + other) * 32 + ((other + b) & 15)]
         tile[b] = in_direction
         tile[_PAIRS + b] = at_difference
     if lane() == 0:
@@ -112,20 +118,18 @@ def _contrast(region: Pointer) -> float:
 
 
 @routine
-def _directionality(edges: Pointer) -> float:
+def _directionality(edges: Pointer, spreads: Pointer) -> float:
     count = float64(0)
     for b in range(16):
         count += edges[b]
     if count == 0:
         return float64(0)
     least = count
-    for first in range(16):
-        for second in range(first, 16):
-            spread = float64(0)
-            for b in range(16):
-                distance = min(abs((b - first + 8 & 15) - 8), abs((b - second + 8 & 15) - 8))
-                spread += edges[b] * (distance * distance)
-            least = min(least, spread / (float64(21.5) if first == second else float64(5.5)))
+    for peaks in range(_PEAKS):
+        spread = float64(0)
+        for b in range(16):
+            spread += edges[b] * spreads[peaks * 16 + b]
+        least = min(least, spread)
     return 1 - least / count
 
 
@@ -141,7 +145,14 @@ def _line_likeness(pairs: Pointer, cosines: Pointer) -> float:
 
 @kernel(rows=1)
 def _features(
-    image: int, tallies: Pointer, summary: Pointer, cosines: Pointer, scale: float, images: int, result: Pointer
+    image: int,
+    tallies: Pointer,
+    summary: Pointer,
+    spreads: Pointer,
+    cosines: Pointer,
+    scale: float,
+    images: int,
+    result: Pointer,
 ) -> None:
     regions = shared(float64, REGIONS * _TALLIES)
     for k in each(_TALLIES):
@@ -158,7 +169,7 @@ def _features(
         region = summary + (image * REGIONS + t) * FIELDS
         features[t] = counted[_SIZES] / region[COUNT] if region[COUNT] > 0 else _NAN
         features[REGIONS + t] = _contrast(region)
-        features[2 * REGIONS + t] = _directionality(counted)
+        features[2 * REGIONS + t] = _directionality(counted, spreads)
         features[3 * REGIONS + t] = _line_likeness(counted + _PAIRS, cosines)
     barrier()
 

@@ -5,18 +5,6 @@ import functools
 import numpy as np
 from scipy import fft, ndimage
 
-# Absolute tolerances against this module.
-TOLERANCES = {
-    **dict.fromkeys(["parts", "clusters", "modes"], 0),
-    **dict.fromkeys(["complexity", "complexity_levels"], 1e-4),
-    **dict.fromkeys(["luminance", "luminance_sd", "contrast", "entropy", "energy"], 1e-3),
-    **dict.fromkeys(["directionality", "line_likeness", "spectral_slope"], 1e-3),
-    **dict.fromkeys(["orientation_dominance", "mean_a", "mean_b", "chroma"], 0.01),
-    "coarseness": 0.02,
-    "stationarity": 0.05,
-    "regularity": 1e-5,
-}
-
 
 @functools.lru_cache(64)
 def resize_matrix(n, m):
@@ -203,7 +191,7 @@ def tamura(rgb, regularity_scale=3000):
 
     def features(part):
         likeness = cosines[part].sum() / max(pairs[part].sum(), 1)
-        return sizes[part].mean(), _contrast(plane[part]), _directionality(bins[part][bins[part] >= 0]), likeness
+        return (sizes[part].mean(), _contrast(plane[part]), _directionality(bins[part][bins[part] >= 0]), likeness)
 
     regularity = np.nan
     if min(height, width) >= 4:
@@ -280,14 +268,3 @@ def parts(rgb, seed=0):
     pieces = (ndimage.label(labels == mode, np.ones((3, 3)))[0] for mode in large)
     count = sum((np.bincount(piece.ravel())[1:] > 10).sum() for piece in pieces)
     return {"parts": count, "clusters": len(large), "modes": modes}
-
-
-def tolerance(column, expected, rgb):
-    """How far a score of the prepared image ``rgb`` may lie from ``expected``."""
-    if column == "spectrum":
-        return np.maximum(1e-3 * np.abs(expected), 1e-6 * lightness(rgb).var())
-    if column == "stationarity_five_way":
-        return max(2e-3 * abs(expected), 1)
-    if column.startswith("complexity"):
-        return max(TOLERANCES[column], 1.000001 / rgb[..., 0].size)
-    return TOLERANCES[column]

@@ -1,11 +1,10 @@
 """Write a kernel once, for a team of lanes. Numba compiles it for the CPU, and CuPy for CUDA."""
 
-from .language import (
-    Pointer, across, atomic_add, atomic_min, barrier, bits, down, each, float32, float64, from_bits, int32,
-    int64, lane, lanes, log, own, private, routine, shared, skew, sqrt, team_max, team_min, team_sum,
-    transpose_block, uint8,
+from pixmetrics.kernels.team.language import (
+    Pointer, across, atomic_add, atomic_min, barrier, bits, down, each, float32, float64, from_bits, int32, int64, lane,
+    lanes, log, own, private, routine, shared, skew, sqrt, team_max, team_min, team_sum, transpose_block, uint8,
 )  # fmt: skip
-from .launch import Array, Kernel, Workspace, empty, kernel, namespace, on_gpu, source_digest
+from pixmetrics.kernels.team.launch import Array, Kernel, Workspace, empty, kernel, namespace, on_gpu, source_digest
 
 __all__ = [
     "Array", "Kernel", "Pointer", "Workspace", "across", "atomic_add", "atomic_min", "barrier", "bits",

@@ -12,10 +12,10 @@ import numba
 import numpy as np
 from numba.core import event
 
-from .cpu_intrinsics import OPERATORS, PRIMITIVES
-from .cpu_syntax import rewrite
-from .language import environment
-from .launch import Kernel, Runner, Signature, Workspace, empty, source_digest
+from pixmetrics.kernels.team.cpu_intrinsics import OPERATORS, PRIMITIVES
+from pixmetrics.kernels.team.cpu_syntax import rewrite
+from pixmetrics.kernels.team.language import environment
+from pixmetrics.kernels.team.launch import Kernel, Runner, Signature, Workspace, empty, source_digest
 
 _OPTIONS = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
 _KEPT_BYTES = 8 << 20

@@ -11,7 +11,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from . import language
+from pixmetrics.kernels.team import language
 
 _RANKS = [types.boolean, types.uint8, types.int32, types.int64, types.float32, types.float64]
 

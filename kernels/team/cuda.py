@@ -3,6 +3,7 @@
 # mypy: disable-error-code="misc"
 
 import functools
+import re
 import warnings
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -13,8 +14,8 @@ import numpy as np
 from cupyx.jit import _compile, _cuda_types, _interface
 from cupyx.jit._internal_types import BuiltinFunc, Constant, Data, Range
 
-from . import language
-from .launch import Kernel, Runner, Signature, Workspace
+from pixmetrics.kernels.team import language
+from pixmetrics.kernels.team.launch import Kernel, Runner, Signature, Workspace
 
 OPTIONS = ("--std=c++17",)
 _MOST_TEAMS = 1 << 20
@@ -53,17 +54,16 @@ def translate(kernel: Kernel[...], signature: Signature) -> str:
         body = _compile.transpile(
             _routine(kernel.function)._func, ["__device__"], "cuda", [_INT64, *types], _cuda_types.void
         )
+    code = re.sub("#include .*", "", body.code)  # primitives.cuh has all that is used, and compiles sooner
     declared, passed = ["long long tasks"], ["task"]
     for i, ((kind, _), ctype) in enumerate(zip(signature, types, strict=True)):
         declared.append(f"{ctype} a{i}" + (f", long long size{i}" if kind == "workspace" else ""))
         passed.append(f"a{i}" + (f" + blockIdx.x * size{i}" if kind == "workspace" else ""))
-    return f"""#include "cupy/carray.cuh"
-#include "cupy/math_constants.h"
-#define ROWS {kernel.rows}
+    return f"""#define ROWS {kernel.rows}
 #define COLUMNS {kernel.columns}
 {Path(__file__).with_name("primitives.cuh").read_text()}
-{body.code}
-extern "C" __global__ void __launch_bounds__(LANES) {kernel.name}({", ".join(declared)}) {{
+{code}
+extern "C" __global__ void __launch_bounds__(LANES, 640 / LANES) {kernel.name}({", ".join(declared)}) {{
   for (long long task = blockIdx.x; task < tasks; task += gridDim.x) {{
     {body.func_name}({", ".join(passed)});
     __syncthreads();

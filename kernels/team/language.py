@@ -21,7 +21,7 @@ uint8: Callable[[float], int] = np.uint8  # type: ignore[assignment]
 int32: Callable[[float], int] = np.int32  # type: ignore[assignment]
 int64: Callable[[float], int] = np.int64  # type: ignore[assignment]
 float32: Callable[[float], float] = np.float32  # type: ignore[assignment]
-float64: Callable[[float], float] = np.float64  # type: ignore[assignment]
+float64: Callable[[float], float] = np.float64
 
 
 class Routine(Generic[P, R]):

@@ -52,7 +52,7 @@ class Kernel(Generic[P]):
         self._runners: dict[tuple[Compiler, Signature], Runner] = {}
 
     def __getitem__(self, tasks: int) -> Callable[P, None]:
-        return functools.partial(self._launch, tasks)  # type: ignore[return-value]
+        return functools.partial(self._launch, tasks)
 
     def _launch(self, tasks: int, *args: Any) -> None:
         if not tasks:
@@ -72,10 +72,10 @@ def kernel(*, rows: int = 8, columns: int = 32) -> Callable[[Callable[Concatenat
 
 def compiler_for(args: Sequence[Any]) -> Compiler:
     if any(map(on_gpu, args)):
-        from . import cuda
+        from pixmetrics.kernels.team import cuda
 
         return cuda.compile_kernel
-    from . import cpu
+    from pixmetrics.kernels.team import cpu
 
     return cpu.compile_kernel
 

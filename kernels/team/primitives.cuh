@@ -10,6 +10,9 @@ template <class T> __device__ inline T pm_min(T a, T b) { return a < b ? a : b; 
 template <class T> __device__ inline T pm_max(T a, T b) { return a > b ? a : b; }
 template <class T> __device__ inline T pm_abs(T a) { return a < 0 ? -a : a; }
 
+// What the transpiler writes for Python's //.
+template <class T> __device__ inline T _floor_divide(T a, T b) { return a / b - (a % b != 0 && (a < 0) != (b < 0)); }
+
 // Every lane combines the warps' results in the same order, so all get the same bits.
 template <class T, T combine(T, T)> __device__ inline T pm_reduce(T value) {
   __shared__ T warps[LANES / 32];

@@ -1,0 +1,33 @@
+"""What the tests and the benchmarks share."""
+
+from pathlib import Path
+
+import pytest
+
+from pixmetrics.devices import cuda_obstacle
+
+pytest.register_assert_rewrite("tests.checks")
+
+DATA = Path(__file__).parent.parent / "shared" / "data"
+
+
+def pytest_addoption(parser):
+    parser.addoption("--require-gpu", action="store_true", help="fail, rather than skip, what needs a GPU")
+    parser.addoption("--photos", type=Path, default=DATA / "imagenet", help="a folder of JPEGs for the benchmarks")
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("cuda") and (obstacle := cuda_obstacle()):
+        (pytest.fail if item.config.getoption("--require-gpu") else pytest.skip)(f"no GPU: {obstacle}")
+
+
+@pytest.fixture(params=["cpu", pytest.param("cuda", marks=pytest.mark.cuda)])
+def device(request):
+    return request.param
+
+
+@pytest.fixture(scope="session")
+def data():
+    if not DATA.is_dir():
+        pytest.skip("the photographs in ../shared/data are not here")
+    return DATA

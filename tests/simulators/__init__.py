@@ -1,0 +1,1 @@
+"""Ways to run the kernels as a GPU would, without one. Each module has a ``compile_kernel``."""

@@ -1,0 +1,136 @@
+"""The command line, run as a user runs it."""
+
+import csv
+import io
+import json
+import os
+import subprocess
+import sys
+
+import numpy as np
+import pandas as pd
+import pyarrow.parquet as pq
+import pytest
+import scipy.io
+from PIL import Image
+
+import pixmetrics as pm
+from pixmetrics import display, output, progress
+from pixmetrics.metrics import METRICS
+from pixmetrics.synthetic import dead_leaves, examples
+
+NAMES = ["=1+1.png", "a, [red]b.png", "broken.jpg", "猫.png"]
+
+
+def run(*args, status=0):
+    done = subprocess.run([sys.executable, "-m", "pixmetrics", *map(str, args)], capture_output=True, encoding="utf-8")
+    assert done.returncode == status, done.stderr
+    return done
+
+
+@pytest.fixture
+def folder(tmp_path):
+    for seed, name in enumerate(NAMES):
+        Image.fromarray(dead_leaves((60, 80), 50, seed=seed)).save(tmp_path / name)
+    (tmp_path / "broken.jpg").write_bytes(b"")
+    (tmp_path / "README").write_text("hello")
+    return tmp_path
+
+
+def test_parquet_equals_the_api_even_inside_the_input_folder(folder):
+    for passed_over in ("1 other file", "2 other files"):
+        done = run("score", folder, "-o", folder / "scores.parquet")
+        assert pq.read_table(folder / "scores.parquet").equals(pm.score(str(folder)))
+        assert done.stdout == ""
+        assert "broken.jpg: the file is empty" in done.stderr
+        assert done.stderr.splitlines()[-1].endswith(f"; 1 failed; {passed_over} passed over.")
+    assert pq.read_schema(folder / "scores.parquet").metadata == pm.score(str(folder)).schema.metadata
+    assert pd.read_parquet(folder / "scores.parquet")["id"].tolist() == NAMES
+
+
+def test_csv_in_a_file_and_in_a_pipe(folder):
+    run("score", folder, "-o", folder / "new" / "scores.CSV", "--strict", status=1)
+    text = (folder / "new" / "scores.CSV").read_text("utf-8-sig")
+    assert run("score", folder).stdout == text
+    rows, expected = list(csv.DictReader(io.StringIO(text))), pm.score(folder).to_pylist()
+    assert [row["id"] for row in rows] == ["'=1+1.png", *NAMES[1:]]
+    assert float(rows[0]["stationarity"]) == expected[0]["stationarity"]
+    assert json.loads(rows[0]["complexity_levels"]) == expected[0]["complexity_levels"]
+    assert rows[2]["complexity_levels"] == rows[2]["parts"] == ""
+
+
+def test_mat(folder):
+    run("score", folder, "-o", folder / "scores.mat")
+    variables, table = scipy.io.loadmat(folder / "scores.mat"), pm.score(folder)
+    assert [cell.item() for cell in variables["id"][:, 0]] == NAMES
+    np.testing.assert_array_equal(variables["parts"][:, 0], table["parts"].to_numpy())
+    levels = [row or [np.nan] * 9 for row in table["complexity_levels"].to_pylist()]
+    np.testing.assert_array_equal(variables["complexity_levels"], levels)
+    assert json.loads(variables["settings"].item())["size"] == 256
+
+
+def test_flags_reach_the_scores(folder):
+    flags = "-m entropy,parts --set entropy.bins=101 --set entropy.limits=0,101 --size native --seed 3 --workers 1"
+    run("score", folder, *flags.split(), "--device", "cpu", "-o", folder / "s.parquet")
+    options = {"entropy": {"bins": 101, "limits": (0, 101)}}
+    expected = pm.score(folder, ["entropy", "parts"], options=options, size="native", seed=3, device="cpu")
+    assert pq.read_table(folder / "s.parquet").equals(expected)
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        ("nowhere", "no such file or folder"),
+        ("-m complexty", "did you mean complexity"),
+        ("--set bins=3", "GROUP.NAME=VALUE"),
+        ("--set entropy.bins=many", "whole number"),
+        ("--size big", "number of pixels or native"),
+        ("--seed x", "--seed"),
+        ("--sed 3", "--seed"),
+        ("-o scores.xlsx", ".parquet, .csv, .mat"),
+        ("-o {}/README/scores.csv", "README"),
+    ],
+)
+def test_a_mistake_gets_one_line(folder, flags, message):
+    done = run("score", folder, *(flag.format(folder) for flag in flags.split()), status=2)
+    (line,) = done.stderr.splitlines()
+    assert message in line
+
+
+def test_a_failed_write_keeps_the_old_file(tmp_path, monkeypatch):
+    def full(descriptor):
+        raise OSError("No space left on device")
+
+    (tmp_path / "scores.csv").write_text("old")
+    monkeypatch.setattr(os, "fsync", full)
+    with pytest.raises(OSError, match="No space"):
+        output.write(pm.score([]), tmp_path / "scores.csv")
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]
+
+
+def test_the_terminal_gets_every_number_within_its_width(folder, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "60")
+    table = pm.score(folder)
+    lines = list(display.score_lines(table))
+    assert max(map(len, lines)) <= 60
+    assert f"{table['parts'][1].as_py():g}" in [line for line in lines if line.startswith(NAMES[1])][-1].split()
+    assert display.printable("a\x1b[2J\n猫") == "a\\x1b[2J\\n猫"
+
+
+def test_progress_has_a_rate_and_the_time_left(monkeypatch, capsys):
+    clock = iter(range(0, 100, 2))
+    monkeypatch.setattr(progress, "monotonic", lambda: next(clock))
+    assert list(progress.track([100] * 3, 3000, int)) == [100] * 3
+    assert capsys.readouterr().err == "200 of 3,000 images, 50 a second, 0:00:56 left\n"
+
+
+def test_demo_and_info():
+    demo, info = run("demo").stdout, run("info").stdout
+    assert all(word in demo for word in [*examples(), "complexity", "parts"])
+    assert all(word in info for word in [*METRICS, "entropy.bins=256", "image.background=128", "cpu", "cuda"])
+
+
+def test_only_the_first_run_compiles_and_it_says_so(folder, monkeypatch):
+    monkeypatch.setenv("NUMBA_CACHE_DIR", str(folder / ".cache"))
+    said = ["Compiling" in run("score", folder, "-m", "luminance", "--device", "cpu").stderr for _ in range(2)]
+    assert said == [True, False]

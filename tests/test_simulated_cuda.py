@@ -1,0 +1,139 @@
+"""What can be shown of the CUDA path without a GPU."""
+
+import importlib
+import os
+import pkgutil
+import re
+import shutil
+
+import numpy as np
+import pytest
+
+import pixmetrics as pm
+from pixmetrics import kernels
+from pixmetrics.kernels import dct, team
+from pixmetrics.kernels.team import Pointer, barrier, each, float32, kernel, launch, shared
+from pixmetrics.metrics import METRICS
+from pixmetrics.synthetic import dead_leaves, noise
+from tests import reference
+from tests.checks import KINDS, assert_like_reference, flat, patches
+from tests.simulators import threads
+
+
+def need(present, what):
+    if not present:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{what} is not installed")
+
+
+@pytest.fixture
+def cuda():
+    need(importlib.util.find_spec("cupy"), "CuPy")
+    return importlib.import_module("pixmetrics.kernels.team.cuda")
+
+
+@pytest.fixture
+def on_threads(monkeypatch):
+    monkeypatch.setattr(launch, "compiler_for", lambda args: threads.compile_kernel)
+
+
+@pytest.fixture
+def on_host(cuda, monkeypatch, capfd):
+    need(shutil.which("g++"), "g++")
+    from tests.simulators import host
+
+    monkeypatch.setattr(launch, "compiler_for", lambda args: host.compile_kernel)
+    monkeypatch.setattr(cuda, "_MOST_TEAMS", 2)  # so that a team takes several tasks
+    yield
+    assert "runtime error" not in capfd.readouterr().err
+
+
+# The five-way statistic runs the kernel of stationarity, over a hundred times as long.
+@pytest.mark.parametrize("metric", [name for name in METRICS if name != "stationarity_five_way"])
+def test_many_lanes_on_threads(on_threads, metric):
+    image = patches((100, 100)) if metric == "parts" else dead_leaves((37, 45), 50)
+    assert_like_reference([image], metric, size="native")
+
+
+def test_resize_and_dct_on_threads(on_threads):
+    assert_like_reference([dead_leaves((37, 45), 50)], "luminance", size=20)
+    image = noise((256, 256))
+    found = dct.power(reference.lightness(image).astype(np.float32)[None])[0]
+    np.testing.assert_allclose(found**0.5, reference.power(image) ** 0.5, atol=1e-3)
+
+
+@pytest.mark.parametrize("metric", METRICS)
+def test_generated_cpp_on_the_host(on_host, metric):
+    images = [KINDS[kind]((270, 300)) for kind in ("leaves", "white", "patches")]
+    assert_like_reference(images[: 2 if metric == "stationarity_five_way" else 3], metric)
+    if metric != "stationarity_five_way":
+        assert_like_reference([dead_leaves((263, 301), 3000)], metric, size="native")
+        assert_like_reference([noise((3, 2))], metric, size="native")
+
+
+def test_more_modes_than_tallies_on_the_host(on_host):
+    image = dead_leaves((100, 100), 300, seed=3)
+    labels, modes = reference.segment(image)
+    assert modes > 32
+    np.testing.assert_array_equal(pm.segment(image, size="native", device="cpu")[0], labels)
+
+
+def reverser(waits):
+    @kernel(rows=1)
+    def reverse(task: int, values: Pointer) -> None:
+        copy = shared(float32, 32)
+        for k in each(32):
+            copy[k] = values[k]
+        if waits:
+            barrier()
+        for k in each(32):
+            values[k] = copy[31 - k]
+
+    return reverse
+
+
+@pytest.mark.parametrize("simulator", ["on_threads", "on_host"])
+@pytest.mark.parametrize("waits", [True, False])
+def test_the_simulators_notice_a_missing_barrier(request, simulator, waits):
+    request.getfixturevalue(simulator)
+    reverse, outcomes = reverser(waits), []
+    for offset in range(10):
+        values = np.arange(offset, offset + 32, dtype=np.float32)
+        reverse[1](values)
+        outcomes.append(np.array_equal(values, offset + np.arange(32)[::-1]))
+    assert all(outcomes) == waits
+
+
+@pytest.fixture
+def launches(monkeypatch):
+    """Every kernel, with the types that it is launched with."""
+    seen = {}
+
+    def record(kernel, signature):
+        seen[kernel, signature] = None
+        return cpu.compile_kernel(kernel, signature)
+
+    from pixmetrics.kernels.team import cpu
+
+    monkeypatch.setattr(launch, "compiler_for", lambda args: record)
+    pm.measure(flat((300, 300), 9), "all", device="cpu")
+    modules = [importlib.import_module(m.name) for m in pkgutil.iter_modules(kernels.__path__, "pixmetrics.kernels.")]
+    declared = {value for module in modules for value in vars(module).values() if isinstance(value, team.Kernel)}
+    assert declared <= {kernel for kernel, _ in seen}
+    return seen
+
+
+@pytest.mark.parametrize("architecture", ["sm_80", "sm_90"])
+def test_generated_cpp_compiles_without_spills(cuda, launches, architecture):
+    from cupy_backends.cuda.libs import nvrtc
+
+    options = [*cuda.OPTIONS, "-ftz=true", f"-arch={architecture}", "--ptxas-options=-v"]
+    for launched, signature in launches:
+        program = nvrtc.createProgram(cuda.translate(launched, signature), f"{launched.name}.cu", [], [])
+        try:
+            nvrtc.compileProgram(program, options)
+        except nvrtc.NVRTCError:
+            pytest.fail(nvrtc.getProgramLog(program))
+        report = nvrtc.getProgramLog(program)
+        print(launched.name, re.search("Used (.*)", report)[1])
+        assert " 0 bytes stack frame, 0 bytes spill stores, 0 bytes spill loads" in report, report
+        assert nvrtc.getCUBIN(program)
