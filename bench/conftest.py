@@ -27,9 +27,8 @@ def files(request, tmp_path_factory):
 @pytest.fixture(scope="session")
 def photographs(files):
     """Sixteen prepared images, spread over the folder."""
-    return np.stack(
-        [reference.prepare(cv2.imread(f, cv2.IMREAD_COLOR_RGB)) for f in files[:: len(files) // 16 or 1][:16]]
-    )
+    chosen = files[:: len(files) // 16 or 1][:16]
+    return np.array([reference.prepare(cv2.imread(file, cv2.IMREAD_COLOR_RGB)) for file in chosen], order="C")
 
 
 @pytest.fixture(autouse=True)
