@@ -1,5 +1,6 @@
 """What the tests and the benchmarks share."""
 
+import os
 from pathlib import Path
 
 import pytest
@@ -7,6 +8,8 @@ import pytest
 from pixmetrics.devices import cuda_obstacle
 
 pytest.register_assert_rewrite("tests.checks")
+
+os.environ["HF_DATASETS_OFFLINE"] = "1"  # or datasets reports each load to its hub
 
 DATA = Path(__file__).parent.parent / "shared" / "data"
 

@@ -15,7 +15,7 @@ TIMES = {}  # work → contender → seconds for each image
 @pytest.fixture(scope="session")
 def files(request, tmp_path_factory):
     """The JPEGs of --photos, or generated ones if that folder is absent."""
-    folder = request.config.getoption("--photos")
+    folder = request.config.getoption("--photos").resolve()
     if not folder.is_dir():
         folder = tmp_path_factory.mktemp("generated")
         TIMES["(on generated images: pass --photos FOLDER for real ones)"] = {}

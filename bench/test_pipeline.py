@@ -1,25 +1,15 @@
 """Whole jobs, through the interfaces that users call."""
 
-import os
-import subprocess
-import sys
 
 import cv2
 import pytest
 
 import pixmetrics as pm
+from bench.commands import link_copies, peak_memory, pixmetrics
 from bench.conftest import TIMES
-from pixmetrics.devices import cores
+from pixmetrics.threads import cores
 
 FILES = "the default set from JPEG files"
-
-
-def command(*args):
-    """Run pixmetrics, and return its peak memory in MB."""
-    process = subprocess.Popen([sys.executable, "-m", "pixmetrics", *map(str, args)], stdout=subprocess.DEVNULL)
-    _, status, usage = os.wait4(process.pid, 0)
-    assert status == 0
-    return usage.ru_maxrss / (1e6 if sys.platform == "darwin" else 1e3)
 
 
 def test_imread_alone(race, files):
@@ -42,17 +32,16 @@ def test_files_on_cuda(race, files):
 
 
 def test_help(race):
-    race("pixmetrics --help", "whole command", lambda: command("--help"))
+    race("pixmetrics --help", "whole command", lambda: pixmetrics("--help"))
 
 
 def test_one_image(race, files):
-    race("pixmetrics score, one image", "whole command", lambda: command("score", files[0]))
+    race("pixmetrics score, one image", "whole command", lambda: pixmetrics("score", files[0]))
 
 
 @pytest.mark.slow
 def test_a_hundred_thousand_files(race, files, tmp_path):
-    for index in range(100_000):
-        (tmp_path / f"{index}.jpg").symlink_to(files[index % len(files)])
+    folder = link_copies(files, tmp_path / "in", 100_000)
     work = "pixmetrics score, 100,000 files"
-    peak = race(work, "whole command", lambda: command("score", tmp_path, "-o", tmp_path / "s.parquet"), 100_000, 1)
+    peak = race(work, "whole command", lambda: peak_memory("score", folder, "-o", tmp_path / "s.parquet"), 100_000, 1)
     TIMES[f"  peak memory: {peak:.0f} MB"] = {}

@@ -1,8 +1,12 @@
 """The functions that users call. Their imports wait until the call, so that importing pixmetrics is quick."""
 
+from collections.abc import Iterable
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from pixmetrics.errors import require
 from pixmetrics.kernels.mean_shift import mean_shift
+from pixmetrics.outcome import Outcome
 from pixmetrics.record import Column, Planes, metric
 from pixmetrics.settings import MetricNames, Options, Settings
 
@@ -18,6 +22,8 @@ def score(
     size: int | str = 256,
     seed: int = 0,
     value_range: tuple[float, float] | None = None,
+    column: str | None = None,
+    keep: str | Iterable[str] = (),
     device: str = "auto",
     workers: int | None = None,
     progress: bool = False,
@@ -25,13 +31,15 @@ def score(
     """Score images with the measures of Rose et al. 2021 (Nat Commun 12:6723).
 
     Args:
-        images: A file, a folder, a PIL image, a NumPy, torch or CuPy array (one image or a batch, with channels
-            first or last), or an iterable of files, folders and single images.
+        images: A file, shard or folder (or its URL), a PIL image, a NumPy, torch or CuPy array (one image or a
+            batch, with channels first or last), or an iterable of those in which each array is one image.
         metrics: Names, or metrics made with :func:`metric`. ``"default"`` and ``"all"`` stand for sets of them.
         options: Values by metric, such as ``{"entropy": {"bins": 101}}``. The group ``"image"`` governs decoding.
         size: The side to which each image's central square is resized, or ``"native"`` to score it whole.
         seed: Decides the order in which the mean shift visits pixels.
         value_range: The values of black and white. Pixels need it unless they are uint8, uint16 or bool.
+        column: Which column of a table holds the images, if several could.
+        keep: Columns of the shards, such as labels, to carry into the result.
         device: ``"auto"``, ``"cpu"``, ``"cuda"`` or ``"cuda:N"``.
         workers: Threads that decode and score. The default is one for each core.
         progress: Report long work on stderr.
@@ -42,7 +50,9 @@ def score(
     """
     from pixmetrics.job import Job
 
-    settings = Settings.of(metrics, options=options, size=size, seed=seed, value_range=value_range)
+    settings = Settings.of(
+        metrics, options=options, size=size, seed=seed, value_range=value_range, column=column, keep=keep
+    )
     return Job(images, settings, device, workers).table(progress=progress)
 
 
@@ -54,6 +64,7 @@ def measure(
     size: int | str = 256,
     seed: int = 0,
     value_range: tuple[float, float] | None = None,
+    column: str | None = None,
     device: str = "auto",
     workers: int | None = None,
 ) -> dict[str, Any]:
@@ -64,8 +75,69 @@ def measure(
     """
     from pixmetrics.job import Job
 
-    settings = Settings.of(metrics, options=options, size=size, seed=seed, value_range=value_range)
+    settings = Settings.of(metrics, options=options, size=size, seed=seed, value_range=value_range, column=column)
     return Job(images, settings, device, workers).arrays()
+
+
+def score_corpus(
+    sources: Any,
+    output: str | Path,
+    metrics: MetricNames = None,
+    *,
+    client: Any = None,
+    part: str | tuple[int, int] | None = None,
+    redo: bool = False,
+    device: str = "auto",
+    workers: int | None = None,
+    progress: bool = False,
+    **keywords: Any,
+) -> Outcome:
+    """Score files, shards and folders into a folder of Parquet files. The same call again does only what is missing.
+
+    Args:
+        client: A Dask client, or a scheduler's address. Without one, a large job starts a local cluster, so a script
+            must make this call under ``if __name__ == "__main__":``.
+        part: ``(i, n)`` or ``"i/n"``, to do only one of ``n`` shares of the work.
+        redo: Allow finished rows to be dropped because their source has changed or is no longer named.
+        keywords: As for :func:`score`.
+
+    Raises:
+        IncompleteError: After everything else is done, if a source could not be read.
+    """
+    from pixmetrics.corpus.cluster import Pool
+    from pixmetrics.corpus.run import run
+    from pixmetrics.corpus.scores import Scores
+
+    product = Scores(Settings.of(metrics, **keywords), device)
+    return run(product, sources, output, Pool(client, workers, device), share=part, redo=redo, progress=progress)
+
+
+def pack(
+    sources: Any,
+    output: str | Path,
+    *,
+    pixels: bool = False,
+    shard_size: float = 256,
+    redo: bool = False,
+    workers: int | None = None,
+    progress: bool = False,
+    **keywords: Any,
+) -> Outcome:
+    """Copy images into Arrow shards of up to about ``shard_size`` MB. It resumes as :func:`score_corpus` does.
+
+    The shards hold each file's bytes, or with ``pixels`` the prepared pixels. ``keywords`` are :func:`score`'s
+    ``column`` and ``keep``, and for pixels its ``size``, ``options`` and ``value_range``.
+    """
+    from pixmetrics.corpus.cluster import Pool
+    from pixmetrics.corpus.pack import PackedBytes, PackedPixels, prepared_pixels
+    from pixmetrics.corpus.run import run
+
+    settings = Settings.of(prepared_pixels, **keywords)
+    require(shard_size > 0, "the shard size must be above 0")
+    is_default = settings.preparation() == Settings.of().preparation()
+    require(pixels or is_default, "the size and the image options only apply when packing with --pixels")
+    product = (PackedPixels if pixels else PackedBytes)(settings, shard_size * 1e6)
+    return run(product, sources, output, Pool(None, workers, "cpu"), share=None, redo=redo, progress=progress)
 
 
 @metric(Column("power", vector=True))

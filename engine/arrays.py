@@ -15,7 +15,8 @@ def is_tensor(value: Any) -> bool:
 
 
 def is_array(value: Any) -> bool:
-    return isinstance(value, np.ndarray) or on_gpu(value) or is_tensor(value)
+    """An array of pixels. One of text or objects is a list of names or images."""
+    return value.dtype.kind not in "UO" if isinstance(value, np.ndarray) else on_gpu(value) or is_tensor(value)
 
 
 def to_host(array: Array) -> Array:
@@ -36,6 +37,8 @@ def as_batch(value: Any, options: ImageOptions, *, single: bool = False) -> Arra
         raise PixmetricsError(
             f"the range of {array.dtype} pixels is not known: state it, as in value_range=(0, 1), (-1, 1) or (0, 255)"
         )
+    is_consistent = array.dtype != np.uint8 or options.value_range in (None, (0, 255))
+    require(is_consistent, "uint8 pixels always run from 0 to 255: drop value_range, or convert them to float")
     require(array.size or (len(shape) > 2 and all(shape[1:]) and not single), f"shape {shape} has no pixels")
     if len(shape) == 2:
         return array[None, ..., None]
@@ -71,6 +74,11 @@ def check_size(width: int, height: int, options: ImageOptions) -> None:
         width * height <= options.max_pixels,
         f"{width}×{height} is over the limit of {options.max_pixels:,} pixels: raise image.max_pixels",
     )
+
+
+def full_range(pixels: Array, depth: int) -> Array:
+    """Pixels of 9 to 15 bits as those of 16. Others are left alone."""
+    return np.rint(pixels * (65535 / (2**depth - 1))).astype(np.uint16) if 8 < depth < 16 else pixels
 
 
 def to_rgb(pixels: Array, options: ImageOptions) -> Array:

@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import io
+import logging
 import re
 import threading
 from collections.abc import Iterator
@@ -13,7 +14,7 @@ import numpy as np
 import simplejpeg
 from PIL import ExifTags, Image, ImageFile, UnidentifiedImageError
 
-from pixmetrics.arrays import check_size, to_bytes, to_rgb
+from pixmetrics.arrays import check_size, full_range, to_bytes, to_rgb
 from pixmetrics.errors import PixmetricsError, require
 from pixmetrics.kernels.team import Array
 from pixmetrics.settings import ImageOptions
@@ -25,16 +26,32 @@ _HEIF_BRANDS = (b"ftyphei", b"ftyphev", b"ftypmif", b"ftypmsf")
 # libjpeg only warns of these, and makes up the pixels that it could not read.
 _JPEG_DAMAGE = re.compile(r"premature end|bad \w+ code|instead of RST", re.IGNORECASE)
 
+for _library in ("imagecodecs", "tifffile"):  # keep their remarks on metadata off stderr, unless logging is set up
+    logging.getLogger(_library).addHandler(logging.NullHandler())
+
 
 def decode(source: Path | bytes | Image.Image, options: ImageOptions) -> Array:
-    """The upright first frame of a file, of a file's bytes or of a PIL image, as uint8 (H, W, 3)."""
+    """The upright first frame of a file or of its bytes, or a PIL image from ``hold``, as uint8 (H, W, 3)."""
     with _pillow_rules():
         if isinstance(source, Image.Image):
-            with _IMAGE_LOCKS[id(source) // 16 % len(_IMAGE_LOCKS)]:  # a list may hold one unread image twice
-                check_size(*source.size, options)
-                return _finish(_pillow_pixels(source), source, options)
+            return _finish(_pillow_pixels(source), source, options)
         with io.BytesIO(source) if isinstance(source, bytes) else source.open("rb") as file:
-            return _decode_file(file, options)
+            return _decode_file(file if file.seekable() else io.BytesIO(file.read()), options)
+
+
+def hold(image: Any, options: ImageOptions, *, copy: bool) -> bytes | Image.Image | Exception:
+    """A PIL image in a form that any thread can decode later. One not yet read is treated as its file would be."""
+    try:
+        is_unread = getattr(image, "tile", None) and image.fp and not image.tell() and not image.decoderconfig
+        if is_unread and image.format in _FORMATS:
+            image.fp.seek(0)
+            return bytes(image.fp.read())
+        check_size(image.width, image.height, options)
+        with _pillow_rules():
+            image.load()
+        return image.copy() if copy else image  # type: ignore[no-any-return]
+    except Exception as error:
+        return error
 
 
 def is_image(path: Path) -> bool:
@@ -66,24 +83,39 @@ def _register_heif() -> None:
 
 
 def _decode_file(file: IO[bytes], options: ImageOptions) -> Array:
-    head = file.read(26)
+    head = file.read(24)
     require(head, "the file is empty")
     if head[:4] in _TIFF_MAGIC:
-        from pixmetrics.tiff import deep_tiff
+        from pixmetrics.tiff import read_tiff
 
-        if deep := deep_tiff(file, options):
-            return _upright(_colours(deep.pixels, deep.profile, options), deep.orientation)
+        if page := read_tiff(file, options):
+            return _upright(_colours(page.pixels, page.profile, options), page.orientation)
+    elif head.startswith(b"\x89PNG") and head[12:16] == b"IHDR":
+        check_size(int.from_bytes(head[16:20]), int.from_bytes(head[20:24]), options)
+        return _decode_png(head + file.read(), options)
     image = _open(file)
     check_size(*image.size, options)
     pixels = None
     file.seek(0)
     if image.format in ("JPEG", "MPO"):
         pixels = _jpeg_pixels(file.read(), image.mode)
-    elif image.format == "PNG" and head[24] == 16:  # Pillow keeps only the high bytes of colour
-        import imagecodecs
-
-        pixels = np.atleast_3d(imagecodecs.png_decode(file.read()))
+    elif image.format == "JPEG2000":
+        pixels = _deep_jpeg2000_pixels(file.read())
     return _finish(_pillow_pixels(image) if pixels is None else pixels, image, options)
+
+
+def _decode_png(data: bytes, options: ImageOptions) -> Array:
+    """By libpng. Pillow drops the low bytes of colour, passes damaged pixel data, and refuses damaged metadata."""
+    import imagecodecs
+
+    pixels = np.atleast_3d(imagecodecs.png_decode(data))
+    image = Image.Image()
+    with contextlib.suppress(Exception):
+        opened = _open(io.BytesIO(data))
+        image.info = opened.info
+        if "exif" not in image.info and b"eXIf" in data:  # it follows the pixels
+            opened.load()
+    return _finish(pixels, image, options)
 
 
 def _jpeg_pixels(data: bytes, mode: str) -> Array | None:
@@ -92,14 +124,28 @@ def _jpeg_pixels(data: bytes, mode: str) -> Array | None:
         pixels = simplejpeg.decode_jpeg(data, "GRAY" if mode == "L" else mode, strict=True)
     except ValueError as warning:
         require(not _JPEG_DAMAGE.search(str(warning)), f"the JPEG is truncated or damaged ({warning})")
+        # Only the first warning is given. But if the data is whole, more of it before the end marker changes nothing.
+        body, marker, rest = data.rpartition(b"\xff\xd9")
+        first, second = (Image.open(io.BytesIO(d)).tobytes() for d in (data, body + b"\xa5" * 256 + marker + rest))
+        require(first == second, "the JPEG is truncated or damaged")
         return None
     return None if mode == "CMYK" else pixels
+
+
+def _deep_jpeg2000_pixels(data: bytes) -> Array | None:
+    """Above 8 bits, Pillow wraps white around to black."""
+    import imagecodecs
+
+    depth = data[data.index(b"\xff\x4f\xff\x51") + 42] + 1  # in the SIZ segment; 128 more if signed
+    return full_range(np.atleast_3d(imagecodecs.jpeg2k_decode(data)), depth) if depth > 8 else None
 
 
 def _pillow_pixels(image: Image.Image) -> Array:
     image.load()
     if image.mode.startswith(("I", "F")):
         pixels = np.atleast_3d(np.asarray(image))
+        if image.mode.startswith("I;16") and "transparency" in image.info:
+            return np.dstack([pixels, (pixels != image.info["transparency"]) * np.uint16(65535)])
         return pixels.astype(np.uint16) if (image.format, image.mode) == ("PPM", "I") else pixels
     mode = "LA" if image.mode == "La" else "RGBA" if image.has_transparency_data else "RGB"
     return np.atleast_3d(np.asarray(image if image.mode in (mode, "L") and mode == "RGB" else image.convert(mode)))
@@ -137,7 +183,6 @@ def _upright(pixels: Array, orientation: int) -> Array:
     return pixels[:: -1 if orientation in (3, 4, 7, 8) else 1, :: -1 if orientation in (2, 3, 6, 7) else 1]
 
 
-_IMAGE_LOCKS = [threading.Lock() for _ in range(251)]
 _rules_lock = threading.Lock()
 _displaced: list[tuple[Any, Any]] = []
 

@@ -4,9 +4,10 @@ import contextlib
 import ctypes
 import functools
 import logging
-import os
 import platform
+import queue
 import sys
+import threading
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -21,7 +22,7 @@ class Device:
     """The CPU, or with an ``index`` a GPU."""
 
     index: int | None = None
-    stream: Any = None  # the caller's, if the images are on this GPU; otherwise each thread uses its own
+    stream: Any = None  # the caller's, if the images are on this GPU
 
     @property
     def is_gpu(self) -> bool:
@@ -43,14 +44,30 @@ class Device:
 
     @contextlib.contextmanager
     def active(self) -> Iterator[None]:
-        if not self.is_gpu:
+        """Make this device current, on the caller's stream or else on one of a few that threads take turns with."""
+        if self.index is None:
             yield
             return
-        cuda = _cupy().cuda
-        with cuda.Device(self.index), self.stream or cuda.Stream.ptds:
-            yield
+        with _cupy().cuda.Device(self.index), contextlib.ExitStack() as borrowed:
+            stream = self.stream
+            if stream is None:
+                with _streams_lock:
+                    streams = _streams(self.index)
+                borrowed.callback(streams.put, stream := streams.get())
+            with stream:
+                yield
 
 
+@functools.cache
+def _streams(index: int) -> queue.LifoQueue[Any]:
+    """CuPy pools memory by stream, so their number bounds what a job holds, however many threads decode."""
+    streams: queue.LifoQueue[Any] = queue.LifoQueue()
+    for _ in range(4):
+        streams.put(_cupy().cuda.Stream(non_blocking=True))
+    return streams
+
+
+_streams_lock = threading.Lock()
 CPU = Device()
 
 
@@ -112,11 +129,6 @@ def cuda_obstacle() -> str | None:
 
 def gpus() -> list[Device]:
     return [Device(index) for index in range(_cupy().cuda.runtime.getDeviceCount())]
-
-
-def cores() -> int:
-    """How many cores this process may use."""
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def _cupy() -> Any:

@@ -10,7 +10,9 @@ from rich.cells import cell_len
 from pixmetrics import __version__, devices
 from pixmetrics.errors import PixmetricsError
 from pixmetrics.metrics import DEFAULT, METRICS
+from pixmetrics.outcome import Outcome
 from pixmetrics.settings import ImageOptions
+from pixmetrics.threads import cores
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -61,13 +63,25 @@ def problem_lines(table: "pa.Table") -> Iterator[str]:
             yield f"{field.name} is null for {counted(nulls, 'image')}: {field.metadata[b'null_if'].decode()}"
 
 
+def closing_line(verb: str, outcome: Outcome, seconds: float) -> str:
+    clauses = [
+        f"{verb} {counted(outcome.rows - outcome.failed, 'image')} in {seconds:.1f} s",
+        f"{outcome.failed:,} failed",
+    ]
+    if outcome.rows > outcome.written:
+        clauses.append(f"{outcome.rows - outcome.written:,} came from other runs")
+    if outcome.passed_over:
+        clauses.append(f"{counted(outcome.passed_over, 'other file')} passed over")
+    return "; ".join(clauses + ["other shares remain"] * (not outcome.finished)) + "."
+
+
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def info_lines() -> Iterator[str]:
     yield f"pixmetrics {__version__}\n\nDevices"
-    yield f"  cpu     {devices.CPU.hardware}, {counted(devices.cores(), 'core')}"
+    yield f"  cpu     {devices.CPU.hardware}, {counted(cores(), 'core')}"
     if obstacle := devices.cuda_obstacle():
         yield f"  cuda    not in use: {obstacle}"
     for gpu in [] if obstacle else devices.gpus():

@@ -1,58 +1,96 @@
-"""One call's work: its images, its device, and the two forms of its result."""
+"""A job whose result is held in memory, as a table or as arrays."""
 
+import functools
+import json
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from pixmetrics import devices
-from pixmetrics.arrays import is_array, like
-from pixmetrics.errors import require
+from pixmetrics.arrays import like
+from pixmetrics.errors import PixmetricsError, UnreadableError, require
 from pixmetrics.kernels.team import namespace
-from pixmetrics.scoring import Scorer
+from pixmetrics.scoring import Scored, Scorer
 from pixmetrics.settings import Settings
-from pixmetrics.sources import gather
+from pixmetrics.sources import Inputs
+from pixmetrics.sources.base import Mark, Rows, Survey, rows_of, surveyed
+from pixmetrics.sources.loose import Loose
+from pixmetrics.threads import cores, in_order
 
 if TYPE_CHECKING:
     import pyarrow as pa
 
 
 class Job:
-    def __init__(self, images: Any, settings: Settings, device: str, workers: int | None) -> None:
-        images = list(images) if isinstance(images, Iterator) else images
-        self.settings, self.workers = settings, workers
-        self.model = images[0] if isinstance(images, list | tuple) and images else images  # results take after it
-        self.home = devices.home_of(self.model)
-        with self.home.active():
-            self.source = gather(images, settings.image)
+    """An unreadable source raises, unless ``persevere``: then it is listed in ``unreadable``."""
+
+    def __init__(
+        self, images: Any, settings: Settings, device: str, workers: int | None, *, persevere: bool = False
+    ) -> None:
+        self.settings, self.persevere = settings, persevere
+        self.inputs = Inputs(images, settings.image)
+        self.home = self.inputs.home
+        # Work on a caller's GPU arrays stays on the calling thread, which owns their stream.
+        self.workers = 1 if self.home.is_gpu else cores(workers)
+        self.unreadable: list[str] = []
+        self.surveys: list[Survey] = []
+        threads = self.workers if len(self.inputs.sources) > 1 else 1
+        for survey in in_order(functools.partial(surveyed, settings=settings), self.inputs.sources, threads):
+            if isinstance(survey, UnreadableError):
+                self._note(survey)
+            elif not survey.rows:
+                self.inputs.passed_over += 1
+            self.surveys.append(survey if isinstance(survey, Survey) else Survey(0))
+        self.total = sum(survey.rows for survey in self.surveys)
+        self.inputs.require_rows(self.total or len(self.unreadable))
         self.device = devices.choose(device, self.home)
 
+    def _note(self, error: UnreadableError) -> None:
+        if not self.persevere:
+            raise error
+        self.unreadable.append(str(error))
+
+    def _stream(self) -> Iterator[Rows]:
+        for source, survey in zip(self.inputs.sources, self.surveys, strict=True):
+            try:
+                yield from rows_of(source, 0, survey.rows, Mark(), self.settings) if survey.rows else ()
+            except UnreadableError as error:
+                self._note(error)
+
     def table(self, *, progress: bool = False) -> "pa.Table":
-        from pixmetrics.tables import tabulate
+        from pixmetrics.tables import METADATA_KEY, common_columns, tabulate
 
         with self.home.active():
-            results = Scorer(self.settings, self.device, devices.CPU, self.workers).run(self.source.images)
+            results = Scorer(self.settings, self.device, self.workers).run(self._stream(), self.total)
             if progress:
                 from pixmetrics.progress import track
 
-                results = track(results, len(self.source.ids), lambda scored: len(scored.errors))
-            return tabulate(self.source, results, self.settings, self.device)
+                results = track(results, self.total, lambda scored: len(scored.rows))
+            table = tabulate(results, self.settings, self.device, common_columns(self.surveys))
+        if self.unreadable:
+            record = json.loads(table.schema.metadata[METADATA_KEY]) | {"unreadable": self.unreadable}
+            table = table.replace_schema_metadata({METADATA_KEY: json.dumps(record)})
+        return table
 
     def arrays(self) -> dict[str, Any]:
-        images, names = self.source.images, self.source.ids
-        scorer, groups, done = Scorer(self.settings, self.device, self.home, self.workers), [], 0
+        scorer = Scorer(self.settings, self.device, self.workers, self.home)
         with self.home.active():
-            for scored in scorer.run(images):
-                for row, error in enumerate(scored.errors, done):
-                    require(not error, f"{self.source.sources[row]}/{names[row]}: {error}")
-                done += len(scored.errors)
-                groups += scored.groups
-            if not names:  # an empty batch still has columns, with the right shapes
-                groups = scorer.score(images if is_array(images) else np.empty((0, 1, 1, 3), np.uint8)).groups
+            groups = [group for scored in scorer.run(self._stream(), self.total) for group in _whole(scored)]
+            if not groups:  # an empty batch still has columns, with the right shapes
+                batches = [source.rows.images for source in self.inputs.sources if isinstance(source, Loose)]
+                groups = scorer.score(Rows([], [], batches[0] if batches else np.empty((0, 1, 1, 3), np.uint8))).groups
 
             columns = {}
             for name, first in groups[0].items():
                 alike = all(group[name].shape[1:] == first.shape[1:] for group in groups)
                 require(alike, f"{name} differs in shape between these images: choose a size, or take them one by one")
-                columns[name] = like(namespace(first).concatenate([group[name] for group in groups]), self.model)
+                columns[name] = like(namespace(first).concatenate([group[name] for group in groups]), self.inputs.model)
             return columns
+
+
+def _whole(scored: Scored) -> list[dict[str, Any]]:
+    for source, name, error in zip(scored.rows.sources, scored.rows.ids, scored.errors, strict=True):
+        if error:
+            raise PixmetricsError(f"{source}/{name}: {error}")
+    return scored.groups

@@ -54,7 +54,7 @@ class EntropyOptions:
 @metric(*_columns("entropy", "energy"), options=EntropyOptions)
 def entropy(planes: Planes, options: EntropyOptions) -> Any:
     """Entropy and energy of the histogram of L*."""
-    return entropy_and_energy(planes.lightness, planes.moments, bins=options.bins, limits=options.limits)
+    return tuple(entropy_and_energy(planes.lightness, planes.moments, bins=options.bins, limits=options.limits))
 
 
 @metric(Column("stationarity", tolerance=0.05))
@@ -85,7 +85,7 @@ class TamuraOptions:
 )
 def tamura(planes: Planes, options: TamuraOptions) -> Any:
     """Tamura's texture features."""
-    return tamura_features(planes.lightness, planes.moments, regularity_scale=options.regularity_scale)
+    return tuple(tamura_features(planes.lightness, planes.moments, regularity_scale=options.regularity_scale))
 
 
 @metric(Column("orientation_dominance", tolerance=0.01))
@@ -115,7 +115,7 @@ def parts(planes: Planes, options: PartsOptions) -> Any:
 @metric(*_columns("mean_a", "mean_b", "chroma", tolerance=0.01))
 def color(planes: Planes) -> Any:
     """Mean a*, b* and chroma in CIELAB."""
-    return lab.color(planes.pixels).T
+    return tuple(lab.color(planes.pixels).T)
 
 
 DEFAULT = (luminance, complexity, entropy, stationarity, tamura, orientation_dominance, parts)

@@ -15,11 +15,19 @@ import pyarrow.compute as pc
 from pixmetrics.errors import require
 from pixmetrics.tables import METADATA_KEY
 
+DRAFTS = ".pixmetrics-*.tmp"  # readers of data sets pass over names that start with a dot
 
-def check_destination(path: Path) -> None:
+
+def is_folder(output: str) -> bool:
+    """Whether an output is a folder: it ends with a slash, is one already, or has no ending."""
+    return output.endswith(("/", os.sep)) or Path(output).is_dir() or not Path(output).suffix
+
+
+def check_destination(output: str) -> None:
     """Refuse, before any work is done, a file that could not be written afterwards."""
-    require(path.suffix.lower() in _WRITERS, f"the output {str(path)!r} must end in {', '.join(_WRITERS)}")
-    require(not path.is_dir(), f"the output {str(path)!r} is a folder")
+    path = Path(output)
+    require("://" not in output, "the output must be a local file")
+    require(path.suffix.lower() in _WRITERS, f"the output {str(path)!r} must end in {', '.join(_WRITERS)} or /")
     path.parent.mkdir(parents=True, exist_ok=True)
     require(os.access(path.parent, os.W_OK), f"cannot write in the folder {str(path.parent)!r}")
 
@@ -33,7 +41,7 @@ def write(table: pa.Table, path: Path) -> None:
 def atomically(path: Path) -> Iterator[IO[bytes]]:
     """A file that takes the place of ``path`` only once it is whole."""
     path = path.resolve()
-    draft = path.with_name(f".{uuid.uuid4().hex}.tmp")
+    draft = path.with_name(DRAFTS.replace("*", uuid.uuid4().hex))
     try:
         with draft.open("wb") as file:
             yield file

@@ -1,5 +1,7 @@
 """What a metric is, and what it is given."""
 
+import pkgutil
+import sys
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -68,11 +70,18 @@ class Metric:
     options: type | None = None
     description: str = ""
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """By name where possible: the decorator has put this record in the place where pickle seeks the function."""
+        module = self.function.__module__
+        if module != "__main__" and getattr(sys.modules.get(module), self.name, None) is self:
+            return pkgutil.resolve_name, (f"{module}:{self.name}",)
+        return Metric, tuple(vars(self).values())
+
 
 def metric(*columns: str | Column, options: type | None = None) -> Callable[[Callable[..., Any]], Metric]:
     """Make a :class:`Metric` of a function. With no ``columns`` it has one, named after the function.
 
-    The function returns an array with a row for each image, or a sequence of them for several columns::
+    The function returns an array with a row for each image, or a tuple of them for several columns::
 
         @pm.metric()
         def redness(planes):

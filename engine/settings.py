@@ -1,6 +1,7 @@
 """Everything that decides a score, checked once and recorded with the result."""
 
 import dataclasses
+import json
 import pkgutil
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
@@ -43,6 +44,8 @@ class Settings:
     image: ImageOptions
     size: Size
     seed: int
+    column: str | None  # which of a table's columns holds the images
+    keep: tuple[str, ...]  # columns to carry into the result
 
     @classmethod
     def of(
@@ -53,10 +56,13 @@ class Settings:
         size: int | str = 256,
         seed: int = 0,
         value_range: tuple[float, float] | None = None,
+        column: str | None = None,
+        keep: str | Iterable[str] = (),
     ) -> "Settings":
         """Check what a user asked for, and fill in the defaults."""
         chosen = _choose(metrics)
         classes: dict[str, type[Any]] = {m.name: m.options for m in chosen if m.options} | {"image": ImageOptions}
+        require(isinstance(options or {}, Mapping), "options must be a dict, with a dict for each metric")
         given = dict(options or {})
         for group, values in given.items():
             if group not in classes:
@@ -76,7 +82,8 @@ class Settings:
             require(side <= _LARGEST_SIZE, f"size {side} is over the limit of {_LARGEST_SIZE}")
         seed = convert("seed", int, seed)
         require(0 <= seed < 2**32, "seed must be from 0 to 4294967295")
-        return cls(chosen, built, image, side, seed)
+        kept = dict.fromkeys(filter(None, keep.split(",")) if isinstance(keep, str) else keep)
+        return cls(chosen, built, image, side, seed, column, tuple(kept))
 
     @property
     def columns(self) -> list[Column]:
@@ -90,13 +97,31 @@ class Settings:
             "options": {group: dataclasses.asdict(values) for group, values in groups.items()},
             "size": self.size,
             "seed": self.seed,
+            "column": self.column,
+            "keep": self.keep,
         }
+
+    def preparation(self) -> dict[str, Any]:
+        """The part of the record that decides the prepared pixels."""
+        image = {name: value for name, value in dataclasses.asdict(self.image).items() if name != "max_pixels"}
+        return {"size": self.size, "options": {"image": image}}
+
+
+def differences(stored: Mapping[str, Any], wanted: Mapping[str, Any]) -> str:
+    """How two records of settings differ, in words; empty if they agree."""
+
+    def flat(record: Mapping[str, Any]) -> dict[str, str]:
+        options = {f"{g}.{name}": v for g, values in record.get("options", {}).items() for name, v in values.items()}
+        return {key: json.dumps(value, default=str) for key, value in {**record, **options}.items() if key != "options"}
+
+    old, new = flat(stored), flat(wanted)
+    return ", ".join(f"{key} {old[key]} (not {new[key]})" for key in old if key in new and old[key] != new[key])
 
 
 def _choose(metrics: MetricNames) -> tuple[Metric, ...]:
     if isinstance(metrics, str):
         metrics = metrics.replace(",", " ").split()
-    names = DEFAULT if metrics is None else [metrics] if isinstance(metrics, Metric) else metrics
+    names = DEFAULT if metrics is None else metrics if isinstance(metrics, Iterable) else [metrics]
     groups = {"default": DEFAULT, "all": tuple(METRICS.values())}
     chosen = tuple(dict.fromkeys(m for name in names for m in groups.get(str(name)) or [_find(name)]))
     require(chosen, "choose at least one metric")

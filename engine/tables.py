@@ -1,66 +1,99 @@
 """Scores as an Arrow table."""
 
 import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
+from itertools import chain
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
+from pixmetrics import __version__
 from pixmetrics.devices import Device
+from pixmetrics.errors import PixmetricsError, UnreadableError, one_line
 from pixmetrics.kernels.team import Array
 from pixmetrics.record import Column
 from pixmetrics.scoring import Scored
-from pixmetrics.settings import Settings
-from pixmetrics.sources import Source
+from pixmetrics.settings import IDENTITY, Settings
+from pixmetrics.sources.base import Rows, Survey
 
 METADATA_KEY = b"pixmetrics"
+IDENTITY_FIELDS = [pa.field(name, pa.int32() if name in ("width", "height") else pa.string()) for name in IDENTITY]
 _ROWS = 8192  # in a record batch
 
 
-def schema(settings: Settings, device: Device) -> pa.Schema:
-    from pixmetrics import __version__
+def common_columns(surveys: Iterable[Survey]) -> pa.Schema:
+    """Types that hold the kept columns of every source."""
+    try:
+        return pa.unify_schemas(
+            [pa.schema([]), *(s.carried for s in surveys if s.carried)], promote_options="permissive"
+        )
+    except pa.ArrowException as error:
+        raise PixmetricsError(f"the columns to keep differ between shards: {one_line(error)}") from error
 
-    fields = [pa.field(name, pa.string()) for name in ("source", "id", "error")]
-    fields += [pa.field(name, pa.int32()) for name in ("width", "height")]
-    for column in settings.columns:
-        kind = pa.list_(pa.float64()) if column.vector else pa.float64()
-        fields.append(pa.field(column.name, kind, metadata={"null_if": column.null_if} if column.null_if else None))
+
+def carried_fields(carried: pa.Schema, taken: Collection[str]) -> list[Any]:
+    return [field.with_name(f"input_{field.name}") if field.name in taken else field for field in carried]
+
+
+def carried_arrays(rows: Rows, carried: pa.Schema) -> list[Any]:
+    try:
+        return [column.combine_chunks() for column in rows.carried.cast(carried).columns] if carried else []
+    except pa.ArrowException as error:
+        raise UnreadableError(f"{rows.sources[0]} has a column to keep of another type: {one_line(error)}") from error
+
+
+def size_arrays(sizes: Array) -> list[Any]:
+    """The ``width`` and ``height`` columns."""
+    return [pa.array(side, pa.int32(), mask=side == 0) for side in sizes.T[::-1]]
+
+
+def tabulate(results: Iterable[Scored], settings: Settings, device: Device, carried: pa.Schema) -> pa.Table:
+    scores = [
+        pa.field(
+            c.name,
+            pa.list_(pa.float64()) if c.vector else pa.float64(),
+            metadata={"null_if": c.null_if} if c.null_if else None,
+        )
+        for c in settings.columns
+    ]
+    kept = carried_fields(carried, [*IDENTITY, *(field.name for field in scores)])
     record = {"version": __version__, "device": device.kind, "hardware": device.hardware, **settings.record()}
-    return pa.schema(fields, {METADATA_KEY: json.dumps(record, default=str)})
+    schema = pa.schema([*IDENTITY_FIELDS, *kept, *scores], {METADATA_KEY: json.dumps(record, default=str)})
+
+    batches = []
+    for rows, errors, sizes, groups in merged(results, _ROWS, carried):
+        succeeded = np.array([error is None for error in errors])
+        arrays = [rows.sources, rows.ids, errors, *size_arrays(sizes), *carried_arrays(rows, carried)]
+        arrays += [_column(column, [group[column.name] for group in groups], succeeded) for column in settings.columns]
+        batches.append(pa.record_batch(arrays, schema=schema))
+    return pa.Table.from_batches(batches, schema)
 
 
-def tabulate(source: Source, results: Iterable[Scored], settings: Settings, device: Device) -> pa.Table:
-    layout, batches, start = schema(settings, device), [], 0
-    for scored in _merged(results):
-        rows = slice(start, start := start + len(scored.errors))
-        height, width = np.array(scored.sizes, np.int32).T
-        scored_rows = np.array([error is None for error in scored.errors])
-        arrays = [source.sources[rows], source.ids[rows], scored.errors]
-        arrays += [pa.array(side, mask=side == 0) for side in (width, height)]
-        arrays += [_column(c, [group[c.name] for group in scored.groups], scored_rows) for c in settings.columns]
-        batches.append(pa.record_batch(arrays, schema=layout))
-    return pa.Table.from_batches(batches, layout)
+def merged(results: Iterable[Scored], least: int, carried: pa.Schema) -> Iterator[Scored]:
+    """Join results until each has at least that many rows."""
+    run: list[Scored] = []
+    count = 0
+    for scored in chain(results, [None]):
+        if scored:
+            run.append(scored)
+            count += len(scored.rows)
+        if run and (count >= least or not scored):
+            rows, errors, sizes, groups = zip(*run, strict=True)
+            kept = (
+                pa.concat_tables(pa.table(carried_arrays(r, carried), carried.names) for r in rows) if carried else None
+            )
+            names = Rows([s for r in rows for s in r.sources], [i for r in rows for i in r.ids], None, None, kept)
+            yield Scored(names, list(chain(*errors)), np.concatenate(sizes), list(chain(*groups)))
+            run, count = [], 0
 
 
-def _merged(results: Iterable[Scored]) -> Iterator[Scored]:
-    merged = Scored([], [], [])
-    for scored in results:
-        for whole, part in zip(merged, scored, strict=True):
-            whole += part  # type: ignore[operator]
-        if len(merged.errors) >= _ROWS:
-            yield merged
-            merged = Scored([], [], [])
-    if merged.errors:
-        yield merged
-
-
-def _column(column: Column, groups: list[Array], scored_rows: Array) -> Any:
+def _column(column: Column, groups: list[Array], succeeded: Array) -> Any:
     values = np.concatenate([np.empty(0), *(group.ravel() for group in groups)])
     if not column.vector:
-        spread = np.full(len(scored_rows), np.nan)
-        spread[scored_rows] = values
+        spread = np.full(len(succeeded), np.nan)
+        spread[succeeded] = values
         return pa.array(spread, mask=np.isnan(spread))
-    lengths = np.zeros(len(scored_rows) + 1, np.int32)
-    lengths[1:][scored_rows] = [group[0].size for group in groups for _ in group]
-    return pa.ListArray.from_arrays(lengths.cumsum(dtype=np.int32), values, mask=pa.array(~scored_rows))
+    lengths = np.zeros(len(succeeded) + 1, np.int32)
+    lengths[1:][succeeded] = [group[0].size for group in groups for _ in group]
+    return pa.ListArray.from_arrays(lengths.cumsum(dtype=np.int32), values, mask=pa.array(~succeeded))

@@ -1,4 +1,4 @@
-"""The TIFFs that Pillow would misread or not read: deep, floating-point and many-band ones."""
+"""Grey and RGB TIFFs of 8 bits or more, many of which Pillow would misread or not read."""
 
 from typing import IO, NamedTuple
 
@@ -6,7 +6,7 @@ import numpy as np
 import tifffile
 from tifffile import EXTRASAMPLE, PHOTOMETRIC
 
-from pixmetrics.arrays import check_size
+from pixmetrics.arrays import check_size, full_range
 from pixmetrics.errors import require
 from pixmetrics.kernels.team import Array
 from pixmetrics.settings import ImageOptions
@@ -14,14 +14,14 @@ from pixmetrics.settings import ImageOptions
 _CHANNELS = {PHOTOMETRIC.MINISWHITE: 1, PHOTOMETRIC.MINISBLACK: 1, PHOTOMETRIC.RGB: 3}
 
 
-class DeepTiff(NamedTuple):
+class Page(NamedTuple):
     pixels: Array  # (H, W, 1 to 4 channels)
     profile: bytes | None
     orientation: int
 
 
-def deep_tiff(file: IO[bytes], options: ImageOptions) -> DeepTiff | None:
-    """The first page, or None if it is an ordinary one."""
+def read_tiff(file: IO[bytes], options: ImageOptions) -> Page | None:
+    """The first page, or None if it is left to Pillow."""
     file.seek(0)
     with tifffile.TiffFile(file) as tiff:
         require(tiff.pages, "the TIFF is truncated or damaged: it has no page")
@@ -36,9 +36,11 @@ def deep_tiff(file: IO[bytes], options: ImageOptions) -> DeepTiff | None:
             channels == 3 or bands == 1 + alpha, f"its {bands} bands are not marked as RGB: save one, or three as RGB"
         )
         depth = page.bitspersample
-        if not isinstance(depth, int) or (depth <= 8 and bands <= 4 and page.sampleformat == 1):
+        if not isinstance(depth, int) or depth < 8:
             return None
         check_size(page.imagewidth, page.imagelength * page.imagedepth * -(-bands // 4), options)
+        end = max(map(sum, zip(page.dataoffsets, page.databytecounts, strict=True)))
+        require(end <= tiff.filehandle.size, "the TIFF is truncated or damaged")
         pixels = np.moveaxis(page.asarray(squeeze=False, maxworkers=1)[:, 0], 0, -1)
         pixels = pixels.reshape(page.imagelength, page.imagewidth, bands)[..., : channels + alpha]
 
@@ -50,6 +52,8 @@ def deep_tiff(file: IO[bytes], options: ImageOptions) -> DeepTiff | None:
         if page.extrasamples[:1] == (EXTRASAMPLE.ASSOCALPHA,):  # colours were multiplied by alpha
             opacity = np.maximum(pixels[..., -1:] / white, 1e-12)
             pixels[..., :-1] = np.minimum(pixels[..., :-1] / opacity + unsigned / 2, white)
-        if 8 < depth < 16 and not options.value_range:
-            pixels = np.rint(pixels * (65535 / white)).astype(np.uint16)
-        return DeepTiff(pixels, page.iccprofile, page.tags.valueof("Orientation", 1))
+        return Page(
+            pixels if options.value_range else full_range(pixels, depth),
+            page.iccprofile,
+            page.tags.valueof("Orientation", 1),
+        )

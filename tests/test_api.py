@@ -1,6 +1,7 @@
 """The Python functions, on each kind of input."""
 
 import json
+import pickle
 import subprocess
 import sys
 from dataclasses import dataclass
@@ -8,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 import pytest
 import torch
-from PIL import Image
+from PIL import Image, ImageSequence
 
 import pixmetrics as pm
 from pixmetrics.synthetic import dead_leaves, noise
@@ -22,6 +23,13 @@ def scores(images, metrics=SOME, **keywords):
     return pm.score(images, metrics, **keywords).drop_columns(["source", "id"]).to_pylist()
 
 
+def assert_same(found, expected, device):
+    """To the bit on the CPU. CuPy's sums and FFTs may choose their order by the size of the batch."""
+    for row, other in zip(found, expected, strict=True):
+        for name, value in other.items():
+            assert row[name] == (value if device == "cpu" else pytest.approx(value, rel=1e-4, abs=1e-6))
+
+
 def test_scores_do_not_depend_on_batch_neighbours_order_or_threads(device):
     images = [*BATCH, noise((256, 256)), flat((256, 256), 3), dead_leaves((300, 411), 99), noise((30, 20))] * 2
     for size in (256, "native"):
@@ -29,8 +37,8 @@ def test_scores_do_not_depend_on_batch_neighbours_order_or_threads(device):
         order = np.random.default_rng(0).permutation(len(images))
         for workers in (1, 2, 7):
             found = scores([images[k] for k in order], "all", size=size, device=device, workers=workers)
-            assert found == [alone[k] for k in order]
-        assert scores(BATCH, "all", size=size, device=device) == alone[:5]
+            assert_same(found, [alone[k] for k in order], device)
+        assert_same(scores(BATCH, "all", size=size, device=device), alone[:5], device)
 
 
 def test_a_column_does_not_depend_on_the_other_metrics():
@@ -71,6 +79,28 @@ def test_every_form_of_a_batch_scores_alike(form, size, tmp_path, device):
     before = batch.copy()
     assert scores(FORMS[form](batch, tmp_path), size=size, device=device) == scores(before, size=size, device=device)
     np.testing.assert_array_equal(batch, before)
+
+
+def test_iterators_may_reuse_what_they_yield(tmp_path):
+    def refilled():
+        buffer = np.empty_like(BATCH[0])
+        for buffer[:] in BATCH:
+            yield buffer
+
+    def closed_afterwards():
+        for image in BATCH:
+            Image.fromarray(image).save(tmp_path / "a.png")
+            with Image.open(tmp_path / "a.png") as opened:
+                yield opened
+
+    first, *rest = map(Image.fromarray, BATCH)
+    first.save(tmp_path / "pages.tif", save_all=True, append_images=rest)
+    with Image.open(tmp_path / "pages.tif") as pages:
+        assert (
+            scores(ImageSequence.Iterator(pages)) == scores(refilled()) == scores(closed_afterwards()) == scores(BATCH)
+        )
+    with (tmp_path / "a.png").open("rb") as file:
+        assert scores(file) == scores(np.array([str(tmp_path / "a.png")])) == scores(BATCH[-1])
 
 
 def test_single_and_grey_images():
@@ -162,6 +192,7 @@ def shade(planes, options):
 def test_metrics_of_ones_own(device):
     row = scores(flat((9, 9), 255), [red, "luminance", shade], options={"shade": {"level": 101}}, device=device)[0]
     assert (row["red"], row["luminance"], row["dark"], row["row_means"]) == (255, 100, 1, [100] * 256)
+    assert pickle.loads(pickle.dumps(red)) is red
     assert scores(BATCH, "tests.test_api:red") == scores(BATCH, red)
 
 
@@ -182,6 +213,8 @@ def test_metrics_of_ones_own(device):
         ({"options": {"entropy": {"limits": "0,nan"}}}, "2 numbers"),
         ({"options": {"image": {"icc": "yes"}}}, "stored or srgb"),
         ({"options": {"entropy": {}}, "metrics": "parts"}, "not among the chosen"),
+        ({"metrics": pm.metric("x", "y")(lambda planes: np.ones((2, 1)))}, "must return a tuple"),
+        ({"value_range": (0, 1)}, "uint8 pixels always"),
         ({"size": 0}, "size must be"),
         ({"size": 10**6}, "limit of 8192"),
         ({"seed": -1}, "seed must be"),

@@ -4,8 +4,6 @@ import csv
 import io
 import json
 import os
-import subprocess
-import sys
 
 import numpy as np
 import pandas as pd
@@ -18,14 +16,9 @@ import pixmetrics as pm
 from pixmetrics import display, output, progress
 from pixmetrics.metrics import METRICS
 from pixmetrics.synthetic import dead_leaves, examples
+from tests.commands import run
 
 NAMES = ["=1+1.png", "a, [red]b.png", "broken.jpg", "猫.png"]
-
-
-def run(*args, status=0):
-    done = subprocess.run([sys.executable, "-m", "pixmetrics", *map(str, args)], capture_output=True, encoding="utf-8")
-    assert done.returncode == status, done.stderr
-    return done
 
 
 @pytest.fixture
@@ -87,6 +80,7 @@ def test_flags_reach_the_scores(folder):
         ("--size big", "number of pixels or native"),
         ("--seed x", "--seed"),
         ("--sed 3", "--seed"),
+        ("--part 0/2", "-o FOLDER/"),
         ("-o scores.xlsx", ".parquet, .csv, .mat"),
         ("-o {}/README/scores.csv", "README"),
     ],

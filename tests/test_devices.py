@@ -45,14 +45,15 @@ class PretendGpu:
 def pretend_gpu(monkeypatch, tmp_path):
     gpu, honest = PretendGpu(), orientation.orientation_dominance
     runtime = SimpleNamespace(getDeviceCount=lambda: 1, getDeviceProperties=lambda index: {"name": b"Pretend GPU"})
-    stream = SimpleNamespace(ptds=contextlib.nullcontext())
-    cuda = SimpleNamespace(Device=gpu.enter, Stream=stream, runtime=runtime, get_device_id=lambda: 0)
+    stream = contextlib.nullcontext()
+    cuda = SimpleNamespace(Device=gpu.enter, Stream=lambda **_: stream, runtime=runtime, get_device_id=lambda: 0)
     monkeypatch.setattr(devices, "_cupy", lambda: SimpleNamespace(cuda=cuda, asarray=np.asarray))
     monkeypatch.setattr(devices, "cuda_obstacle", lambda: None)
     monkeypatch.setattr(orientation, "orientation_dominance", lambda x: honest(x) + (gpu.current and gpu.fault()))
     monkeypatch.setattr(selfcheck.platformdirs, "user_cache_path", lambda name: tmp_path)
     selfcheck.verify.cache_clear()
     yield gpu
+    devices._streams.cache_clear()
     selfcheck.verify.cache_clear()
 
 

@@ -7,7 +7,7 @@ import pytest
 from PIL import Image
 
 import pixmetrics as pm
-from pixmetrics.folders import find_images
+from pixmetrics.sources.folders import find_files
 from tests.checks import flat
 
 posix = pytest.mark.skipif(sys.platform != "linux", reason="needs links, pipes and names in any bytes")
@@ -39,9 +39,9 @@ def test_the_same_name_in_two_folders(tmp_path):
 
 def test_litter_is_passed_over_and_counted(tmp_path):
     make(tmp_path, "a.jpg", "__MACOSX/b.jpg", ".ipynb_checkpoints/a.jpg")
-    for name in ("._a.jpg", ".DS_Store", "Thumbs.db", "README", "scores.parquet"):
+    for name in ("._a.jpg", ".DS_Store", "Thumbs.db", "README", "scores.csv"):
         (tmp_path / name).write_text("P1 is the first photograph")
-    assert find_images(tmp_path) == (["a.jpg"], 7)
+    assert find_files(tmp_path) == (["a.jpg"], 7)
 
 
 def test_images_without_a_decoder_are_not_passed_over(tmp_path):

@@ -115,6 +115,10 @@ def test_other_deep_files():
     same(pixels(Image.fromarray(grey)), np.rint(grey / 257))
     same(pixels(tiff(grey, photometric="miniswhite")), np.rint((65535 - grey) / 257))
     same(pixels(tiff(grey >> 4), value_range=(0, 4095)), np.rint((grey >> 4) / 4095 * 255))
+    for depth in (12, 16):
+        colour = np.maximum(DEEP[..., :3], 65535 * (RGB > 200).astype(np.uint16)) >> (16 - depth)
+        data = bytes(imagecodecs.jpeg2k_encode(colour, level=0, bitspersample=depth))
+        np.testing.assert_allclose(pixels(data), colour / (2**depth - 1) * 255, atol=0.51)
     premultiplied = np.dstack([RGB * (ALPHA[..., None] / 255), ALPHA]) * 257
     found = pixels(tiff(np.rint(premultiplied).astype(np.uint16), photometric="rgb", extrasamples=[1]))
     np.testing.assert_allclose(found, composite(RGB, ALPHA), atol=1)
@@ -133,6 +137,7 @@ def test_a_transparent_colour(mode, kind):
     clear = (np.atleast_3d(image) == np.atleast_3d(image)[0, 0]).all(axis=2)
     data = saved(image, kind, transparency=image.getpixel((0, 0)))
     same(pixels(data), composite(np.asarray(image.convert("RGB")), 255 * ~clear))
+    same(pixels(Image.open(io.BytesIO(data)).copy()), pixels(data))
 
 
 def test_colours_under_clear_pixels_change_nothing():
@@ -202,7 +207,16 @@ def test_broken_exif(exif):
 
 def test_a_harmless_jpeg_warning_fails_nothing():
     data = saved(PICTURE, "JPEG")
-    same(pixels(data.replace(b"\xff\xda", b"\0\0\0\xff\xda")), pixels(data))
+    odd = data.replace(b"\xff\xda", b"\0\0\0\xff\xda")
+    same(pixels(odd), pixels(data))
+    assert "truncated" in error(odd[:-200] + b"\xff\xd9")  # and it hides no harmful one
+
+
+def test_damaged_png_metadata_fails_nothing():
+    data = bytearray(saved(PICTURE, "PNG", icc_profile=b"a profile"))
+    data[data.index(b"iCCP") + 6] ^= 1
+    same(pixels(bytes(data)), RGB)
+    same(pixels(saved(PICTURE, "PNG", icc_profile=bytes(2 << 20))), RGB)
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning")
@@ -212,7 +226,15 @@ def test_damaged_files_fail_alone(monkeypatch, lenient):
     whole = [saved(PICTURE, kind) for kind in ("JPEG", "PNG", "GIF", "BMP", "WEBP", "TIFF", "AVIF")]
     whole += [saved(PICTURE.convert("CMYK"), "JPEG"), tiff(DEEP[..., 0]), bytes(imagecodecs.png_encode(DEEP))]
     cut = [data[: len(data) * 3 // 4] for data in whole]
-    damaged = [*cut, cut[0] + b"\xff\xd9", cut[0] + bytes(2000), b"<html>404</html>", bytes(99)]
+    damaged = [
+        *cut,
+        cut[0] + b"\xff\xd9",
+        cut[0] + bytes(2000),
+        whole[1][:-200] + bytes(200),
+        Image.open(io.BytesIO(cut[0] + b"\xff\xd9")),
+        b"<html>404</html>",
+        bytes(99),
+    ]
     rows = pm.score([whole[0], b"", *damaged, whole[0]]).drop_columns("id").to_pylist()
     assert rows[0] == rows[-1] == pm.score(whole[0]).drop_columns("id").to_pylist()[0]
     assert rows[1]["error"] == "the file is empty"

@@ -1,4 +1,4 @@
-"""Finding the images in a folder."""
+"""Finding the images and shards in a folder."""
 
 import os
 from collections import deque
@@ -14,18 +14,31 @@ IMAGE_SUFFIXES = (
 )  # fmt: skip
 
 
-def find_images(folder: Path) -> tuple[list[str], int]:
-    """The sorted relative paths of the images below ``folder``, and the number of other things passed over.
+SHARD_SUFFIXES = (".arrow", ".arrows", ".feather", ".ipc", ".parquet", ".pq", ".tar", ".tar.gz", ".tgz", ".zip")
 
-    Linked folders are followed after all real ones, and no folder is read twice.
+
+def is_hidden(name: str) -> bool:
+    """Whether a relative path is, or lies in, something that systems leave lying about."""
+    return any(part == "__MACOSX" or (part.startswith(".") and part not in (".", "..")) for part in name.split("/"))
+
+
+def is_wanted(name: str) -> bool:
+    return name.lower().endswith(IMAGE_SUFFIXES + SHARD_SUFFIXES)
+
+
+def find_files(folder: Path, avoid: Path | None = None) -> tuple[list[str], int]:
+    """The sorted relative paths of the images and shards below ``folder``, and the number of other things passed over.
+
+    Linked folders are followed after all real ones, and no folder is read twice. ``avoid`` is not entered.
     """
     names, passed_over, seen = [], 0, set()
+    if avoid and avoid.is_dir():
+        seen.add(_identity(avoid))
     pending = deque([""])
     while pending:
         prefix = pending.popleft()
         try:
-            status = (folder / prefix).stat()
-            if (identity := (status.st_dev, status.st_ino or (folder / prefix).resolve())) in seen:
+            if (identity := _identity(folder / prefix)) in seen:
                 continue
             seen.add(identity)
             with os.scandir(folder / prefix) as listing:
@@ -38,15 +51,20 @@ def find_images(folder: Path) -> tuple[list[str], int]:
         for entry in entries:
             name, is_link = prefix + entry.name, entry.is_symlink()
             kind = _kind(entry)
-            if entry.name.startswith(".") or entry.name == "__MACOSX":
+            if is_hidden(entry.name):
                 passed_over += 1
             elif kind == "folder":
                 (pending.append if is_link else pending.appendleft)(f"{name}/")
-            elif kind == "file" and (name.lower().endswith(IMAGE_SUFFIXES) or is_image(folder / name)):
+            elif kind == "file" and (is_wanted(name) or is_image(folder / name)):
                 names.append(name)
             else:
                 passed_over += 1
     return sorted(names), passed_over
+
+
+def _identity(folder: Path) -> object:
+    status = folder.stat()
+    return status.st_dev, status.st_ino or folder.resolve()
 
 
 def _kind(entry: os.DirEntry[str]) -> str:

@@ -1,0 +1,184 @@
+"""A corpus as Arrow shards of even size, holding the original bytes or the prepared pixels."""
+
+import json
+import logging
+import math
+import shutil
+from abc import abstractmethod
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO, Any
+
+import numpy as np
+import pyarrow as pa
+from rich.filesize import decimal
+
+from pixmetrics import devices
+from pixmetrics.arrays import is_array
+from pixmetrics.corpus.manifest import Manifest
+from pixmetrics.corpus.run import Product, Span, Task
+from pixmetrics.errors import UnreadableError, require
+from pixmetrics.record import Column, Planes, metric
+from pixmetrics.scoring import Scorer, explain
+from pixmetrics.sources.base import READ_ROWS, Rows, Source
+from pixmetrics.sources.columns import PACKED_FORMAT, PACKED_KEY
+from pixmetrics.sources.storage import fetch
+from pixmetrics.tables import IDENTITY_FIELDS, carried_arrays, carried_fields, merged, size_arrays
+
+
+@metric(Column("pixels", vector=True))
+def prepared_pixels(planes: Planes) -> Any:
+    return planes.pixels
+
+
+@dataclass(frozen=True)
+class _Pack(Product):
+    shard_bytes: float
+    suffix, wants_cluster = ".arrow", False
+
+    @abstractmethod
+    def _row_bytes(self, source: Source, span: Span, manifest: Manifest) -> Sequence[float]: ...
+
+    @abstractmethod
+    def _fields(self) -> list[Any]:
+        """The fields after ``source``, ``id`` and ``error``. The image is the last."""
+
+    @abstractmethod
+    def _batches(self, stream: Iterator[Rows], task: Task) -> Iterator[tuple[Rows, list[str | None], Any]]:
+        """Rows, their errors, and what ``_arrays`` takes."""
+
+    @abstractmethod
+    def _arrays(self, content: Any, ids: list[str]) -> list[Any]: ...
+
+    def record(self) -> dict[str, Any]:
+        return {"column": self.settings.column, "keep": self.settings.keep}
+
+    def _weights(self, span: Span, sources: dict[int, Source], manifest: Manifest) -> Any:
+        return np.add(self._row_bytes(sources[span.number], span, manifest), 100.0)  # with the names
+
+    def divide(self, spans: list[Span], sources: dict[int, Source], manifest: Manifest) -> Iterator[list[Span]]:
+        total = sum(self._weights(span, sources, manifest).sum() for span in spans)
+        size = total / max(np.ceil(total / self.shard_bytes), 1)
+        shards: dict[int, list[Span]] = {}
+        before = 0.0
+        for span in spans:
+            weights = self._weights(span, sources, manifest)
+            middles = before + weights.cumsum() - weights / 2
+            numbers, firsts, counts = np.unique(middles // size, return_index=True, return_counts=True)
+            for number, first, count in zip(numbers, (span.start + firsts).tolist(), counts.tolist(), strict=True):
+                shards.setdefault(number, []).append(Span(span.number, first, first + count))
+            before += weights.sum()
+        return iter(shards.values())
+
+    def announce(self, tasks: list[Task], sources: dict[int, Source], manifest: Manifest) -> None:
+        if tasks:
+            spans = [Span(*segment[:3]) for task in tasks for _, segment in task.reads]
+            needed = int(sum(self._weights(span, sources, manifest).sum() for span in spans))
+            free = shutil.disk_usage(next(p for p in (manifest.folder, *manifest.folder.parents) if p.exists())).free
+            space = f"about {decimal(needed)} of disk space; {decimal(free)} is free"
+            require(needed < free, f"packing needs {space}")
+            logging.getLogger("pixmetrics").warning("Packing needs %s.", space)
+
+    def write(self, stream: Iterator[Rows], task: Task, file: IO[bytes]) -> None:
+        own = [*IDENTITY_FIELDS[:3], *self._fields()]
+        is_encoded = pa.types.is_struct(own[-1].type)
+        features = {"huggingface": json.dumps({"info": {"features": {"image": {"_type": "Image"}}}})}
+        schema = pa.schema(own + carried_fields(task.carried, [f.name for f in own]), features if is_encoded else None)
+        owners: dict[str, str] = {}
+        with pa.ipc.new_file(file, schema) as writer:
+            for rows, errors, content in self._batches(stream, task):
+                # The shard will be the source of all these rows, so names from different sources must not clash.
+                pairs = zip(rows.sources, rows.ids, strict=True)
+                ids = [
+                    name if owners.setdefault(name, source) == source else f"{source}/{name}" for source, name in pairs
+                ]
+                arrays = [rows.sources, ids, errors, *self._arrays(content, ids), *carried_arrays(rows, task.carried)]
+                writer.write_batch(pa.record_batch(arrays, schema=schema))
+
+    def failures(self, part: Path) -> int:
+        with pa.memory_map(str(part)) as file:
+            errors = pa.ipc.open_file(file).read_all()["error"]
+            return int(len(errors) - errors.null_count)
+
+
+class PackedBytes(_Pack):
+    kind = "packed bytes"
+
+    def _row_bytes(self, source: Source, span: Span, manifest: Manifest) -> Sequence[float]:
+        return source.row_bytes(span.start, span.stop, manifest.sources[span.number].rows or 1)
+
+    def _fields(self) -> list[Any]:
+        kind = pa.struct({"bytes": pa.binary(), "path": pa.string()})
+        return [pa.field("image", kind, metadata={PACKED_KEY: json.dumps({"format": PACKED_FORMAT})})]
+
+    def _batches(self, stream: Iterator[Rows], task: Task) -> Iterator[tuple[Rows, list[str | None], Any]]:
+        for rows in stream:
+            is_raw = is_array(rows.images) or any(map(is_array, rows.images))
+            require(not is_raw, f"{rows.sources[0]} holds pixels, not image files: pack it with --pixels")
+            files: list[bytes | Exception] = []
+            held = 0
+            for stop, image in enumerate(rows.images, 1):
+                files.append(data := _load(image))
+                held += len(data) if isinstance(data, bytes) else 0
+                if stop == len(rows) or len(files) == READ_ROWS or held > 16 << 20:
+                    errors = [explain(data) if isinstance(data, Exception) else None for data in files]
+                    yield (
+                        rows[stop - len(files) : stop],
+                        errors,
+                        [None if e else f for e, f in zip(errors, files, strict=True)],
+                    )
+                    files, held = [], 0
+
+    def _arrays(self, content: Any, ids: list[str]) -> list[Any]:
+        return [pa.StructArray.from_arrays([pa.array(content, pa.binary()), pa.array(ids)], ["bytes", "path"])]
+
+
+def _load(image: str | bytes | Exception) -> bytes | Exception:
+    try:
+        data = fetch(image) if isinstance(image, str) else image
+        if isinstance(data, Path):
+            require(data.stat().st_size < 2000 << 20, "a file of over 2 GB can only be packed with --pixels")
+            return data.read_bytes()
+        return data
+    except UnreadableError:
+        raise
+    except (OSError, ValueError) as error:
+        return error
+
+
+class PackedPixels(_Pack):
+    kind = "packed pixels"
+
+    @property
+    def _shape(self) -> tuple[int, int, int]:
+        require(self.settings.size != "native", "packed pixels all have one size, so it cannot be native")
+        return int(self.settings.size), int(self.settings.size), 3
+
+    def record(self) -> dict[str, Any]:
+        return super().record() | self.settings.preparation()
+
+    def _row_bytes(self, source: Source, span: Span, manifest: Manifest) -> Sequence[float]:
+        return [float(math.prod(self._shape))] * (span.stop - span.start)
+
+    def _fields(self) -> list[Any]:
+        packed = {"format": PACKED_FORMAT, "prepared": self.settings.preparation()}
+        metadata = {b"shape": json.dumps(self._shape), PACKED_KEY: json.dumps(packed)}
+        return [
+            *IDENTITY_FIELDS[3:],
+            pa.field("image", pa.list_(pa.uint8(), math.prod(self._shape)), metadata=metadata),
+        ]
+
+    def _batches(self, stream: Iterator[Rows], task: Task) -> Iterator[tuple[Rows, list[str | None], Any]]:
+        results = Scorer(self.settings, devices.CPU, task.threads).run(stream, task.rows)
+        for scored in merged(results, (12 << 20) // math.prod(self._shape), task.carried):
+            pixels = np.zeros((len(scored.rows), *self._shape), np.uint8)  # failed rows stay black
+            places = np.flatnonzero([error is None for error in scored.errors])
+            for place, image in zip(places, (image for g in scored.groups for image in g["pixels"]), strict=True):
+                for channel in range(3):  # several times faster than copying planes to pixels at once
+                    pixels[place, ..., channel] = image[..., channel]
+            yield scored.rows, scored.errors, (scored.sizes, pixels)
+
+    def _arrays(self, content: Any, ids: list[str]) -> list[Any]:
+        sizes, pixels = content
+        return [*size_arrays(sizes), pa.FixedSizeListArray.from_arrays(pixels.ravel(), pixels[0].size)]

@@ -1,0 +1,46 @@
+"""A corpus's scores, as a folder of Parquet files."""
+
+import itertools
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO, Any
+
+import pyarrow.parquet as pq
+
+from pixmetrics import devices
+from pixmetrics.corpus.manifest import Manifest
+from pixmetrics.corpus.run import Product, Span, Task
+from pixmetrics.scoring import Scorer
+from pixmetrics.settings import IDENTITY
+from pixmetrics.sources.base import Rows, Source
+from pixmetrics.tables import tabulate
+
+# A source is cut into this many parts, so that it can occupy many workers, within these limits on their rows.
+_PARTS, _FEWEST_ROWS, _MOST_ROWS = 64, 256, 8192
+
+
+@dataclass(frozen=True)
+class Scores(Product):
+    device: str
+    kind, suffix, wants_cluster = "scores", ".parquet", True
+
+    def record(self) -> dict[str, Any]:
+        return self.settings.record()
+
+    def divide(self, spans: list[Span], sources: dict[int, Source], manifest: Manifest) -> Iterator[list[Span]]:
+        for number, start, stop in spans:
+            rows = stop - start
+            count = -(-rows // min(max(-(-rows // _PARTS), _FEWEST_ROWS), _MOST_ROWS))
+            for bounds in itertools.pairwise(start + rows * k // count for k in range(count + 1)):
+                yield [Span(number, *bounds)]
+
+    def write(self, stream: Iterator[Rows], task: Task, file: IO[bytes]) -> None:
+        device = devices.choose(self.device)
+        results = Scorer(self.settings, device, task.threads).run(stream, task.rows)
+        pq.write_table(tabulate(results, self.settings, device, task.carried), file)
+
+    def failures(self, part: Path) -> int:
+        footer = pq.read_metadata(part)
+        errors = (footer.row_group(g).column(IDENTITY.index("error")) for g in range(footer.num_row_groups))
+        return int(footer.num_rows - sum(column.statistics.null_count for column in errors))

@@ -1,0 +1,42 @@
+"""Spreading work over the cores of this process. Decoders and kernels release the GIL."""
+
+import os
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from numbers import Integral
+from typing import TypeVar
+
+from pixmetrics.errors import require
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+
+def cores(workers: int | None = None) -> int:
+    """``workers``, or else how many cores this process may use."""
+    require(
+        workers is None or (isinstance(workers, Integral) and workers >= 1), "workers must be a whole number from 1"
+    )
+    return workers or (len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1)
+
+
+def in_order(function: Callable[[T], R], items: Iterable[T], workers: int) -> Iterator[R]:
+    """``map`` on threads, a bounded distance ahead."""
+    if workers == 1:
+        yield from map(function, items)
+        return
+    pool = ThreadPoolExecutor(workers, "pixmetrics")
+    pending: deque[Future[R]] = deque()
+    try:
+        for item in items:
+            pending.append(pool.submit(function, item))
+            if len(pending) > 8 * workers:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
+    except Exception:
+        pool.shutdown(cancel_futures=True)
+        raise
+    finally:  # an interrupt does not wait for what is running
+        pool.shutdown(wait=False, cancel_futures=True)

@@ -1,0 +1,306 @@
+"""Resumable jobs: whatever happens to one, it ends with the table of an undisturbed run."""
+
+import contextlib
+import json
+import os
+import resource
+import signal
+import subprocess
+import sys
+import time
+import urllib.request
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import psutil
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+from distributed import Client
+from PIL import Image
+
+import pixmetrics as pm
+from pixmetrics.corpus import cluster
+from pixmetrics.corpus.run import _CLUSTER_ROWS
+from tests.commands import PIXMETRICS, run
+from tests.hazards import brightness, die_always, die_once, process
+
+ROWS = 1000  # in a shard, which makes four parts
+QUICK = {"metrics": brightness, "size": "native"}
+FLAGS = ["-m", "tests.hazards:brightness", "--size", "native"]
+
+
+def write_shard(path, seed=0, rows=ROWS):
+    path.parent.mkdir(exist_ok=True)
+    pixels = np.random.default_rng(seed).integers(0, 256, (rows, 4, 4, 3), np.uint8)
+    pq.write_table(pa.table({"image": pa.FixedShapeTensorArray.from_numpy_ndarray(pixels)}), path)
+
+
+@pytest.fixture(autouse=True)
+def importable(monkeypatch):
+    monkeypatch.setenv("PYTHONPATH", str(Path(__file__).parents[1]))
+
+
+@pytest.fixture
+def shards(tmp_path):
+    for seed, name in enumerate("abc"):
+        write_shard(tmp_path / "shards" / f"{name}.parquet", seed)
+    return tmp_path / "shards"
+
+
+@pytest.fixture
+def large(tmp_path):
+    """One shard, with enough rows to start a cluster."""
+    write_shard(tmp_path / "large" / "a.parquet", rows=_CLUSTER_ROWS)
+    return tmp_path / "large"
+
+
+@pytest.fixture
+def out(tmp_path):
+    return tmp_path / "out"
+
+
+def parts(out):
+    return {path.name: path.stat().st_mtime_ns for path in out.glob("part-*")}
+
+
+def assert_finished(out, sources):
+    assert {path.name for path in out.iterdir()} - parts(out).keys() == {"_SUCCESS", "_manifest.json"}
+    expected = pm.score(sources, **QUICK).to_pandas()
+    pd.testing.assert_frame_equal(pd.read_parquet(out)[expected.columns], expected)
+
+
+def wait_for(condition):
+    deadline = time.monotonic() + 90
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.02)
+
+
+def test_the_same_call_does_only_what_is_missing(shards, out):
+    assert pm.score_corpus(shards, out, **QUICK).written == 3 * ROWS
+    assert_finished(out, shards)
+    manifest = json.loads((out / "_manifest.json").read_text())
+    assert (manifest["format"], manifest["settings"]["size"], manifest["sources"]["2"]["rows"]) == (1, "native", ROWS)
+
+    before = parts(out)
+    assert pm.score_corpus([f"{shards}/../shards/", shards / "a.parquet"], out, workers=5, **QUICK).written == 0
+    lost, damaged = sorted(before)[3:5]
+    (out / lost).unlink()
+    (out / damaged).write_bytes(b"PAR1")
+    write_shard(shards / "d.parquet")
+    outcome = pm.score_corpus(shards, out, **QUICK)
+    assert (outcome.rows, outcome.written, outcome.finished) == (4 * ROWS, 1500, True)
+    assert {name for name, _ in before.items() - parts(out).items()} == {lost, damaged}
+    assert_finished(out, shards)
+
+
+def test_a_folder_that_holds_its_own_results(tmp_path):
+    for level in range(300):
+        Image.new("L", (2, 2), level % 256).save(tmp_path / f"{level}.png")
+    (tmp_path / "bad.png").write_bytes(b"")
+    out = tmp_path / "scores"
+    assert run("score", tmp_path, *FLAGS, "-o", f"{out}/").stderr.endswith("; 1 failed.\n")
+    assert (
+        "1 failed; 301 came from other runs" in run("score", tmp_path, *FLAGS, "-o", out, "--strict", status=1).stderr
+    )
+    assert len(parts(out)) == 2
+    assert_finished(out, tmp_path)
+    assert [pm.pack(tmp_path, tmp_path / "packed").written for _ in range(2)] == [301, 0]
+    Image.new("L", (2, 2)).save(tmp_path / "7.png")
+    with pytest.raises(pm.PixmetricsError, match="has changed"):
+        pm.pack(tmp_path, tmp_path / "packed")
+
+
+@pytest.mark.parametrize(
+    ("keywords", "message"),
+    [
+        ({"seed": 1}, r"seed 0 \(not 1\)"),
+        ({"size": 8}, r'size "native" \(not 8\)'),
+        ({"metrics": "luminance"}, r'metrics \["brightness"\] \(not \["luminance"\]\)'),
+        ({"options": {"image": {"icc": "srgb"}}}, r'image.icc "stored" \(not "srgb"\)'),
+    ],
+)
+def test_other_settings_are_refused(shards, out, keywords, message):
+    pm.score_corpus(shards, out, **QUICK)
+    with pytest.raises(pm.PixmetricsError, match=message):
+        pm.score_corpus(shards, out, redo=True, **QUICK | keywords)
+    assert_finished(out, shards)
+
+
+@pytest.mark.parametrize("change", ["has changed", "not among the sources"])
+def test_a_changed_source_is_refused_or_redone(shards, out, change):
+    pm.score_corpus(shards, out, **QUICK)
+    before = parts(out)
+    write_shard(shards / "b.parquet", 9, 300) if change == "has changed" else (shards / "b.parquet").unlink()
+    with pytest.raises(pm.PixmetricsError, match=f"b.parquet.*{change}.*--redo"):
+        pm.score_corpus(shards, out, **QUICK)
+    assert parts(out) == before
+    assert pm.score_corpus(shards, out, redo=True, **QUICK).written == 300 * (change == "has changed")
+    assert_finished(out, shards)
+
+
+@pytest.mark.parametrize("name", ["notes.txt", "_manifest.json", "part-000000-0000000000.parquet"])
+def test_other_files_are_left_alone(shards, out, name):
+    out.mkdir()
+    (out / name).write_text("mine")
+    with pytest.raises(pm.PixmetricsError, match="folder"):
+        pm.score_corpus(shards, out, redo=True, **QUICK)
+    assert [path.read_text() for path in out.iterdir()] == ["mine"]
+
+
+def test_a_newer_format_is_refused(shards, out):
+    pm.score_corpus(shards, out, **QUICK)
+    (out / "_manifest.json").write_text(json.dumps({"format": 2, "pixmetrics": "9.0"}))
+    with pytest.raises(pm.PixmetricsError, match="newer pixmetrics"):
+        pm.score_corpus(shards, out, **QUICK)
+
+
+@pytest.mark.parametrize("damage", ["footer", "pages"])
+def test_an_unreadable_shard_is_named_and_the_rest_is_done(shards, out, damage):
+    whole = (shards / "b.parquet").read_bytes()
+    (shards / "b.parquet").write_bytes(whole[:-9] if damage == "footer" else whole[:4] + bytes(999) + whole[1003:])
+    for output in (out, out.with_suffix(".parquet")):
+        assert "b.parquet cannot be read" in run("score", shards, *FLAGS, "-o", output, status=3).stderr
+        assert len(pd.read_parquet(output)) == 2 * ROWS
+    assert b"b.parquet cannot" in pq.read_schema(output).metadata[b"pixmetrics"]
+    assert not (out / "_SUCCESS").exists()
+    (shards / "b.parquet").write_bytes(whole)
+    assert pm.score_corpus(shards, out, **QUICK).written == ROWS
+    assert_finished(out, shards)
+
+
+def test_a_job_array(shards, out):
+    jobs = [subprocess.Popen([*PIXMETRICS, "score", shards, *FLAGS, "-o", out, "--part", f"{i}/4"]) for i in (1, 2, 3)]
+    assert [job.wait(120) for job in jobs] == [0, 0, 0]
+    assert not (out / "_SUCCESS").exists()
+    outcome = pm.score_corpus(shards, out, part=(4, 4), **QUICK)
+    assert (outcome.written, outcome.finished) == (3 * ROWS // 4, True)
+    assert_finished(out, shards)
+    with pytest.raises(pm.PixmetricsError, match="does not exist"):
+        pm.score_corpus(shards, out, part="5/4", **QUICK)
+
+
+def test_a_failed_write(large, out):
+    def limit():  # the manifest fits, but a part does not
+        resource.setrlimit(resource.RLIMIT_FSIZE, (4000, 4000))
+
+    pm.score_corpus(large, out, part="0/99", **QUICK)
+    before = parts(out)
+    done = run("score", large, *FLAGS, "-o", out, "--part", "0/1", preexec_fn=limit, status=2)
+    assert "File too large; finished parts are kept" in done.stderr
+    assert {path.name for path in out.iterdir()} == {"_manifest.json", *before}
+    pm.score_corpus(large, out, part="0/1", **QUICK)
+    assert_finished(out, large)
+
+
+@pytest.fixture(scope="module")
+def client():
+    with cluster.local_cluster(2, []) as workers, Client(workers, set_as_default=False) as client:
+        yield client
+
+
+def test_a_failed_write_on_a_worker(shards, out, client):
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    client.run(resource.setrlimit, resource.RLIMIT_FSIZE, (2000, limits[1]))
+    with pytest.raises(pm.PixmetricsError, match="cannot write"):
+        pm.score_corpus(shards, out, client=client, **QUICK)
+    assert not parts(out)
+    client.run(resource.setrlimit, resource.RLIMIT_FSIZE, limits)
+    pm.score_corpus(shards, out, client=client, **QUICK)
+    assert_finished(out, shards)
+
+
+def test_one_shard_uses_every_worker_and_not_the_client(large, out, client):
+    client.wait_for_workers(2)
+    pm.score_corpus(large, out, [brightness, process], size="native", client=client)
+    assert set(pd.read_parquet(out)["process"]) == set(client.run(os.getpid).values())
+    assert_finished(out, large)
+
+
+def test_a_local_cluster_listens_only_on_loopback(client):
+    family = [psutil.Process(), *map(psutil.Process, client.run(os.getpid).values())]
+    hosts = {c.laddr.ip for member in family for c in member.net_connections() if c.status == psutil.CONN_LISTEN}
+    assert hosts == {"127.0.0.1"}
+    assert client.scheduler.address.startswith("tls://")
+    assert b"Bokeh" in urllib.request.urlopen(client.dashboard_link).read()
+
+
+def test_a_metric_defined_in_a_function_reaches_workers(shards, out, client):
+    pm.score_corpus(shards, out, pm.metric("red")(lambda planes: planes.pixels[:, 0, 0, 0]), size=1, client=client)
+    assert pd.read_parquet(out)["red"].count() == 3 * ROWS
+
+
+def test_a_worker_is_killed(shards, out, client, tmp_path):
+    before = set(client.run(os.getpid).values())
+    options = {"die_once": {"marker": str(tmp_path / "died")}}
+    pm.score_corpus(shards, out, [brightness, die_once], size="native", options=options, client=client)
+    assert int((tmp_path / "died").read_text()) in before
+    assert_finished(out, shards)
+
+
+def test_rows_that_kill_every_worker_are_named(tmp_path, out, client):
+    write_shard(tmp_path / "a.parquet", rows=1)
+    with pytest.raises(pm.IncompleteError, match=r"workers keep dying on .*a\.parquet"):
+        pm.score_corpus(tmp_path / "a.parquet", out, die_always, client=client)
+
+
+@pytest.mark.parametrize("stop", [signal.SIGKILL, signal.SIGINT])
+def test_the_whole_job_is_stopped(large, out, tmp_path, stop):
+    command = ["score", large, *FLAGS, "-m", "tests.hazards:pause", "--workers", "2", "-o", out]
+    with (tmp_path / "log").open("w") as log:
+        job = subprocess.Popen(
+            [*PIXMETRICS, *command], stderr=log, start_new_session=True, env=os.environ | {"PAUSE": "0.2"}
+        )
+    wait_for(lambda: len(parts(out)) >= 3)
+    family = psutil.Process(job.pid).children(recursive=True)
+    job.kill() if stop == signal.SIGKILL else os.killpg(job.pid, stop)  # a terminal signals the whole group
+    assert job.wait(30) == (-stop if stop == signal.SIGKILL else 130)
+    wait_for(lambda: not any(map(is_alive, family)))
+    said = (tmp_path / "log").read_text()
+    assert "Dashboard: http://127.0.0.1:" in said
+    assert "Traceback" not in said
+
+    before = parts(out)
+    assert not (out / "_SUCCESS").exists()
+    assert 0 < len(pd.read_parquet(out)) < _CLUSTER_ROWS
+    run(*command)
+    assert before.items() <= parts(out).items()
+    assert_finished(out, large)
+
+
+def is_alive(process):
+    with contextlib.suppress(psutil.NoSuchProcess):
+        return process.status() != psutil.STATUS_ZOMBIE
+
+
+def test_a_scheduler_and_a_worker_started_by_hand(shards, out, tmp_path):
+    def dask(*args):
+        local = ["--host", "127.0.0.1", "--dashboard-address", "127.0.0.1:0", "--scheduler-file", tmp_path / "where"]
+        return subprocess.Popen([sys.executable, "-m", "dask", *args, *local], cwd=tmp_path, stderr=subprocess.DEVNULL)
+
+    programs = [dask("scheduler", "--port", "0"), dask("worker", "--nthreads", "2", "--no-nanny")]
+    try:
+        wait_for(lambda: (tmp_path / "where").exists() and (tmp_path / "where").read_text().endswith("}"))
+        address = json.loads((tmp_path / "where").read_text())["address"]
+        flags = [*FLAGS, "-m", "tests.hazards:process", "--scheduler", address]
+        run("score", ".", *flags, "-o", "../out", cwd=shards)  # the worker's directory is another
+    finally:
+        for program in programs:
+            program.kill()
+            program.wait()
+    assert set(pd.read_parquet(out)["process"]) == {programs[1].pid}
+    with contextlib.chdir(shards):
+        assert_finished(out, ".")
+
+
+def test_each_gpu_gets_a_spawned_worker(monkeypatch):
+    monkeypatch.setattr(cluster.devices, "cuda_obstacle", lambda: None)
+    monkeypatch.setattr(cluster.devices, "gpus", lambda: [0, 1])
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "5,3")
+    with cluster.Pool(None, 6, "auto") as pool:
+        pool.start_cluster()
+        assert list(pool.client.nthreads().values()) == [3, 3]
+        assert set(pool.client.run(os.getenv, "CUDA_VISIBLE_DEVICES").values()) == {"5", "3"}
+        assert all("spawn" in " ".join(psutil.Process(pid).cmdline()) for pid in pool.client.run(os.getpid).values())
