@@ -42,9 +42,9 @@ def one_core():
 def race(benchmark):
     """Time a function, after one call that compiles and warms it. The first contender of a work sets its 1×."""
 
-    def run(work, contender, function, images=1, rounds=7):
+    def run(work, contender, function, images=1, rounds=7, setup=None):
         benchmark.group = work
-        result = benchmark.pedantic(function, rounds=rounds, warmup_rounds=int(rounds > 1))
+        result = benchmark.pedantic(function, setup=setup, rounds=rounds, warmup_rounds=int(rounds > 1))
         if benchmark.stats:
             TIMES.setdefault(work, {})[contender] = benchmark.stats["median"] / images
         return result

@@ -1,6 +1,7 @@
 """Resumable jobs, through the command line: start-up, planning and writing are all in the times."""
 
 import itertools
+import os
 import shutil
 import subprocess
 
@@ -69,22 +70,25 @@ def test_ten_thousand_shards(race, tmp_path, fresh, step):
         race("10,000 shards", step, lambda: pixmetrics(*command, next(fresh), "--part", "0/10000"), rounds=3)
 
 
-@pytest.mark.parametrize("contender", ["tar", "tar, then sync", "pixmetrics pack", "pixmetrics pack --pixels"])
+@pytest.mark.parametrize("contender", ["tar", "pixmetrics pack", "pixmetrics pack --pixels"])
 def test_pack(race, files, tmp_path, fresh, contender):
-    count = 20_000
+    count, out = 20_000, next(fresh)
     (tmp_path / "in").mkdir()
     for number in range(count):
         shutil.copy(files[number % len(files)], tmp_path / "in" / f"{number}.jpg")
-    subprocess.run(["sync"], check=True)
+
+    def clear():  # so that no round waits for the disk to take the last one's output
+        shutil.rmtree(out, ignore_errors=True)
+        out.mkdir()
+        os.sync()
 
     def run():
-        if contender.startswith("pixmetrics"):
-            return pixmetrics(*contender.split()[1:], tmp_path / "in", "-o", next(fresh))
-        subprocess.run(["tar", "-cf", out := next(fresh), "-C", tmp_path, "in"], check=True)
-        if "sync" in contender:
-            subprocess.run(["sync", out], check=True)
+        if contender == "tar":
+            subprocess.run(["tar", "-cf", out / "a.tar", "-C", tmp_path, "in"], check=True)
+        else:
+            pixmetrics(*contender.split()[1:], tmp_path / "in", "-o", out)
 
-    race(f"packing {count:,} JPEGs", contender, run, count, rounds=1 if "pixels" in contender else 3)
+    race(f"packing {count:,} JPEGs", contender, run, count, 1 if "pixels" in contender else 5, clear)
 
 
 @pytest.mark.parametrize("form", ["files", "packed bytes", "packed pixels"])

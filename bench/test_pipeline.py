@@ -1,6 +1,5 @@
 """Whole jobs, through the interfaces that users call."""
 
-
 import cv2
 import pytest
 

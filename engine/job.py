@@ -66,7 +66,7 @@ class Job:
             if progress:
                 from pixmetrics.progress import track
 
-                results = track(results, self.total, lambda scored: len(scored.rows))
+                results = track(results, self.total, lambda scored: len(scored.rows), from_first=True)
             table = tabulate(results, self.settings, self.device, common_columns(self.surveys))
         if self.unreadable:
             record = json.loads(table.schema.metadata[METADATA_KEY]) | {"unreadable": self.unreadable}

@@ -14,16 +14,20 @@ _QUIET_SECONDS = 1.0  # shorter work shows nothing
 _LOG_SECONDS = 10.0
 
 
-def track(results: Iterable[T], total: int, count: Callable[[T], int]) -> Iterator[T]:
-    """Pass ``results`` on, showing how many of ``total`` images are done, the rate and the time left."""
+def track(results: Iterable[T], total: int, count: Callable[[T], int], *, from_first: bool = False) -> Iterator[T]:
+    """Pass ``results`` on, showing how many of ``total`` images are done, the rate and the time left.
+
+    With ``from_first``, the rate leaves out the first result, which may have waited for the compiler.
+    """
     console = Console(stderr=True, highlight=False)
     bar = Progress(BarColumn(), TextColumn("{task.description}"), console=console, transient=True)
     task = bar.add_task("", total=total)
-    done, first = 0, None
+    done, now = 0, monotonic()
+    first, due = None if from_first else (0, now), now + _QUIET_SECONDS
     try:
         for result in results:
             done, now = done + count(result), monotonic()
-            if first is None:  # the rate leaves out the first result, which may have waited for the compiler
+            if first is None:
                 first, due = (done, now), now + _QUIET_SECONDS
             elif now >= due:
                 rate = (done - first[0]) / (now - first[1])

@@ -115,7 +115,7 @@ def test_progress_has_a_rate_and_the_time_left(monkeypatch, capsys):
     clock = iter(range(0, 100, 2))
     monkeypatch.setattr(progress, "monotonic", lambda: next(clock))
     assert list(progress.track([100] * 3, 3000, int)) == [100] * 3
-    assert capsys.readouterr().err == "200 of 3,000 images, 50 a second, 0:00:56 left\n"
+    assert capsys.readouterr().err == "100 of 3,000 images, 50 a second, 0:00:58 left\n"
 
 
 def test_demo_and_info():
