@@ -34,3 +34,14 @@ def data():
     if not DATA.is_dir():
         pytest.skip("the photographs in ../shared/data are not here")
     return DATA
+
+
+@pytest.fixture(scope="session")
+def alexnet_file(tmp_path_factory):
+    import torch
+
+    from tests import networks
+
+    torch.save(networks.alexnet().state_dict(), path := tmp_path_factory.mktemp("weights") / "alexnet.pth")
+    yield path
+    path.unlink()

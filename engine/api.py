@@ -119,6 +119,7 @@ def pack(
     pixels: bool = False,
     shard_size: float = 256,
     redo: bool = False,
+    device: str = "cpu",
     workers: int | None = None,
     progress: bool = False,
     **keywords: Any,
@@ -136,7 +137,7 @@ def pack(
     require(shard_size > 0, "the shard size must be above 0")
     is_default = settings.preparation() == Settings.of().preparation()
     require(pixels or is_default, "the size and the image options only apply when packing with --pixels")
-    product = (PackedPixels if pixels else PackedBytes)(settings, shard_size * 1e6)
+    product = (PackedPixels if pixels else PackedBytes)(settings, shard_size * 1e6, device)
     return run(product, sources, output, Pool(None, workers, "cpu"), share=None, redo=redo, progress=progress)
 
 
@@ -148,6 +149,40 @@ def _power(planes: Planes) -> Any:
 @metric(Column("labels", vector=True))
 def _labels(planes: Planes) -> Any:
     return mean_shift(planes.pixels, planes.seed)[0]
+
+
+def embed(
+    images: Any,
+    *,
+    model: str = "alexnet",
+    layer: str = "fc6",
+    weights: str | Path | None = None,
+    precision: str = "float32",
+    **keywords: Any,
+) -> Any:
+    """A layer's response to each image: float32 (N, units). Other keywords are :func:`measure`'s.
+
+    The default is AlexNet's fc6, before its ReLU. ``model`` is any torchvision classifier or timm model, and ``layer``
+    the name of one of its modules. Without a file of ``weights``, the published ones are downloaded once.
+    """
+    network = {"model": model, "layer": layer, "weights": weights, "precision": precision}
+    return measure(images, "fc6", options={**(keywords.pop("options", None) or {}), "fc6": network}, **keywords)["fc6"]
+
+
+def save_images(
+    images: Any, folder: str | Path, *, device: str = "auto", progress: bool = False, **keywords: Any
+) -> int:
+    """Write generated images, or any prepared ones, to a new folder as PNG files. Returns how many there are.
+
+    ``keywords`` are :func:`score`'s ``options``, ``size``, ``seed``, ``value_range`` and ``column``.
+    """
+    from pixmetrics.corpus.pack import prepared_pixels
+    from pixmetrics.job import Job
+    from pixmetrics.output import write_images
+
+    return write_images(
+        Job(images, Settings.of(prepared_pixels, **keywords), device, None).results(progress), Path(folder)
+    )
 
 
 def power_spectrum(images: Any, **keywords: Any) -> Any:

@@ -9,9 +9,9 @@ from rich.cells import cell_len
 
 from pixmetrics import __version__, devices
 from pixmetrics.errors import PixmetricsError
-from pixmetrics.metrics import DEFAULT, METRICS
+from pixmetrics.metrics import DEFAULT, KNOWN
 from pixmetrics.outcome import Outcome
-from pixmetrics.settings import ImageOptions
+from pixmetrics.settings import GROUPS
 from pixmetrics.threads import cores
 
 if TYPE_CHECKING:
@@ -24,6 +24,8 @@ def printable(text: str) -> str:
 
 
 def _cell(value: Any) -> str:
+    if isinstance(value, list):
+        return " ".join(map(_cell, value))
     return "-" if value is None else f"{value:.5g}" if isinstance(value, float) else printable(str(value))
 
 
@@ -39,9 +41,10 @@ def score_lines(table: "pa.Table") -> Iterator[str]:
         f"{s}/{i}" if several else i for s, i in zip(table["source"].to_pylist(), table["id"].to_pylist(), strict=True)
     ]
     labels = _aligned(["id", *map(printable, names)])
-    numeric = [field.name for field in table.schema if str(field.type) in ("double", "int32")]
+    is_shown = (f for f in table.schema if not str(f.type).startswith("list") or f.name.startswith("nearest_"))
+    shown = [field.name for field in is_shown if field.name not in ("source", "id", "error", "nearest_source")]
     block = labels
-    for name in numeric:
+    for name in shown:
         column = _aligned([name, *map(_cell, table[name].to_pylist())], right=True)
         if block is not labels and cell_len(block[0]) + 2 + len(column[0]) > shutil.get_terminal_size().columns:
             yield from [*block, ""]
@@ -91,12 +94,12 @@ def info_lines() -> Iterator[str]:
             yield f"  cuda:{gpu.index}  not in use: {error}"
 
     yield "\nMetrics, for -m (* marks the default set)"
-    for name, metric in zip(_aligned(list(METRICS)), METRICS.values(), strict=True):
+    for name, metric in zip(_aligned(list(KNOWN)), KNOWN.values(), strict=True):
         yield f"{'*' if metric in DEFAULT else ' '} {name}  {metric.description}"
         yield f"  {' ' * len(name)}  columns: {', '.join(column.name for column in metric.columns)}"
 
     yield "\nOptions, for --set, with their defaults"
-    groups: dict[str, Any] = {m.name: m.options for m in METRICS.values() if m.options} | {"image": ImageOptions}
+    groups: dict[str, Any] = {m.name: m.options for m in KNOWN.values() if m.options} | GROUPS
     fields = {
         f"{g}.{f.name}={str(f.default).lower()}": f for g, kind in groups.items() for f in dataclasses.fields(kind)
     }

@@ -9,7 +9,7 @@ import numpy as np
 
 from pixmetrics import devices
 from pixmetrics.arrays import like
-from pixmetrics.errors import PixmetricsError, UnreadableError, require
+from pixmetrics.errors import UnreadableError, require
 from pixmetrics.kernels.team import namespace
 from pixmetrics.scoring import Scored, Scorer
 from pixmetrics.settings import Settings
@@ -29,7 +29,7 @@ class Job:
         self, images: Any, settings: Settings, device: str, workers: int | None, *, persevere: bool = False
     ) -> None:
         self.settings, self.persevere = settings, persevere
-        self.inputs = Inputs(images, settings.image)
+        self.inputs = Inputs(images, settings)
         self.home = self.inputs.home
         # Work on a caller's GPU arrays stays on the calling thread, which owns their stream.
         self.workers = 1 if self.home.is_gpu else cores(workers)
@@ -58,16 +58,20 @@ class Job:
             except UnreadableError as error:
                 self._note(error)
 
+    def results(self, progress: bool) -> Iterator[Scored]:
+        results = Scorer(self.settings, self.device, self.workers).run(self._stream(), self.total)
+        if progress:
+            from pixmetrics.progress import track
+
+            results = track(results, self.total, lambda scored: len(scored.rows), from_first=True)
+        return results
+
     def table(self, *, progress: bool = False) -> "pa.Table":
         from pixmetrics.tables import METADATA_KEY, common_columns, tabulate
 
+        carried = common_columns(self.surveys)
         with self.home.active():
-            results = Scorer(self.settings, self.device, self.workers).run(self._stream(), self.total)
-            if progress:
-                from pixmetrics.progress import track
-
-                results = track(results, self.total, lambda scored: len(scored.rows), from_first=True)
-            table = tabulate(results, self.settings, self.device, common_columns(self.surveys))
+            table = tabulate(self.results(progress), self.settings, self.device, carried, self.inputs.sources)
         if self.unreadable:
             record = json.loads(table.schema.metadata[METADATA_KEY]) | {"unreadable": self.unreadable}
             table = table.replace_schema_metadata({METADATA_KEY: json.dumps(record)})
@@ -76,7 +80,7 @@ class Job:
     def arrays(self) -> dict[str, Any]:
         scorer = Scorer(self.settings, self.device, self.workers, self.home)
         with self.home.active():
-            groups = [group for scored in scorer.run(self._stream(), self.total) for group in _whole(scored)]
+            groups = [group for scored in scorer.run(self._stream(), self.total) for group in scored.whole()]
             if not groups:  # an empty batch still has columns, with the right shapes
                 batches = [source.rows.images for source in self.inputs.sources if isinstance(source, Loose)]
                 groups = scorer.score(Rows([], [], batches[0] if batches else np.empty((0, 1, 1, 3), np.uint8))).groups
@@ -87,10 +91,3 @@ class Job:
                 require(alike, f"{name} differs in shape between these images: choose a size, or take them one by one")
                 columns[name] = like(namespace(first).concatenate([group[name] for group in groups]), self.inputs.model)
             return columns
-
-
-def _whole(scored: Scored) -> list[dict[str, Any]]:
-    for source, name, error in zip(scored.rows.sources, scored.rows.ids, scored.errors, strict=True):
-        if error:
-            raise PixmetricsError(f"{source}/{name}: {error}")
-    return scored.groups

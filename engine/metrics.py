@@ -11,6 +11,7 @@ from pixmetrics.kernels.parts import count_parts
 from pixmetrics.kernels.spectrum import radial_spectrum
 from pixmetrics.kernels.stationarity import five_way, nine_origins
 from pixmetrics.kernels.tamura import tamura_features
+from pixmetrics.nets.options import fc6
 from pixmetrics.options import option
 from pixmetrics.record import Column, Planes, metric
 
@@ -119,4 +120,5 @@ def color(planes: Planes) -> Any:
 
 
 DEFAULT = (luminance, complexity, entropy, stationarity, tamura, orientation_dominance, parts)
-METRICS = {m.name: m for m in (*DEFAULT, spectrum, stationarity_five_way, color)}
+METRICS = {m.name: m for m in (*DEFAULT, spectrum, stationarity_five_way, color)}  # "all": none needs a download
+KNOWN = METRICS | {fc6.name: fc6}

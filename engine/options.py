@@ -4,6 +4,7 @@ import dataclasses
 import difflib
 import math
 import operator
+import os
 import types
 import typing
 from collections.abc import Collection, Mapping
@@ -50,6 +51,8 @@ def _convert(hint: Any, value: Any) -> Any:
         return members[members.index(value)]
     if hint is bool:
         return bool(["false", "true"].index(str(value).lower()))
+    if hint is str:
+        return os.fspath(value) if isinstance(value, os.PathLike) else str(value)
     if hint is int:
         return int(value) if isinstance(value, str) else operator.index(value)
     if hint is float and not math.isfinite(value := float(value)):

@@ -1,18 +1,21 @@
 """Writing a table to one file: Parquet, CSV or MAT."""
 
 import contextlib
+import json
 import os
 import re
 import uuid
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from PIL import Image
 
 from pixmetrics.errors import require
+from pixmetrics.scoring import Scored
 from pixmetrics.tables import METADATA_KEY
 
 DRAFTS = ".pixmetrics-*.tmp"  # readers of data sets pass over names that start with a dot
@@ -52,10 +55,24 @@ def atomically(path: Path) -> Iterator[IO[bytes]]:
         draft.unlink(missing_ok=True)
 
 
-def _write_parquet(table: pa.Table, file: IO[bytes]) -> None:
+def write_images(results: Iterable[Scored], folder: Path) -> int:
+    """Save each row's ``pixels`` as NUMBER-ID.png, which keeps their order and cannot clash."""
+    require(not folder.exists() or not any(folder.iterdir()), f"{folder} already holds files: choose a new folder")
+    folder.mkdir(parents=True, exist_ok=True)
+    count = 0
+    for scored in results:
+        for name, pixels in zip(scored.rows.ids, (p for group in scored.whole() for p in group["pixels"]), strict=True):
+            plain = re.sub(r"[^\w.-]", "_", name)[-50:]
+            with atomically(folder / f"{count:07}-{plain}.png") as file:
+                Image.fromarray(pixels).save(file, "PNG", compress_level=1)
+            count += 1
+    return count
+
+
+def write_parquet(table: pa.Table, file: IO[bytes]) -> None:
     import pyarrow.parquet
 
-    pyarrow.parquet.write_table(table, file)
+    pyarrow.parquet.write_table(table, file, row_group_size=1 << 16, use_dictionary=["source", "error"])
 
 
 def write_csv(table: pa.Table, file: IO[bytes], *, mark: bool = True) -> None:
@@ -64,10 +81,11 @@ def write_csv(table: pa.Table, file: IO[bytes], *, mark: bool = True) -> None:
 
     columns, is_ascii = [], True
     for column in table.columns:
-        if pa.types.is_list(column.type):
+        if pa.types.is_list(column.type) and pa.types.is_floating(column.type.value_type):
             items = pc.binary_join(column.cast(pa.list_(pa.string())), ",")
             column = pc.binary_join_element_wise("[", items, "]", "")
-        elif pa.types.is_string(column.type):
+        elif not _is_number(column.type):
+            column = _as_text(column)
             column = pc.replace_substring_regex(column, r"^(\s*[=+\-@]|[\t\r])", r"'\1")
             is_ascii &= pc.all(pc.string_is_ascii(column), min_count=0).as_py()
         columns.append(column)
@@ -76,26 +94,39 @@ def write_csv(table: pa.Table, file: IO[bytes], *, mark: bool = True) -> None:
     pyarrow.csv.write_csv(pa.table(columns, table.column_names), file)
 
 
+def _is_number(kind: Any) -> bool:
+    return bool(pa.types.is_floating(kind) or pa.types.is_integer(kind) or pa.types.is_boolean(kind))
+
+
+def _as_text(column: Any) -> Any:
+    """Any column as strings. Lists and records become JSON."""
+    if pa.types.is_string(column.type):
+        return column
+    values = column.to_pylist()
+    texts = (json.dumps(v, default=str, ensure_ascii=False) if isinstance(v, list | dict) else str(v) for v in values)
+    return pa.array([None if value is None else text for value, text in zip(values, texts, strict=True)], pa.string())
+
+
 def _write_mat(table: pa.Table, file: IO[bytes]) -> None:
     """A variable for each column: a vector, a matrix padded with NaN, or a cell array of text."""
     import scipy.io
 
     variables = {"settings": table.schema.metadata[METADATA_KEY].decode()}
     for name, column in zip(table.column_names, table.columns, strict=True):
-        if pa.types.is_list(column.type):
+        if pa.types.is_list(column.type) and _is_number(column.type.value_type):
             lengths = pc.list_value_length(column).fill_null(0).to_numpy()
             values = np.full((len(lengths), lengths.max(initial=0)), np.nan)
             values[np.arange(values.shape[1]) < lengths[:, None]] = pc.list_flatten(column).to_numpy()
-        elif pa.types.is_string(column.type):
-            values = column.fill_null("").to_numpy()
+        elif _is_number(column.type):
+            values = column.cast(pa.float64(), safe=False).to_numpy()
         else:
-            values = column.cast(pa.float64()).to_numpy()
+            values = _as_text(column).fill_null("").to_numpy(zero_copy_only=False)
         variables[re.sub(r"^[^A-Za-z]", r"x\g<0>", re.sub(r"\W", "_", name, flags=re.ASCII))] = values
     scipy.io.savemat(file, variables, oned_as="column", long_field_names=True)
 
 
 _WRITERS: dict[str, Callable[[pa.Table, IO[bytes]], None]] = {
-    ".parquet": _write_parquet,
+    ".parquet": write_parquet,
     ".csv": write_csv,
     ".mat": _write_mat,
 }

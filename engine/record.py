@@ -55,6 +55,8 @@ class Column:
     tolerance: float = 0
     """How far devices may differ: by this much, or by ``relative`` times the value."""
     relative: float = 0
+    dtype: str = "float64"
+    """What a table stores the items of a list as."""
 
 
 @dataclass(frozen=True)
@@ -69,6 +71,8 @@ class Metric:
     function: Callable[..., Any]
     options: type | None = None
     description: str = ""
+    batch: int = 8
+    """How many images of the default size a CPU core should be given at once."""
 
     def __reduce__(self) -> tuple[Any, ...]:
         """By name where possible: the decorator has put this record in the place where pickle seeks the function."""

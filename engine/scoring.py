@@ -1,5 +1,6 @@
 """The one scoring path: images → 8-bit RGB → prepared batches → columns."""
 
+import errno
 import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -19,9 +20,8 @@ from pixmetrics.sources.base import Rows
 from pixmetrics.sources.storage import fetch
 from pixmetrics.threads import in_order
 
-# Pixels in a batch. A core wants a batch's planes in its cache; a GPU wants a team of threads for each image,
-# and more of them than it has multiprocessors.
-_CPU_BATCH, _UPLOADED_BATCH, _RESIDENT_BATCH = (count * 256 * 256 for count in (8, 128, 2048))
+# Images of the default size in a GPU's batch. It wants more teams of threads than it has multiprocessors.
+_UPLOADED_BATCH, _RESIDENT_BATCH = 128, 2048
 _LONGEST_SIDE = 65_535  # at native size; the resize's tables grow with it
 
 
@@ -60,6 +60,13 @@ class Scored(NamedTuple):
     sizes: Array  # (N, 2) heights and widths, or zeros if unknown
     groups: list[dict[str, Array]]
 
+    def whole(self) -> list[dict[str, Array]]:
+        """``groups``, for a caller with no place for errors: a failed row raises."""
+        for source, name, error in zip(self.rows.sources, self.rows.ids, self.errors, strict=True):
+            if error:
+                raise PixmetricsError(f"{source}/{name}: {error}")
+        return self.groups
+
 
 @dataclass(frozen=True)
 class Scorer:
@@ -67,6 +74,7 @@ class Scorer:
     device: Device
     workers: int
     home: Device = CPU  # where the columns are left
+    resumable: bool = False
 
     def run(self, stream: Iterable[Rows], total: int) -> Iterator[Scored]:
         """Score ``total`` rows, in order, on all workers."""
@@ -75,6 +83,9 @@ class Scorer:
 
         def batches() -> Iterator[Rows]:
             for rows in stream:
+                if callable(rows.images):  # a generator's block stays whole
+                    yield rows
+                    continue
                 pixels = max(side * side, math.prod(rows.images.shape[1:3]) if is_array(rows.images) else 256 * 256)
                 step = max(1, min(self._budget // pixels, -(-total // self.workers)))
                 yield from (rows[start : start + step] for start in range(0, len(rows), step))
@@ -83,14 +94,17 @@ class Scorer:
 
     @property
     def _budget(self) -> int:
-        return _RESIDENT_BATCH if self.device.stream else _UPLOADED_BATCH if self.device.is_gpu else _CPU_BATCH
+        """Pixels in a batch."""
+        count = _RESIDENT_BATCH if self.device.stream else _UPLOADED_BATCH
+        return 256 * 256 * (count if self.device.is_gpu else max(metric.batch for metric in self.settings.metrics))
 
     def score(self, rows: Rows) -> Scored:
         """Score one batch on this thread. An image that cannot be read is its row's error."""
-        if is_array(rows.images):
+        if is_array(rows.images) or callable(rows.images):
             errors: list[str | None] = [None] * len(rows)
-            sizes = [rows.images.shape[1:3]] * len(rows)
-            groups = [self._evaluate([rows.images], prepared=False)]
+            with self.device.active():
+                pixels = rows.images(self.device) if callable(rows.images) else self.device.put(rows.images)
+                sizes, groups = [pixels.shape[1:3]] * len(rows), [self._columns(prepare(pixels, self.settings))]
         else:
             errors, sizes = [], []
             groups = [self._evaluate(batch) for batch in self._batches(rows.images, errors, sizes)]
@@ -109,6 +123,8 @@ class Scorer:
                 is_ours = size != (0, 0) and not isinstance(cause, PixmetricsError)
                 if is_ours or isinstance(cause, UnreadableError):
                     raise
+                if self.resumable:
+                    defer_if_passing(cause)
                 error = explain(cause)
             errors.append(error)
             sizes.append(size)
@@ -131,12 +147,20 @@ class Scorer:
         alike = image.shape == batch[0].shape and on_gpu(image) == on_gpu(batch[0])
         return alike and (len(batch) + 1) * image.size <= 3 * self._budget
 
-    def _evaluate(self, arrays: list[Array], *, prepared: bool = True) -> dict[str, Array]:
-        batch = namespace(arrays[0]).concatenate(arrays) if len(arrays) > 1 else arrays[0]
+    def _evaluate(self, prepared: list[Array]) -> dict[str, Array]:
+        batch = namespace(prepared[0]).concatenate(prepared) if len(prepared) > 1 else prepared[0]
         with self.device.active():
-            batch = self.device.put(batch)
-            scores = evaluate(batch if prepared else prepare(batch, self.settings), self.settings)
-            return {name: self.home.put(array) for name, array in scores.items()}
+            return self._columns(self.device.put(batch))
+
+    def _columns(self, prepared: Array) -> dict[str, Array]:
+        return {name: self.home.put(array) for name, array in evaluate(prepared, self.settings).items()}
+
+
+def defer_if_passing(cause: Exception) -> None:
+    """A fault of the machine must not be stored as the image's, for good: it leaves the part for the next run."""
+    passing = errno.EIO, errno.ESTALE, errno.ENOTCONN, errno.ETIMEDOUT, errno.EHOSTDOWN, errno.EMFILE, errno.ENFILE
+    if isinstance(cause, MemoryError) or getattr(cause, "errno", None) in passing:
+        raise UnreadableError(f"an image could not be read just now: {one_line(cause)}") from cause
 
 
 def explain(cause: Exception) -> str:

@@ -8,7 +8,8 @@ from dataclasses import dataclass
 from typing import Any, Literal, TypeAlias
 
 from pixmetrics.errors import PixmetricsError, require
-from pixmetrics.metrics import DEFAULT, METRICS
+from pixmetrics.metrics import DEFAULT, KNOWN, METRICS
+from pixmetrics.nets.options import CodeOptions
 from pixmetrics.options import build, convert, option, unknown
 from pixmetrics.record import Column, Metric
 
@@ -37,11 +38,15 @@ class ImageOptions:
         require(black < white, "value_range must have BLACK below WHITE")
 
 
+GROUPS = {"image": ImageOptions, "codes": CodeOptions}  # of options that belong to no metric
+
+
 @dataclass(frozen=True)
 class Settings:
     metrics: tuple[Metric, ...]
     options: Mapping[str, Any]  # by metric, for those that have any
     image: ImageOptions
+    codes: CodeOptions  # recorded by the sources that use them
     size: Size
     seed: int
     column: str | None  # which of a table's columns holds the images
@@ -61,19 +66,19 @@ class Settings:
     ) -> "Settings":
         """Check what a user asked for, and fill in the defaults."""
         chosen = _choose(metrics)
-        classes: dict[str, type[Any]] = {m.name: m.options for m in chosen if m.options} | {"image": ImageOptions}
+        classes: dict[str, type[Any]] = {m.name: m.options for m in chosen if m.options} | GROUPS
         require(isinstance(options or {}, Mapping), "options must be a dict, with a dict for each metric")
         given = dict(options or {})
         for group, values in given.items():
             if group not in classes:
-                idle = group in METRICS and METRICS[group].options
+                idle = group in KNOWN and KNOWN[group].options
                 require(not idle, f"options were given for {group}, which is not among the chosen metrics")
                 raise unknown("group of options", group, classes)
             require(isinstance(values, Mapping), f"options for {group} must be a dict of names and values")
         if value_range is not None:
             given["image"] = {**given.get("image", {}), "value_range": value_range}
         built: dict[str, Any] = {group: build(group, kind, given.get(group, {})) for group, kind in classes.items()}
-        image = built.pop("image")
+        image, codes = built.pop("image"), built.pop("codes")
 
         side: Size = "native"
         if size != "native":
@@ -83,7 +88,7 @@ class Settings:
         seed = convert("seed", int, seed)
         require(0 <= seed < 2**32, "seed must be from 0 to 4294967295")
         kept = dict.fromkeys(filter(None, keep.split(",")) if isinstance(keep, str) else keep)
-        return cls(chosen, built, image, side, seed, column, tuple(kept))
+        return cls(chosen, built, image, codes, side, seed, column, tuple(kept))
 
     @property
     def columns(self) -> list[Column]:
@@ -125,7 +130,7 @@ def _choose(metrics: MetricNames) -> tuple[Metric, ...]:
     groups = {"default": DEFAULT, "all": tuple(METRICS.values())}
     chosen = tuple(dict.fromkeys(m for name in names for m in groups.get(str(name)) or [_find(name)]))
     require(chosen, "choose at least one metric")
-    for taken in ([*IDENTITY, *(c.name for m in chosen for c in m.columns)], ["image", *(m.name for m in chosen)]):
+    for taken in ([*IDENTITY, *(c.name for m in chosen for c in m.columns)], [*GROUPS, *(m.name for m in chosen)]):
         for name in taken:
             require(taken.count(name) == 1, f"the name {name!r} is used twice: rename your metric or its column")
     return chosen
@@ -133,12 +138,12 @@ def _choose(metrics: MetricNames) -> tuple[Metric, ...]:
 
 def _find(name: Any) -> Metric:
     if isinstance(name, str) and ":" not in name:
-        for owner in METRICS.values():
+        for owner in KNOWN.values():
             is_column = name != owner.name and any(column.name == name for column in owner.columns)
             require(not is_column, f"{name} is a column, not a metric: ask for {owner.name}")
-        if name not in METRICS:
-            raise unknown("metric", name, METRICS)
-        return METRICS[name]
+        if name not in KNOWN:
+            raise unknown("metric", name, KNOWN)
+        return KNOWN[name]
     try:
         found = pkgutil.resolve_name(name) if isinstance(name, str) else name
     except (ImportError, AttributeError, ValueError) as error:

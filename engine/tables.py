@@ -15,7 +15,7 @@ from pixmetrics.kernels.team import Array
 from pixmetrics.record import Column
 from pixmetrics.scoring import Scored
 from pixmetrics.settings import IDENTITY, Settings
-from pixmetrics.sources.base import Rows, Survey
+from pixmetrics.sources.base import Rows, Source, Survey
 
 METADATA_KEY = b"pixmetrics"
 IDENTITY_FIELDS = [pa.field(name, pa.int32() if name in ("width", "height") else pa.string()) for name in IDENTITY]
@@ -48,17 +48,21 @@ def size_arrays(sizes: Array) -> list[Any]:
     return [pa.array(side, pa.int32(), mask=side == 0) for side in sizes.T[::-1]]
 
 
-def tabulate(results: Iterable[Scored], settings: Settings, device: Device, carried: pa.Schema) -> pa.Table:
+def tabulate(
+    results: Iterable[Scored], settings: Settings, device: Device, carried: pa.Schema, sources: Iterable[Source]
+) -> pa.Table:
     scores = [
         pa.field(
             c.name,
-            pa.list_(pa.float64()) if c.vector else pa.float64(),
+            pa.list_(pa.type_for_alias(c.dtype)) if c.vector else pa.float64(),
             metadata={"null_if": c.null_if} if c.null_if else None,
         )
         for c in settings.columns
     ]
     kept = carried_fields(carried, [*IDENTITY, *(field.name for field in scores)])
     record = {"version": __version__, "device": device.kind, "hardware": device.hardware, **settings.record()}
+    for source in sources:
+        record |= source.provenance()
     schema = pa.schema([*IDENTITY_FIELDS, *kept, *scores], {METADATA_KEY: json.dumps(record, default=str)})
 
     batches = []
@@ -89,7 +93,7 @@ def merged(results: Iterable[Scored], least: int, carried: pa.Schema) -> Iterato
 
 
 def _column(column: Column, groups: list[Array], succeeded: Array) -> Any:
-    values = np.concatenate([np.empty(0), *(group.ravel() for group in groups)])
+    values = np.concatenate([np.empty(0), *(group.ravel() for group in groups)], dtype=column.dtype)
     if not column.vector:
         spread = np.full(len(succeeded), np.nan)
         spread[succeeded] = values

@@ -1,9 +1,11 @@
 """Resumable jobs: whatever happens to one, it ends with the table of an undisturbed run."""
 
 import contextlib
+import errno
 import json
 import os
 import resource
+import shutil
 import signal
 import subprocess
 import sys
@@ -21,7 +23,9 @@ from distributed import Client
 from PIL import Image
 
 import pixmetrics as pm
+from pixmetrics import scoring
 from pixmetrics.corpus import cluster
+from pixmetrics.corpus import run as corpus_run
 from pixmetrics.corpus.run import _CLUSTER_ROWS
 from tests.commands import PIXMETRICS, run
 from tests.hazards import brightness, die_always, die_once, process
@@ -182,6 +186,68 @@ def test_a_job_array(shards, out):
         pm.score_corpus(shards, out, part="5/4", **QUICK)
 
 
+def test_a_run_that_plans_meanwhile_is_not_overwritten(shards, out, monkeypatch):
+    survey = corpus_run._survey
+
+    def overtaken(*args):
+        monkeypatch.undo()
+        pm.score_corpus(shards, out, part="1/2", **QUICK)
+        return survey(*args)
+
+    monkeypatch.setattr(corpus_run, "_survey", overtaken)
+    with pytest.raises(pm.PixmetricsError, match="seed 0"):
+        pm.score_corpus(shards, out, part="0/2", seed=1, **QUICK)
+    assert pm.score_corpus(shards, out, part="0/2", **QUICK).finished
+    assert_finished(out, shards)
+
+
+def test_a_slow_share_does_not_finish_a_job_that_has_grown(shards, out, monkeypatch):
+    do = corpus_run._do
+
+    def overtaken(task):
+        if not (shards / "d.parquet").exists():
+            write_shard(shards / "d.parquet")
+            pm.score_corpus(shards, out, part="1/2", **QUICK)
+        return do(task)
+
+    monkeypatch.setattr(corpus_run, "_do", overtaken)
+    assert not pm.score_corpus(shards, out, part="0/2", workers=1, **QUICK).finished
+
+
+def test_a_part_is_not_taken_for_another(shards, out):
+    pm.score_corpus(shards, out, **QUICK)
+    first, second, *_ = sorted(parts(out))
+    shutil.copy(out / first, out / second)
+    assert not pm.score_corpus(shards, out, part="0/2", **QUICK).finished
+    pm.score_corpus(shards, out, **QUICK)
+    assert_finished(out, shards)
+
+    (out / "part-000003-0000000000.parquet").write_text("mine")
+    write_shard(shards / "d.parquet")
+    with pytest.raises(pm.PixmetricsError, match="not part of this job"):
+        pm.score_corpus(shards, out, **QUICK)
+
+
+def test_a_source_that_vanishes_before_its_turn_is_missed(shards, out):
+    pm.score_corpus(shards, out, part="0/12", **QUICK)
+    (shards / "c.parquet").unlink()
+    with pytest.raises(pm.PixmetricsError, match="not among the sources"):
+        pm.score_corpus(shards, out, **QUICK)
+
+
+def test_a_passing_fault_is_not_stored_as_the_images(tmp_path, out, monkeypatch):
+    def stale(image, options):
+        raise OSError(errno.ESTALE, "Stale file handle", str(image))
+
+    Image.new("L", (2, 2)).save(tmp_path / "a.png")
+    with monkeypatch.context() as patch:
+        patch.setattr(scoring, "decode", stale)
+        with pytest.raises(pm.IncompleteError, match=r"a\.png"):
+            pm.score_corpus(f"file://{tmp_path}", out, **QUICK)
+    assert pm.score_corpus(f"file://{tmp_path}", out, **QUICK).failed == 0
+    assert_finished(out, tmp_path)
+
+
 def test_a_failed_write(large, out):
     def limit():  # the manifest fits, but a part does not
         resource.setrlimit(resource.RLIMIT_FSIZE, (4000, 4000))
@@ -280,12 +346,22 @@ def test_a_scheduler_and_a_worker_started_by_hand(shards, out, tmp_path):
         local = ["--host", "127.0.0.1", "--dashboard-address", "127.0.0.1:0", "--scheduler-file", tmp_path / "where"]
         return subprocess.Popen([sys.executable, "-m", "dask", *args, *local], cwd=tmp_path, stderr=subprocess.DEVNULL)
 
-    programs = [dask("scheduler", "--port", "0"), dask("worker", "--nthreads", "2", "--no-nanny")]
+    programs = [dask("scheduler", "--port", "0"), dask("worker", "--nthreads", "1", "--no-nanny")]
     try:
         wait_for(lambda: (tmp_path / "where").exists() and (tmp_path / "where").read_text().endswith("}"))
         address = json.loads((tmp_path / "where").read_text())["address"]
         flags = [*FLAGS, "-m", "tests.hazards:process", "--scheduler", address]
         run("score", ".", *flags, "-o", "../out", cwd=shards)  # the worker's directory is another
+        command = [*PIXMETRICS, "score", shards, *flags, "-o", tmp_path / "cut"]
+        job = subprocess.Popen(
+            command,
+            stderr=subprocess.PIPE,
+            text=True,
+            env=os.environ | {"DASK_DISTRIBUTED__COMM__TIMEOUTS__CONNECT": "1s"},
+        )
+        wait_for(lambda: parts(tmp_path / "cut"))
+        programs[0].kill()
+        assert "the scheduler was lost" in job.communicate(timeout=90)[1].splitlines()[-1]
     finally:
         for program in programs:
             program.kill()

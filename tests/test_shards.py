@@ -162,6 +162,37 @@ def test_a_shard_cut_short_is_reported(name, kept, tmp_path):
         pm.score(path, **QUICK)
 
 
+def test_a_stream_cut_between_batches_is_reported(tmp_path):
+    write_stream(pa.table({"image": FILES}), path := tmp_path / "a.arrow")
+    path.write_bytes(path.read_bytes()[:-8])
+    with pytest.raises(pm.PixmetricsError, match="cut short"):
+        pm.score(path, **QUICK)
+
+
+@pytest.mark.parametrize(
+    ("names", "message"),
+    [
+        ("1.png 2.png 1.cls 2.cls", "beside its image"),
+        ("3.left.png 3.cls", "beside its image"),
+        ("1.png 1.cls a.tar", "further archives"),
+    ],
+)
+def test_archives_whose_members_would_be_lost_are_refused(names, message, tmp_path):
+    with tarfile.open(tmp_path / "a.tar", "w") as archive:
+        for name in names.split():
+            archive.addfile(tarfile.TarInfo(name))
+    with pytest.raises(pm.PixmetricsError, match=message):
+        pm.score(tmp_path / "a.tar", keep="cls")
+
+
+def test_an_added_shard_cannot_change_the_type_of_a_label(tmp_path):
+    pq.write_table(pa.table({"image": FILES[:1], "label": [7]}), tmp_path / "a.parquet")
+    pm.score_corpus(tmp_path, tmp_path / "out", keep="label", **QUICK)
+    pq.write_table(pa.table({"image": FILES[:1], "label": ["007"]}), tmp_path / "b.parquet")
+    with pytest.raises(pm.PixmetricsError, match="columns to keep differ"):
+        pm.score_corpus(tmp_path, tmp_path / "out", keep="label", **QUICK)
+
+
 def test_rows_with_a_path_or_with_nothing(tmp_path):
     (tmp_path / "a.png").write_bytes(FILES[0])
     paths = ["a.png", str(tmp_path / "a.png"), None, "gone.png", "memory://a.png", "notes.txt"]
@@ -264,7 +295,7 @@ def test_packed_pixels_reach_the_kernels_without_a_copy(folder, tmp_path):
     (folder / "05 broken.jpg").unlink()
     pm.pack(folder, tmp_path / "packed", pixels=True)
     (shard,) = (tmp_path / "packed").glob("*.arrow")
-    (source,) = Inputs(shard, Settings.of().image).sources
+    (source,) = Inputs(shard, Settings.of()).sources
     assert next(source.read(0, 12, Mark(), Settings.of())).images.shape == (12, 256, 256, 3)
 
     @pm.metric()

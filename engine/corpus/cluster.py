@@ -6,6 +6,7 @@ import logging
 import os
 import uuid
 from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import CancelledError
 from typing import Any, TypeVar
 
 from pixmetrics import devices
@@ -76,13 +77,20 @@ def _on_dask(client: Any, function: Callable[[T], R], tasks: Iterable[T], lost: 
         submit(_IN_FLIGHT)
         for future in finished:
             try:
-                yield future.result()
+                result = future.result()
             except KilledWorker:
-                yield lost(running[future])
+                result = lost(running[future])
+            except (CancelledError, ConnectionError) as error:
+                raise PixmetricsError(
+                    "the scheduler was lost; finished parts are kept, and the same command does the rest"
+                ) from error
+            if isinstance(result, PixmetricsError):
+                raise result
+            yield result
             del running[future]
             submit(1)
     finally:
-        if running:
+        if running and client.status == "running":
             client.cancel(list(running))
 
 
@@ -91,7 +99,10 @@ class _Call:
         self.function, self.task = function, task
 
     def __call__(self) -> Any:
-        return self.function(self.task)
+        try:
+            return self.function(self.task)
+        except PixmetricsError as error:  # for the client to raise: a worker would log it with a traceback
+            return error
 
 
 def visible_gpus() -> list[str]:

@@ -1,8 +1,10 @@
 """An output folder, and its record of what it is to hold. docs/formats.md describes both."""
 
 import base64
+import hashlib
 import json
 import logging
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -18,6 +20,7 @@ from pixmetrics.sources.storage import public
 
 FORMAT = 1
 NAME, FINISHED = "_manifest.json", "_SUCCESS"
+SEAL = b"pixmetrics.part"  # in a part's metadata
 
 
 class Segment(NamedTuple):
@@ -49,6 +52,7 @@ class Manifest:
     sources: dict[int, Entry] = field(default_factory=dict)
     parts: dict[str, list[Segment]] = field(default_factory=dict)  # by file name
     carried: pa.Schema | None = None
+    as_read: bytes | None = None  # the file, when this was made from it
 
     @classmethod
     def open(cls, folder: Path, kind: str, settings: dict[str, Any]) -> "Manifest":
@@ -61,7 +65,7 @@ class Manifest:
             require(is_free, f"{folder} already holds other files: choose a new or empty folder")
             return cls(folder, kind, settings)
         try:
-            stored = json.loads((folder / NAME).read_bytes())
+            stored = json.loads(as_read := (folder / NAME).read_bytes())
             require(stored["format"] <= FORMAT, f"{folder} was written by a newer pixmetrics ({stored['pixmetrics']})")
             require(stored["kind"] == kind, f"{folder} holds {stored['kind']}, not {kind}: choose another folder")
             changed = differences(stored["settings"], settings)
@@ -72,7 +76,17 @@ class Manifest:
             carried = stored["carried"] and pa.ipc.read_schema(pa.py_buffer(base64.b64decode(stored["carried"])))
         except (json.JSONDecodeError, UnicodeDecodeError, KeyError, TypeError) as error:
             raise PixmetricsError(f"{folder / NAME} is damaged or is not ours: choose another folder") from error
-        return cls(folder, kind, settings, sources, parts, carried)
+        return cls(folder, kind, stored["settings"], sources, parts, carried, as_read)
+
+    def is_current(self) -> bool:
+        """Whether no other run has rewritten the file since this one read or saved it."""
+        return self.as_read == ((self.folder / NAME).read_bytes() if (self.folder / NAME).exists() else None)
+
+    def seal(self, name: str) -> bytes:
+        """A hash of all that decides a part's rows."""
+        entries = ((self.sources[segment.source], segment) for segment in self.parts[name])
+        rows = [(entry.name, entry.bytes, entry.version, segment.start, segment.stop) for entry, segment in entries]
+        return hashlib.sha256(json.dumps([self.settings, rows], default=str).encode()).hexdigest()[:32].encode()
 
     def save(self) -> None:
         record = {
@@ -84,12 +98,15 @@ class Manifest:
             "sources": {number: vars(entry) for number, entry in self.sources.items()},
             "parts": self.parts,
         }
-        self.folder.mkdir(parents=True, exist_ok=True)
-        with atomically(self.folder / NAME) as file:
-            file.write(json.dumps(record, default=str).encode())
+        if (content := json.dumps(record, default=str).encode()) != self.as_read:
+            self.folder.mkdir(parents=True, exist_ok=True)
+            with atomically(self.folder / NAME) as file:
+                file.write(content)
+            self.as_read = content
 
     def present(self) -> set[str]:
-        return self.parts.keys() & {path.name for path in self.folder.iterdir()} if self.folder.exists() else set()
+        """The files that are named as parts are."""
+        return {path.name for path in self.folder.glob("part-*")}
 
     def match(self, sources: list[Source], *, redo: bool) -> tuple[dict[int, Source], set[str]]:
         """Number the sources, and take those that have changed or gone out of the plan.
@@ -102,13 +119,15 @@ class Manifest:
         present, parts_of = self.present(), self.parts_by_source()
         numbered: dict[int, Source] = {}
         stale: set[str] = set()
-        seen: dict[str, Entry] = {}
+        seen: dict[str, tuple[str, str]] = {}
         free = max(self.sources, default=-1) + 1
         for source in sources:
             entry = Entry(source.name, public(source.location) or source.name, *source.identity())
-            if seen.setdefault(entry.location, entry) is not entry:
-                require(seen[entry.location].version == entry.version, f"{source.name} is given twice")
+            if entry.location in seen:
+                is_same = seen[entry.location] == (source.location, entry.version)
+                require(is_same, f"two different sources would both be called {source.name}")
                 continue
+            seen[entry.location] = source.location, entry.version
             number = by_location.get(entry.location, by_name.get(entry.name, free))
             number = free if number in numbered else number
             free = max(free, number + 1)
@@ -127,7 +146,8 @@ class Manifest:
             name, parts = self.sources.pop(number).name, parts_of.get(number, set())
             cure = "name it again, or pass --redo to drop its rows"
             require(
-                redo or not parts & present, f"{self.folder} has rows of {name}, which is not among the sources: {cure}"
+                redo or not parts,
+                f"{self.folder} is to hold the rows of {name}, which is not among the sources: {cure}",
             )
             stale |= parts
         for name in stale:
@@ -154,8 +174,8 @@ class Manifest:
                 gaps.setdefault(number, []).append((reached[number], entry.rows))
         return dict(sorted(gaps.items()))
 
-    def mark_if_finished(self) -> bool:
-        finished = not self.gaps() and len(self.present()) == len(self.parts)
+    def mark_if_finished(self, whole: Collection[str]) -> bool:
+        finished = not self.gaps() and self.parts.keys() == set(whole) == self.present()
         if finished:
             for draft in self.folder.glob(DRAFTS):  # left by writers that were killed
                 draft.unlink(missing_ok=True)

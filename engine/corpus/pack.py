@@ -16,11 +16,11 @@ from rich.filesize import decimal
 
 from pixmetrics import devices
 from pixmetrics.arrays import is_array
-from pixmetrics.corpus.manifest import Manifest
+from pixmetrics.corpus.manifest import SEAL, Manifest
 from pixmetrics.corpus.run import Product, Span, Task
 from pixmetrics.errors import UnreadableError, require
 from pixmetrics.record import Column, Planes, metric
-from pixmetrics.scoring import Scorer, explain
+from pixmetrics.scoring import Scorer, defer_if_passing, explain
 from pixmetrics.sources.base import READ_ROWS, Rows, Source
 from pixmetrics.sources.columns import PACKED_FORMAT, PACKED_KEY
 from pixmetrics.sources.storage import fetch
@@ -35,6 +35,7 @@ def prepared_pixels(planes: Planes) -> Any:
 @dataclass(frozen=True)
 class _Pack(Product):
     shard_bytes: float
+    device: str  # for a generator
     suffix, wants_cluster = ".arrow", False
 
     @abstractmethod
@@ -83,8 +84,11 @@ class _Pack(Product):
     def write(self, stream: Iterator[Rows], task: Task, file: IO[bytes]) -> None:
         own = [*IDENTITY_FIELDS[:3], *self._fields()]
         is_encoded = pa.types.is_struct(own[-1].type)
-        features = {"huggingface": json.dumps({"info": {"features": {"image": {"_type": "Image"}}}})}
-        schema = pa.schema(own + carried_fields(task.carried, [f.name for f in own]), features if is_encoded else None)
+        features = {b"huggingface": json.dumps({"info": {"features": {"image": {"_type": "Image"}}}})}
+        schema = pa.schema(
+            own + carried_fields(task.carried, [f.name for f in own]),
+            {SEAL: task.seal, **(features if is_encoded else {})},
+        )
         owners: dict[str, str] = {}
         with pa.ipc.new_file(file, schema) as writer:
             for rows, errors, content in self._batches(stream, task):
@@ -96,10 +100,10 @@ class _Pack(Product):
                 arrays = [rows.sources, ids, errors, *self._arrays(content, ids), *carried_arrays(rows, task.carried)]
                 writer.write_batch(pa.record_batch(arrays, schema=schema))
 
-    def failures(self, part: Path) -> int:
+    def inspect(self, part: Path) -> tuple[bytes, int]:
         with pa.memory_map(str(part)) as file:
-            errors = pa.ipc.open_file(file).read_all()["error"]
-            return int(len(errors) - errors.null_count)
+            table = pa.ipc.open_file(file).read_all()
+            return table.schema.metadata[SEAL], len(table) - table["error"].null_count
 
 
 class PackedBytes(_Pack):
@@ -114,7 +118,7 @@ class PackedBytes(_Pack):
 
     def _batches(self, stream: Iterator[Rows], task: Task) -> Iterator[tuple[Rows, list[str | None], Any]]:
         for rows in stream:
-            is_raw = is_array(rows.images) or any(map(is_array, rows.images))
+            is_raw = not isinstance(rows.images, list) or any(map(is_array, rows.images))
             require(not is_raw, f"{rows.sources[0]} holds pixels, not image files: pack it with --pixels")
             files: list[bytes | Exception] = []
             held = 0
@@ -144,6 +148,7 @@ def _load(image: str | bytes | Exception) -> bytes | Exception:
     except UnreadableError:
         raise
     except (OSError, ValueError) as error:
+        defer_if_passing(error)
         return error
 
 
@@ -170,7 +175,9 @@ class PackedPixels(_Pack):
         ]
 
     def _batches(self, stream: Iterator[Rows], task: Task) -> Iterator[tuple[Rows, list[str | None], Any]]:
-        results = Scorer(self.settings, devices.CPU, task.threads).run(stream, task.rows)
+        results = Scorer(self.settings, devices.choose(self.device), task.threads, resumable=True).run(
+            stream, task.rows
+        )
         for scored in merged(results, (12 << 20) // math.prod(self._shape), task.carried):
             pixels = np.zeros((len(scored.rows), *self._shape), np.uint8)  # failed rows stay black
             places = np.flatnonzero([error is None for error in scored.errors])

@@ -5,7 +5,7 @@ import contextlib
 import functools
 import operator
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import IO, Any, ClassVar, NamedTuple
@@ -59,8 +59,8 @@ class Product(ABC):
         """Make one part."""
 
     @abstractmethod
-    def failures(self, part: Path) -> int:
-        """How many rows of a part have an error."""
+    def inspect(self, part: Path) -> tuple[bytes, int]:
+        """A part's seal, and how many of its rows have an error."""
 
     def announce(self, tasks: list["Task"], sources: dict[int, Source], manifest: Manifest) -> None:  # noqa: B027
         """Say or check what the user should know before the work starts."""
@@ -70,6 +70,7 @@ class Product(ABC):
 class Task:
     product: Product
     path: Path
+    seal: bytes
     reads: list[tuple[Source, Segment]]
     carried: pa.Schema
     threads: int
@@ -97,17 +98,25 @@ def run(
 ) -> Outcome:
     index, count = _share(share)
     require(not is_url(str(output)), "the output must be a folder on a file system that every worker shares")
-    manifest = Manifest.open(Path(output).resolve(), product.kind, product.record())
-    inputs = Inputs(images, product.settings.image, avoid=manifest.folder)
+    read_manifest = functools.partial(Manifest.open, Path(output).resolve(), product.kind, product.record())
+    manifest = read_manifest()
+    inputs = Inputs(images, product.settings, avoid=manifest.folder)
     may_cluster = product.wants_cluster and share is None
     with pool:
-        sources, unreadable = _plan(product, inputs, manifest, pool, redo=redo, may_cluster=may_cluster)
-        done = _inspect(product, manifest, manifest.present())
+        while True:
+            strays = manifest.present() - manifest.parts.keys()
+            sources, stale, unreadable = _plan(product, inputs, manifest, pool, redo=redo, may_cluster=may_cluster)
+            done = _inspect(product, manifest, skip=stale)
+            if manifest.is_current():
+                break
+            manifest = read_manifest()  # a run beside this one has planned first
+        for name in sorted(strays - done.keys()):
+            raise PixmetricsError(f"{manifest.folder / name} is not part of this job: move it away")
         names = [name for name in sorted(manifest.parts)[index::count] if name not in done]
         tasks = [_task(product, manifest, sources, name) for name in names]
         product.announce(tasks, sources, manifest)
-        if tasks or unreadable:
-            (manifest.folder / FINISHED).unlink(missing_ok=True)
+        for name in [FINISHED, *stale] if stale or unreadable or len(done) < len(manifest.parts) else []:
+            (manifest.folder / name).unlink(missing_ok=True)
         manifest.save()
 
         total = sum(task.rows for task in tasks)
@@ -121,10 +130,12 @@ def run(
                 unreadable += [receipt.unreadable] if receipt.unreadable else []
                 written += 0 if receipt.unreadable else receipt.rows
 
-    done |= _inspect(product, manifest, manifest.present() - done.keys())
+    if not manifest.is_current():
+        manifest, done = read_manifest(), {}
+    done |= _inspect(product, manifest, skip=done)
     rows = sum(segment.stop - segment.start for name in done for segment in manifest.parts[name])
     passed_over = inputs.passed_over + sum(entry.rows == 0 for entry in manifest.sources.values())
-    finished = manifest.mark_if_finished()
+    finished = manifest.mark_if_finished(done)
     if unreadable:
         raise IncompleteError(sorted(set(unreadable)))
     return Outcome(rows, sum(done.values()), written, passed_over, finished)
@@ -143,8 +154,8 @@ def _share(share: str | tuple[int, int] | None) -> tuple[int, int]:
 
 def _plan(
     product: Product, inputs: Inputs, manifest: Manifest, pool: Pool, *, redo: bool, may_cluster: bool
-) -> tuple[dict[int, Source], list[str]]:
-    """Bring the manifest's parts up to date with the sources. Returns those by number, and why any are unreadable."""
+) -> tuple[dict[int, Source], set[str], list[str]]:
+    """Bring the manifest up to date. Returns the sources by number, the parts to delete, and why any are unreadable."""
     sources, stale = manifest.match(inputs.sources, redo=redo)
     gaps = manifest.gaps()
     if may_cluster and sum(manifest.sources[number].bytes for number in gaps) >= _CLUSTER_BYTES:
@@ -157,15 +168,14 @@ def _plan(
     inputs.require_rows(sum(entry.rows or 0 for entry in manifest.sources.values()) or len(unreadable))
     if not manifest.parts:
         manifest.carried = common_columns(surveys.values())
+    fits = common_columns([Survey(0, carried=manifest.carried), *surveys.values()]) == manifest.carried
+    require(fits, f"the new shards' columns to keep have other types than those in {manifest.folder}: use a new folder")
 
     spans = [Span(n, start, stop or surveys[n].rows) for n in gaps if n in surveys for start, stop in gaps[n]]
     for part in list(product.divide([span for span in spans if span.start < span.stop], sources, manifest)):
         name = f"part-{part[0].number:06}-{part[0].start:010}{product.suffix}"
         manifest.parts[name] = [Segment(*span, *_mark_before(surveys[span.number], span.start)) for span in part]
-    if stale:
-        for name in [FINISHED, *stale]:
-            (manifest.folder / name).unlink(missing_ok=True)
-    return sources, unreadable
+    return sources, stale, unreadable
 
 
 def _mark_before(survey: Survey, row: int) -> Mark:
@@ -191,12 +201,14 @@ def _survey_some(sources: list[tuple[int, Source]], settings: Settings) -> dict[
     return {number: surveyed(source, settings) for number, source in sources}
 
 
-def _inspect(product: Product, manifest: Manifest, names: set[str]) -> dict[str, int]:
-    """The failed rows of each of these parts. One that does not open is left out, and so is made again."""
+def _inspect(product: Product, manifest: Manifest, skip: Collection[str]) -> dict[str, int]:
+    """The failed rows of each part that is there. One that does not open, or is of other work, is left out."""
     failures = {}
-    for name in names:
-        with contextlib.suppress(pa.ArrowInvalid, OSError):
-            failures[name] = product.failures(manifest.folder / name)
+    for name in manifest.present().intersection(manifest.parts).difference(skip):
+        with contextlib.suppress(pa.ArrowException, OSError, KeyError, TypeError):
+            seal, failed = product.inspect(manifest.folder / name)
+            if seal == manifest.seal(name):
+                failures[name] = failed
     return failures
 
 
@@ -204,7 +216,7 @@ def _task(product: Product, manifest: Manifest, sources: dict[int, Source], name
     reads = [
         (sources[s.source].excerpt(s.start, s.stop, manifest.sources[s.source].name), s) for s in manifest.parts[name]
     ]
-    return Task(product, manifest.folder / name, reads, manifest.carried, 1)
+    return Task(product, manifest.folder / name, manifest.seal(name), reads, manifest.carried, 1)
 
 
 def _do(task: Task) -> Receipt:
@@ -222,6 +234,8 @@ def _do(task: Task) -> Receipt:
     except UnreadableError as error:
         return Receipt(task.rows, str(error))
     except OSError as error:
+        if isinstance(error, FileNotFoundError) and task.path.exists():  # another run finished, and swept the draft
+            return Receipt(task.rows)
         cure = "finished parts are kept, and the same command does the rest"
         raise PixmetricsError(f"cannot write {task.path}: {error.strerror or error}; {cure}") from error
     return Receipt(task.rows)

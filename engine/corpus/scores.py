@@ -9,8 +9,9 @@ from typing import IO, Any
 import pyarrow.parquet as pq
 
 from pixmetrics import devices
-from pixmetrics.corpus.manifest import Manifest
+from pixmetrics.corpus.manifest import SEAL, Manifest
 from pixmetrics.corpus.run import Product, Span, Task
+from pixmetrics.output import write_parquet
 from pixmetrics.scoring import Scorer
 from pixmetrics.settings import IDENTITY
 from pixmetrics.sources.base import Rows, Source
@@ -37,10 +38,11 @@ class Scores(Product):
 
     def write(self, stream: Iterator[Rows], task: Task, file: IO[bytes]) -> None:
         device = devices.choose(self.device)
-        results = Scorer(self.settings, device, task.threads).run(stream, task.rows)
-        pq.write_table(tabulate(results, self.settings, device, task.carried), file)
+        results = Scorer(self.settings, device, task.threads, resumable=True).run(stream, task.rows)
+        table = tabulate(results, self.settings, device, task.carried, (source for source, _ in task.reads))
+        write_parquet(table.replace_schema_metadata(table.schema.metadata | {SEAL: task.seal}), file)
 
-    def failures(self, part: Path) -> int:
+    def inspect(self, part: Path) -> tuple[bytes, int]:
         footer = pq.read_metadata(part)
         errors = (footer.row_group(g).column(IDENTITY.index("error")) for g in range(footer.num_row_groups))
-        return int(footer.num_rows - sum(column.statistics.null_count for column in errors))
+        return footer.metadata[SEAL], footer.num_rows - sum(column.statistics.null_count for column in errors)

@@ -11,19 +11,30 @@ from pixmetrics import devices
 from pixmetrics.arrays import as_batch, is_array
 from pixmetrics.decode import hold
 from pixmetrics.errors import PixmetricsError, one_line, require
-from pixmetrics.settings import ImageOptions
+from pixmetrics.nets.options import Codes
+from pixmetrics.settings import ImageOptions, Settings
 from pixmetrics.sources.base import Rows, Shard, Source
-from pixmetrics.sources.folders import IMAGE_SUFFIXES, SHARD_SUFFIXES, find_files, is_hidden, is_wanted
+from pixmetrics.sources.code_files import CODE_SUFFIXES
+from pixmetrics.sources.folders import IMAGE_SUFFIXES, SHARD_SUFFIXES, TABLE_SUFFIXES, find_files, is_hidden, is_wanted
+from pixmetrics.sources.generated import RANDOM, Generated
 from pixmetrics.sources.loose import Loose
 from pixmetrics.sources.storage import filesystem, is_url, public, stamp
 
 MEMORY = "memory"  # the source of images that came from no file
 
 
+def _names_codes(given: str, settings: Settings) -> bool:
+    """A table is taken for one of codes only if their column is named."""
+    return given.startswith(RANDOM) or given.lower().endswith(
+        CODE_SUFFIXES + TABLE_SUFFIXES * bool(settings.codes.variable)
+    )
+
+
 class Inputs:
     """The sources in a path, a URL, a PIL image, an array, or an iterable of those. ``avoid`` is an output folder."""
 
-    def __init__(self, images: Any, options: ImageOptions, avoid: Path | None = None) -> None:
+    def __init__(self, images: Any, settings: Settings, avoid: Path | None = None) -> None:
+        options = settings.image
         self.sources: list[Source] = []
         self.passed_over = 0
         self.named: list[str] = []  # the paths and URLs that were given
@@ -40,8 +51,15 @@ class Inputs:
         items = [images] if alone else images
         fleeting = not isinstance(items, Collection)  # an iterator may reuse or close what it has yielded
         for index, item in enumerate(items):
-            if isinstance(item, str | os.PathLike):
-                given = os.fspath(item)
+            if isinstance(item, Codes) or (
+                isinstance(item, str | os.PathLike) and _names_codes(os.fspath(item), settings)
+            ):
+                codes, module = vars(item).values() if isinstance(item, Codes) else (item, None)
+                codes = os.fspath(codes) if isinstance(codes, os.PathLike) else codes
+                self.sources.append(Generated.of(codes, module, settings))
+                self._singles = None
+            elif isinstance(item, str | os.PathLike):
+                given = os.fspath(item).removeprefix("file://")
                 self.named.append(public(given))
                 self._add_url(given) if is_url(given) else self._add_path(
                     given, not fleeting and len(items) == 1, avoid
@@ -85,7 +103,7 @@ class Inputs:
     def _add_url(self, given: str) -> None:
         store, path = filesystem(given)
         try:
-            details = store.info(path)
+            details = {"type": "directory"} if given.endswith("/") else store.info(path)
             listing = store.find(path, detail=True) if details["type"] == "directory" else None
         except FileNotFoundError:
             raise PixmetricsError(f"no such file or folder: {public(given)!r}") from None

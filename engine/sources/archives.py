@@ -7,6 +7,7 @@ import itertools
 import tarfile
 import zipfile
 import zlib
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
@@ -30,10 +31,23 @@ def _stem(name: str) -> str:
 
 
 class _Archive(Shard):
-    def _survey(self, rows: int, marks: Sequence[Mark], endings: set[str], settings: Settings) -> Survey:
-        require(rows or "tar" not in endings, f"{self.name} holds further archives: unpack it, and score those")
+    def _survey(self, samples: Iterable[tuple[int, list[str]]], settings: Settings) -> Survey:
+        """``samples`` gives the position and the names of each group of members that share a stem."""
+        rows, marks = 0, [Mark()]
+        beside: Counter[str] = Counter()  # by ending: the images that have such a member, and the members with no image
+        astray: Counter[str] = Counter()
+        for position, names in samples:
+            if position and rows >= marks[-1].row + READ_ROWS:
+                marks.append(Mark(rows, position))
+            images = sum(map(_is_image, names))
+            rows += images
+            for ending in {name.rpartition(".")[2] for name in names if "." in name}:
+                (beside if images else astray)[ending] += images or 1
+        require(not astray["tar"], f"{self.name} holds further archives: unpack it, and score those")
         for column in settings.keep if rows else ():
-            require(column in endings, f"{self.name} has no .{column} members, only {', '.join(sorted(endings))}")
+            is_matched = beside[column] == rows or not astray[column]
+            require(is_matched, f"{self.name}: each .{column} must be beside its image, and differ only in its ending")
+            require(beside[column], f"{self.name} has no .{column} members, only {', '.join(sorted(beside))}")
         # WebDataset keeps a class number in .cls; all else is taken as text.
         return Survey(rows, marks, pa.schema({c: pa.int64() if c == "cls" else pa.string() for c in settings.keep}))
 
@@ -41,7 +55,7 @@ class _Archive(Shard):
         while batch := list(itertools.islice(rows, READ_ROWS)):
             names, images, beside = zip(*batch, strict=True)
             columns = {
-                column: [text and text.decode(errors="backslashreplace").strip() for text in texts]
+                column: [(text or b"").decode(errors="backslashreplace").strip() or None for text in texts]
                 for column, texts in zip(settings.keep, zip(*beside, strict=True), strict=True)
             }
             ids = [public(name.removeprefix("./")) for name in names]
@@ -59,20 +73,18 @@ class Tar(_Archive):
             yield tarfile.TarFile(fileobj=content)
 
     def survey(self, settings: Settings) -> Survey:
-        rows, marks, endings = 0, [Mark()], set()
+        return self._survey(self._walk(), settings)
+
+    def _walk(self) -> Iterator[tuple[int, list[str]]]:
         with self._open() as tar:
             for _, members in itertools.groupby(_members(tar), lambda member: _stem(member.name)):
                 sample = list(members)
-                if rows >= marks[-1].row + READ_ROWS:
-                    marks.append(Mark(rows, sample[0].offset))
-                rows += sum(_is_image(member.name) for member in sample)
-                endings |= {member.name.rpartition(".")[2] for member in sample if "." in member.name}
+                yield sample[0].offset, [member.name for member in sample]
             # tarfile takes a missing or garbled header for the end, which is really marked by blocks of zeros.
             tar.fileobj.seek(tar.offset)
             ending = tar.fileobj.read(1 << 16)
             if len(ending) < tarfile.BLOCKSIZE or any(ending):
-                raise EOFError(f"it is cut short or damaged after {rows:,} images")
-        return self._survey(rows, marks, endings, settings)
+                raise EOFError(f"it is cut short or damaged at byte {tar.offset:,}")
 
     def read(self, start: int, stop: int, mark: Mark, settings: Settings) -> Iterator[Rows]:
         with self._open(mark.position) as tar, self._open() as whole:
@@ -107,9 +119,8 @@ def _samples(members: Iterable[tarfile.TarInfo], content: Callable[..., Any], ke
 
 class Zip(_Archive):
     def survey(self, settings: Settings) -> Survey:
-        archive, images = _opened_zip(self)
-        endings = {name.rpartition(".")[2] for name in archive.namelist() if "." in name}
-        return self._survey(len(images), [Mark()], endings, settings)
+        names = sorted((name for name in _opened_zip(self)[0].namelist() if not is_hidden(name)), key=_stem)
+        return self._survey(((0, list(sample)) for _, sample in itertools.groupby(names, _stem)), settings)
 
     def read(self, start: int, stop: int, mark: Mark, settings: Settings) -> Iterator[Rows]:
         archive, images = _opened_zip(self)

@@ -20,7 +20,8 @@ class Rows:
     sources: list[str]
     ids: list[str]
     images: Any
-    """An (N, H, W, channels) array, or for each row a location, bytes, a PIL image, a batch of one or its error."""
+    """An (N, H, W, channels) array; a function from a device to one; or for each row a location, bytes, a PIL
+    image, a batch of one or its error."""
     sizes: Any = None  # (N, 2) the original heights and widths, if the pixels are already prepared
     carried: Any = None  # a pyarrow.Table of the columns to keep
 
@@ -64,6 +65,10 @@ class Source(ABC):
     @abstractmethod
     def read(self, start: int, stop: int, mark: Mark, settings: Settings) -> Iterator[Rows]:
         """Rows ``start`` to ``stop``, which lie at or after ``mark``."""
+
+    def provenance(self) -> dict[str, Any]:
+        """What results should record about how these images were made."""
+        return {}
 
     def excerpt(self, start: int, stop: int, name: str) -> "Source":
         """As little as a worker must be sent to read those rows, under the name that earlier runs used."""

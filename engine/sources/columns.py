@@ -51,6 +51,9 @@ class Layout:
         """None if the table holds no images."""
         found = {field.name: field for field in schema if _holds_images(field)}
         if not found:
+            require(
+                settings.column not in schema.names, f"the column {settings.column!r} of {source.name} is not of images"
+            )
             return None
         name, choices = settings.column, ", ".join(found)
         require(name or len(found) == 1, f"{source.name} has several image columns ({choices}): name one with --column")

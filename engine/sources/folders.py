@@ -14,7 +14,8 @@ IMAGE_SUFFIXES = (
 )  # fmt: skip
 
 
-SHARD_SUFFIXES = (".arrow", ".arrows", ".feather", ".ipc", ".parquet", ".pq", ".tar", ".tar.gz", ".tgz", ".zip")
+TABLE_SUFFIXES = (".arrow", ".arrows", ".feather", ".ipc", ".parquet", ".pq")
+SHARD_SUFFIXES = (*TABLE_SUFFIXES, ".tar", ".tar.gz", ".tgz", ".zip")
 
 
 def is_hidden(name: str) -> bool:

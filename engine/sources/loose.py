@@ -45,6 +45,7 @@ class Loose(Source):
         return replace(self, rows=rows, stamps={}, first=start)
 
     def read(self, start: int, stop: int, mark: Mark, settings: Settings) -> Iterator[Rows]:
+        yield self.rows[start - self.first : stop - self.first]
+        # Checked afterwards, so that the rows of a folder that went away meanwhile are not kept as failures.
         if self.location and not is_url(self.location) and not Path(self.location).is_dir():
             raise UnreadableError(f"{self.name} cannot be read: it is gone, or this machine does not see it")
-        yield self.rows[start - self.first : stop - self.first]

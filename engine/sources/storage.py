@@ -51,7 +51,9 @@ def public(text: str) -> str:
 def stamp(location: str, details: dict[str, Any] | None = None) -> tuple[int, str]:
     """A file's size, and what changes when it is rewritten. ``details`` are its entry in a store's listing."""
     if details is not None:
-        versions = (details.get(key) for key in ("ETag", "etag", "blob_id", "md5Hash", "mtime", "LastModified"))
+        versions = (
+            details.get(key) for key in ("ETag", "etag", "blob_id", "md5Hash", "mtime", "LastModified", "Last-Modified")
+        )
         return details["size"] or 0, str(next(filter(None, versions), ""))
     try:
         status = os.stat(location)  # noqa: PTH116 (this runs for millions of files)

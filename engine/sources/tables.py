@@ -105,7 +105,7 @@ def _messages(file: Any) -> Iterator[tuple[int, int | None]]:
         return (struct.unpack_from(code, header, table + offset)[0] if offset else 0), table + offset
 
     position, end = file.tell(), file.size()
-    while position < end:
+    while True:  # a stream that was closed ends with a header of length 0
         if position + 8 > end or (length := struct.unpack("<4xi", file.read_at(8, position))[0]) + position + 8 > end:
             raise EOFError("it is cut short")
         if not length:
@@ -115,5 +115,3 @@ def _messages(file: Any) -> Iterator[tuple[int, int | None]]:
         is_batch = field(header, message, 1, "<B")[0] == 3
         yield position, field(header, sum(field(header, message, 2, "<I")), 0, "<q")[0] if is_batch else None
         position += 8 + length + abs(field(header, message, 3, "<q")[0])
-    if position > end:
-        raise EOFError("it is cut short")

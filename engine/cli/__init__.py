@@ -1,0 +1,54 @@
+"""The command line. Data goes to stdout, and everything else to stderr."""
+
+import io
+import os
+import sys
+import warnings
+
+import typer
+
+from pixmetrics.cli import images, networks
+from pixmetrics.cli.common import say
+from pixmetrics.errors import IncompleteError, PixmetricsError, one_line
+
+_INTERRUPTED = 130
+
+app = typer.Typer(
+    help="Complexity, texture and segmentation metrics for many images, on the CPU or a GPU.",
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+for _command in (
+    images.score,
+    images.pack,
+    images.generate,
+    networks.similar,
+    networks.fetch,
+    images.demo,
+    images.info,
+):
+    app.command()(_command)
+app.add_typer(networks.ensemble, name="ensemble")
+
+
+def main() -> None:
+    warnings.filterwarnings("ignore", module="PIL")  # about metadata; faults in pixels become row errors
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    try:
+        status = app(sys.argv[1:] or ["--help"], prog_name="pixmetrics", standalone_mode=False)
+    except (PixmetricsError, OSError, MemoryError, typer.TyperException) as error:
+        from pixmetrics.display import printable
+
+        if isinstance(error, IncompleteError):
+            lines, status = [*error.reasons, "pixmetrics: the job is incomplete. What did not need these was done."], 3
+        elif isinstance(error, MemoryError):
+            lines, status = [f"pixmetrics: out of memory ({one_line(error)}): try fewer --workers"], 2
+        else:
+            lines, status = [f"pixmetrics: {getattr(error, 'format_message', error.__str__)()}"], 2
+        say(map(printable, lines), sys.stderr)
+    if status == _INTERRUPTED:
+        os._exit(status)  # without waiting for threads to finish work that is no longer wanted
+    sys.exit(status)

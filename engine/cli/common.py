@@ -1,0 +1,66 @@
+"""What the commands share."""
+
+import sys
+import time
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Annotated, Any, TextIO
+
+import typer
+from typer import Argument, Option
+
+from pixmetrics.errors import require
+from pixmetrics.outcome import Outcome
+
+_STARTED = time.monotonic()
+
+Sources = Annotated[
+    list[str], Argument(metavar="SOURCE", help="Images, shards, folders or their URLs; generator codes, or random:N.")
+]
+Assignments = Annotated[
+    list[str] | None, Option("--set", metavar="GROUP.NAME=VALUE", help="An option that `pixmetrics info` lists.")
+]
+Size = Annotated[str, Option(metavar="N|native", help="The side to which the central square is resized.")]
+ImageColumn = Annotated[str | None, Option(metavar="NAME", help="The column of images, if a table has several.")]
+Keep = Annotated[list[str] | None, Option(metavar="NAMES", help="Columns to carry along, with commas between.")]
+Device = Annotated[str, Option("--device", metavar="auto|cpu|cuda[:N]", help="auto takes CUDA where it works.")]
+Workers = Annotated[int | None, Option(metavar="N", help="How many cores to use. The default is all.")]
+Redo = Annotated[bool, Option("--redo", help="Let a folder lose the rows of sources that have changed or gone.")]
+Strict = Annotated[bool, Option("--strict", help="Exit with status 1 if any image fails.")]
+Seed = Annotated[int, Option(metavar="N", help="Seeds the mean shift, and the codes of random:N.")]
+
+
+def keywords_of(assignments: list[str] | None, size: str, column: str | None, keep: list[str] | None) -> dict[str, Any]:
+    options: dict[str, dict[str, str]] = {}
+    for assignment in assignments or []:
+        key, equals, value = assignment.partition("=")
+        group, dot, name = key.strip().partition(".")
+        require(equals and dot, f"--set takes GROUP.NAME=VALUE, such as entropy.bins=101, not {assignment!r}")
+        options.setdefault(group, {})[name] = value.strip()
+    return {"options": options, "size": size, "column": column, "keep": ",".join(keep or [])}
+
+
+def close(verb: str, outcome: Outcome, strict: bool) -> None:
+    from pixmetrics.display import closing_line
+
+    say([closing_line(verb, outcome, time.monotonic() - _STARTED)], sys.stderr)
+    if strict and outcome.failed:
+        raise typer.Exit(1)
+
+
+def say(lines: Iterable[str], stream: TextIO | None = None) -> None:
+    print("".join(f"{line}\n" for line in lines), end="", file=stream, flush=True)
+
+
+def deliver(table: Any, output: str | None) -> None:
+    """Write a table to its file, or print it: for reading on a terminal, and as CSV in a pipe."""
+    from pixmetrics.display import score_lines
+    from pixmetrics.output import write, write_csv
+
+    if output:
+        write(table, Path(output))
+    elif sys.stdout.isatty():
+        say(score_lines(table))
+    else:
+        write_csv(table, sys.stdout.buffer, mark=False)
+        sys.stdout.flush()

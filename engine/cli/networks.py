@@ -1,0 +1,107 @@
+"""The commands for networks and their embeddings."""
+
+import sys
+from typing import Annotated
+
+import typer
+from typer import Argument, Option
+
+import pixmetrics as pm
+from pixmetrics.cli.common import Device, Keep, deliver, say
+from pixmetrics.errors import require
+
+Output = Annotated[
+    str | None, Option("-o", "--output", metavar="OUT", help="A .parquet, .csv or .mat file. Otherwise it is printed.")
+]
+_STORED = "A result of `score -m fc6`"
+
+ensemble = typer.Typer(
+    help="Choose a layer's units by what they prefer, and score images with them.", rich_markup_mode=None
+)
+
+
+def _check(output: str | None, *inputs: str | None) -> None:
+    from pathlib import Path
+
+    from pixmetrics.output import check_destination
+
+    if output:
+        check_destination(output)
+        require(
+            Path(output).resolve() not in {Path(i).resolve() for i in inputs if i}, "the output would replace an input"
+        )
+
+
+def similar(
+    images: Annotated[str, Argument(metavar="IMAGES", help=f"{_STORED}.")],
+    targets: Annotated[str, Option("--to", metavar="TARGETS", help=f"{_STORED}, to compare with.")],
+    output: Output = None,
+    measure: Annotated[str, Option(metavar="cosine|correlation", help="How two embeddings are compared.")] = "cosine",
+    k: Annotated[int, Option("-k", "--nearest", metavar="N", help="Also list this many nearest targets.")] = 0,
+    versus: Annotated[
+        str | None, Option(metavar="OTHERS", help="Instead, test IMAGES against these, by permutation.")
+    ] = None,
+    unit: Annotated[
+        str | None, Option(metavar="COLUMN", help="In the test, keep rows that share this together.")
+    ] = None,
+    permutations: Annotated[int, Option(metavar="N", help="How many the test makes.")] = 499,
+    seed: Annotated[int, Option(metavar="N", help="Seeds the test.")] = 0,
+) -> None:
+    """Find how similar images are to a set of targets."""
+    import pyarrow as pa
+
+    require(not k if versus else not unit, "--unit needs --versus, and -k cannot be used with it")
+    _check(output, images, targets, versus)
+    table = pm.similar(images, targets, measure=measure, k=k, progress=True)
+    if versus:
+        other = pm.similar(versus, targets, measure=measure, progress=True)
+        test = pm.similarity_test(table, other, unit=unit, permutations=permutations, seed=seed)
+        table = pa.Table.from_pylist(
+            [{"source": images, "id": f"versus {versus}", **test._asdict()}], metadata=table.schema.metadata
+        )
+    deliver(table, output)
+
+
+@ensemble.command()
+def choose(
+    targets: Annotated[str, Argument(metavar="TARGETS", help=f"{_STORED}.")],
+    contrast: Annotated[str, Argument(metavar="CONTRAST", help=f"{_STORED}.")],
+    output: Annotated[str, Option("-o", "--output", metavar="FILE.json", help="Where the ensemble is saved.")],
+    alpha: Annotated[float, Option(metavar="P", help="The rank-sum test's threshold.")] = 1e-4,
+) -> None:
+    """Save the units that respond more to the targets than to the contrast."""
+    require(output.lower().endswith(".json"), "an ensemble's file must end in .json")
+    chosen = pm.Ensemble.choose(targets, contrast, alpha=alpha)
+    chosen.save(output)
+    say([f"Chose {len(chosen.units):,} units of {chosen.network['layer']} in {chosen.network['model']}."], sys.stderr)
+
+
+@ensemble.command()
+def score(
+    file: Annotated[str, Argument(metavar="FILE.json", help="A saved ensemble.")],
+    images: Annotated[str, Argument(metavar="SOURCE", help=f"{_STORED}, or a source of images.")],
+    output: Output = None,
+    weights: Annotated[str | None, Option(metavar="FILE", help="The network's weights, if they have moved.")] = None,
+    keep: Keep = None,
+    device: Device = "auto",
+) -> None:
+    """Give each image the mean z-score of an ensemble's units."""
+    from pixmetrics.display import problem_lines
+
+    _check(output, images)
+    table = pm.Ensemble.load(file).score(
+        images, weights=weights, keep=",".join(keep or []), device=device, progress=True
+    )
+    deliver(table, output)
+    say(problem_lines(table), sys.stderr)
+
+
+def fetch(
+    models: Annotated[list[str] | None, Argument(metavar="MODEL", help="The default is alexnet and deepsim.")] = None,
+) -> None:
+    """Download weights ahead, for machines with no network."""
+    from pixmetrics.nets.weights import DEEPSIM, locate, sha256
+
+    for model in models or ["alexnet", DEEPSIM]:
+        path = locate(model)
+        say([f"{sha256(path)}  {path}"])

@@ -1,0 +1,1 @@
+"""Neural networks. Only ``options`` and ``weights`` can be imported without torch."""

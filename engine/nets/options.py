@@ -1,0 +1,65 @@
+"""The fc6 metric, and the options of embeddings and of generated images."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+from pixmetrics.errors import require
+from pixmetrics.options import option
+from pixmetrics.record import Column, Metric, Planes
+
+LAYER_NAMES = {"alexnet": {"fc6": "classifier.1", "relu6": "classifier.2"}}
+
+
+@dataclass(frozen=True)
+class Fc6Options:
+    model: str = option("alexnet", "a torchvision classifier, or a timm model such as timm/resnet18.a1_in1k")
+    layer: str = option("fc6", "a module's name; AlexNet also has fc6 and relu6")
+    weights: str | None = option(None, "a state dict's file; otherwise the published weights are downloaded")
+    precision: Literal["float32", "float16", "bfloat16"] = option("float32", "float32, float16 or bfloat16")
+    sha256: str | None = option(None, "the hash that the weights must have; otherwise it is only recorded")
+
+    def __post_init__(self) -> None:
+        from pixmetrics.nets.weights import locate, sha256
+
+        path = locate(self.model, self.weights)
+        require(self.sha256 in (None, sha256(path)), f"{path} is not the file of weights with hash {self.sha256}")
+        object.__setattr__(self, "sha256", sha256(path))
+        object.__setattr__(self, "weights", self.weights and str(Path(self.weights).absolute()))
+        object.__setattr__(self, "layer", LAYER_NAMES.get(self.model, {}).get(self.layer, self.layer))
+
+
+def _embed(planes: Planes, options: Fc6Options) -> Any:
+    from pixmetrics.nets.embedding import embed
+
+    return embed(planes.pixels, options)
+
+
+fc6 = Metric("fc6", (Column("fc6", vector=True, dtype="float32"),), _embed, Fc6Options, "A network's embedding.", 32)
+
+
+@dataclass(frozen=True)
+class CodeOptions:
+    """How codes are read, and what turns them into images."""
+
+    variable: str | None = option(None, "the array or column that holds the codes")
+    rows: str | None = option(None, "which codes, from 0, such as 0:100,250")
+    table: str | None = option(None, "a CSV or Parquet file with a row for each code, for --keep")
+    length: int = option(4096, "how many values a code has")
+    sd: float = option(5.0, "the SD of the codes that random:N draws")
+    generator: str | None = option(None, "module:name of a torch module to use in place of DeePSiM")
+    weights: str | None = option(None, "DeePSiM's state dict; otherwise it is downloaded")
+
+    def __post_init__(self) -> None:
+        require(self.length > 0 and self.sd >= 0, "codes.length must be above 0, and codes.sd not below")
+
+
+@dataclass(frozen=True)
+class Codes:
+    """Generator codes as a source of images: an (N, length) array, a file of them, or ``"random:N"``.
+
+    ``generator`` is a torch module from codes to images, to use in place of DeePSiM. A copy of it is run in eval mode.
+    """
+
+    codes: Any
+    generator: Any = None

@@ -1,0 +1,80 @@
+"""Reading a matrix of codes from NumPy, MATLAB, Arrow and Parquet files."""
+
+import functools
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from pixmetrics.errors import PixmetricsError, one_line, require
+from pixmetrics.kernels.team import Array
+
+CODE_SUFFIXES = (".npy", ".npz", ".mat")
+
+
+@functools.lru_cache(2)
+def read_codes(path: Path, version: object, variable: str | None, length: int) -> tuple[Array, Any]:
+    """The codes, (N, length), and the other columns if the file is a table. ``version`` keys the cache."""
+    try:
+        arrays, table = _arrays(path)
+    except Exception as error:
+        raise PixmetricsError(f"{path.name} cannot be read: {one_line(error)}") from error
+    if variable is None:
+        fitting = [name for name, array in arrays.items() if length in array.shape] or list(arrays)
+        require(
+            len(fitting) == 1, f"{path.name} holds {', '.join(fitting) or 'no numbers'}: name one as codes.variable"
+        )
+        variable = fitting[0]
+    require(variable in arrays, f"{path.name} has no numeric variable {variable!r}, only {', '.join(arrays)}")
+    return as_codes(arrays[variable], length, path.name), table and table.drop_columns(variable)
+
+
+def as_codes(array: Array, length: int, name: str) -> Array:
+    codes = np.atleast_2d(array.squeeze())
+    codes = codes.T if codes.ndim == 2 and codes.shape[1] != length and codes.shape[0] == length else codes
+    is_right = codes.shape[1:] == (length,) and codes.dtype.kind in "fiu"
+    require(is_right, f"{name} has shape {array.shape}, but a code is {length} numbers (codes.length)")
+    return codes
+
+
+def _arrays(path: Path) -> tuple[dict[str, Array], Any]:
+    suffix, table = path.suffix.lower(), None
+    if suffix == ".npy":
+        found = {path.stem: np.load(path, mmap_mode="r")}
+    elif suffix == ".npz":
+        with np.load(path) as archive:
+            found = dict(archive)
+    elif suffix == ".mat":
+        found = _matlab(path)
+    else:
+        found, table = _columns(path)
+    return {name: a for name, a in found.items() if isinstance(a, np.ndarray) and a.dtype.kind in "fiu"}, table
+
+
+def _matlab(path: Path) -> dict[str, Any]:
+    import h5py
+    import scipy.io
+
+    if not h5py.is_hdf5(path):
+        return dict(scipy.io.loadmat(path))
+    with h5py.File(path) as file:  # version 7.3, whose axes are in the other order
+        return {name: item[()].T for name, item in file.items() if isinstance(item, h5py.Dataset)}
+
+
+def _columns(path: Path) -> tuple[dict[str, Array], Any]:
+    import pyarrow as pa
+    import pyarrow.compute as pc
+    import pyarrow.parquet as pq
+
+    if path.suffix.lower() in (".parquet", ".pq"):
+        table = pq.read_table(path)
+    else:
+        file = pa.memory_map(str(path))
+        table = (pa.ipc.open_file if file.read_at(6, 0) == b"ARROW1" else pa.ipc.open_stream)(file).read_all()
+    found = {}
+    for name, column in zip(table.column_names, table.columns, strict=True):
+        lists = column.cast(getattr(column.type, "storage_type", column.type))
+        is_list = hasattr(lists.type, "value_field") and not pa.types.is_map(lists.type)
+        if is_list and not lists.null_count and len(pc.list_value_length(lists).unique()) == 1:
+            found[name] = pc.list_flatten(lists, recursive=True).to_numpy().reshape(len(lists), -1)
+    return found, table

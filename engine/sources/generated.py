@@ -1,0 +1,129 @@
+"""Images that a generator makes from codes."""
+
+import dataclasses
+import functools
+import json
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from pixmetrics.devices import Device
+from pixmetrics.errors import PixmetricsError, require
+from pixmetrics.kernels.team import Array
+from pixmetrics.nets.options import CodeOptions
+from pixmetrics.nets.weights import require_torch
+from pixmetrics.settings import Settings
+from pixmetrics.sources.base import Mark, Rows, Source, Survey
+from pixmetrics.sources.code_files import as_codes, read_codes
+from pixmetrics.sources.storage import stamp
+
+RANDOM = "random:"
+# Codes go through the generator in fixed blocks, since a network's rounding can depend on its batch.
+_BLOCK = 32
+
+
+@dataclass(frozen=True)
+class Generated(Source):
+    codes: Any  # a count to draw, the stamp of the file at ``location``, or an array
+    generator: Any
+    options: CodeOptions
+    seed: int
+
+    @classmethod
+    def of(cls, codes: Any, module: Any, settings: Settings) -> "Generated":
+        """``codes`` is a path, ``random:N`` or an array."""
+        require_torch()
+        from pixmetrics.nets.generating import Generator
+
+        options = settings.codes
+        options = replace(options, table=options.table and str(Path(options.table).absolute()))
+        if not isinstance(codes, str):
+            name, location, codes = "memory", "", as_codes(np.asarray(codes), options.length, "the array of codes")
+        elif codes.startswith(RANDOM):
+            require(codes.removeprefix(RANDOM).isdecimal(), f"write random:N with a number of codes, not {codes!r}")
+            name, location, codes = codes, "", int(codes.removeprefix(RANDOM))
+        else:
+            require(Path(codes).is_file(), f"no such file of codes: {codes!r}")
+            name, location, codes = codes, str(Path(codes).resolve()), stamp(codes)
+        module = options.generator if module is None else module
+        return cls(name, location, codes, Generator.of(module, options.weights), options, settings.seed)
+
+    def provenance(self) -> dict[str, Any]:
+        return {"codes": {**dataclasses.asdict(self.options), "sha256": self.generator.sha256}}
+
+    def identity(self) -> tuple[int, str]:
+        require(not isinstance(self.codes, np.ndarray), "a resumable job needs its codes in a file")
+        table = self.options.table and stamp(self.options.table)
+        return 0, json.dumps([self.codes, self.seed, table, self.provenance()])
+
+    def _stored(self) -> tuple[Array | None, Any]:
+        """The codes, unless they are drawn, and the table beside them, if any."""
+        if isinstance(self.codes, tuple):
+            codes, table = read_codes(Path(self.location), self.codes, self.options.variable, self.options.length)
+        else:
+            codes, table = None if isinstance(self.codes, int) else self.codes, None
+        return codes, _table(self.options.table, stamp(self.options.table)) if self.options.table else table
+
+    def _count(self, codes: Array | None) -> int:
+        return int(self.codes) if codes is None else len(codes)
+
+    def survey(self, settings: Settings) -> Survey:
+        codes, table = self._stored()
+        chosen = _selection(self.options.rows, self._count(codes))
+        for start in range(0, len(chosen) if codes is not None else 0, 4096):
+            rows = chosen[start : start + 4096]
+            for row in rows[~np.isfinite(codes[rows]).all(axis=1)]:  # type: ignore[index]
+                raise PixmetricsError(
+                    f"code {row} of {self.name} has NaN or infinite values: leave it out with codes.rows"
+                )
+        if not settings.keep:
+            return Survey(len(chosen))
+        require(table is not None, f"{self.name} has no columns to keep: give a table as codes.table")
+        for column in settings.keep:
+            require(column in table.column_names, f"no column {column!r} among {', '.join(table.column_names)}")
+        count = self._count(codes)
+        require(len(table) == count, f"the table has {len(table)} rows, but {self.name} has {count} codes")
+        return Survey(len(chosen), carried=table.select(settings.keep).schema.remove_metadata())
+
+    def read(self, start: int, stop: int, mark: Mark, settings: Settings) -> Iterator[Rows]:
+        codes, table = self._stored()
+        chosen, file = _selection(self.options.rows, self._count(codes)), Path(self.name).name
+        for first in range(start - start % _BLOCK, stop, _BLOCK):
+            block, wanted = chosen[first : first + _BLOCK], slice(max(start - first, 0), stop - first)
+            rows = block[wanted]
+            render = functools.partial(self._render, codes, block, wanted, settings)
+            carried = table.select(settings.keep).take(rows) if settings.keep else None
+            names = [f"{'random' if codes is None else file}#{row}" for row in rows]
+            yield Rows([self.name] * len(rows), names, render, None, carried)
+
+    def _render(self, codes: Array | None, block: Array, wanted: slice, settings: Settings, device: Device) -> Array:
+        values = draw(self.seed, block, self.options) if codes is None else codes[block]
+        return self.generator(device.put(np.array(values, np.float32, order="C")), settings.image)[wanted]
+
+
+def draw(seed: int, rows: Array, options: CodeOptions) -> Array:
+    """Normal codes. Each depends only on the seed and its row."""
+    streams = (np.random.Generator(np.random.PCG64([seed, row])) for row in rows)
+    return np.array([stream.standard_normal(options.length, np.float32) for stream in streams]) * options.sd
+
+
+@functools.lru_cache(2)
+def _table(path: str, version: object) -> Any:
+    from pixmetrics.spreadsheet import read_table
+
+    return read_table(Path(path))
+
+
+@functools.lru_cache(2)
+def _selection(text: str | None, count: int) -> Array:
+    everything, pieces = np.arange(count), []
+    for piece in (text or ":").split(","):
+        try:
+            bounds = [int(bound) if bound.strip() else None for bound in piece.split(":")]
+            pieces.append(everything[slice(*bounds)] if len(bounds) > 1 else everything[[int(piece)]])
+        except (ValueError, TypeError, IndexError):
+            raise PixmetricsError(f"codes.rows must be like 0:100,250, and below {count}, not {piece!r}") from None
+    return np.concatenate(pieces)

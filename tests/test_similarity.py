@@ -1,0 +1,137 @@
+"""Similarity, its permutation test and ensembles, against brute force."""
+
+import csv
+import io
+import itertools
+import json
+
+import numpy as np
+import pyarrow.parquet as pq
+import pytest
+from PIL import Image
+from scipy import stats
+from scipy.spatial.distance import cdist
+
+import pixmetrics as pm
+from pixmetrics.embeddings import stored
+from pixmetrics.embeddings.rank_sum import greater_p
+from pixmetrics.synthetic import dead_leaves, noise
+from tests.commands import run
+from tests.networks import embeddings
+
+A, B, TARGETS = np.random.default_rng(0).normal(0.3, 1, (3, 50, 40))
+
+
+@pytest.fixture(autouse=True)
+def small_blocks(monkeypatch):
+    monkeypatch.setattr(stored, "_BLOCK", 3)
+
+
+@pytest.mark.parametrize("measure", ["cosine", "correlation"])
+@pytest.mark.parametrize("k", [1, 5, 99])
+def test_means_and_neighbours(measure, k, tmp_path):
+    pq.write_table(embeddings([None, *TARGETS, np.zeros(40)]), tmp_path / "targets.parquet", row_group_size=20)
+    failed, *rows = pm.similar(embeddings([None, *A]), tmp_path / "targets.parquet", measure=measure, k=k).to_pylist()
+    assert failed["similarity"] is failed["nearest_id"] is None
+    for row, expected in zip(rows, 1 - cdist(A, TARGETS, measure), strict=True):
+        assert row["similarity"] == pytest.approx(expected.mean(), abs=1e-6)
+        assert row["nearest_id"] == [str(index + 1) for index in np.argsort(-expected)[:k]]
+        assert row["nearest_similarity"] == pytest.approx(np.sort(expected)[::-1][:k], abs=1e-6)
+
+
+def test_the_permutation_test_approaches_the_exact_one():
+    units = [0, 0, 0, 1, 2, 2, 3]
+    a, b = (pm.similar(embeddings(v[:7], experiment=units), embeddings(TARGETS)) for v in (A + 0.1, B))
+    groups = [t["similarity"].to_numpy()[np.equal(units, u)] for t in (a, b) for u in range(4)]
+
+    def mean(chosen):
+        return np.concatenate([groups[k] for k in chosen]).mean()
+
+    null = np.array([mean(c) - mean(set(range(8)) - set(c)) for c in itertools.combinations(range(8), 4)])
+    test = pm.similarity_test(a, b, unit="experiment", permutations=20_000)
+    assert (test.difference, test.units_a) == pytest.approx((null[0], 4))
+    assert test.p_greater == pytest.approx((null >= null[0]).mean(), abs=0.01)
+    assert test.p == pytest.approx(2 * min((null >= null[0]).mean(), (null <= null[0]).mean()), abs=0.02)
+    assert pm.similarity_test(a[:1], a[:1]).p == 1
+
+
+def test_units_keep_clustered_nulls_calibrated():
+    random, units, rejected = np.random.default_rng(0), np.arange(200) // 20, {None: 0, "unit": 0}
+    for seed in range(200):
+        values = random.normal(size=(2, 10))[:, units] + random.normal(size=(2, 200))
+        a, b = (stored.pa.table({"similarity": v, "unit": units}) for v in values)
+        for unit in rejected:
+            rejected[unit] += pm.similarity_test(a, b, unit=unit, permutations=99, seed=seed).p <= 0.05
+    assert rejected["unit"] <= 17 < 60 < rejected[None]  # 17 of 200 is the 99th percentile at a rate of 5%
+
+
+@pytest.mark.parametrize(("m", "n"), [(5, 30), (9, 9), (200, 77)])
+def test_rank_sum_equals_scipys(m, n):
+    values = np.random.default_rng(0).normal(size=(m + n, 70)).astype(np.float32)
+    values[:m] += 0.5
+    values[:, 20:] = values[:, 20:].round()  # ties, with both signs of zero
+    values[:, 50:] = values[:, 50:].clip(0)
+    values[:, -1] = 7
+    expected = [stats.mannwhitneyu(x[:m], x[m:], alternative="greater").pvalue for x in values.T[:-1]]
+    np.testing.assert_allclose(greater_p(values[:m], values[m:]), [*expected, 1], rtol=1e-4)
+
+
+def test_an_ensemble(tmp_path):
+    shifts = np.zeros(40)
+    shifts[[3, 7, 9]] = 2, 2, -2
+    pm.Ensemble.choose(embeddings(A + shifts), embeddings([*B, None])).save(tmp_path / "e.json")
+    ensemble = pm.Ensemble.load(tmp_path / "e.json")
+    assert (ensemble.units, ensemble.network["model"]) == ([3, 7], "alexnet")
+    failed, *found = ensemble.score(embeddings([None, *TARGETS]))["ensemble"].to_pylist()
+    assert failed is None
+    assert found == pytest.approx(stats.zscore(TARGETS[:, [3, 7]], ddof=1).mean(1), abs=1e-5)
+    assert ensemble.score(embeddings([A[0]] * 3))["ensemble"].to_pylist() == [0, 0, 0]
+
+
+def test_mistakes_are_named(tmp_path):
+    ours, theirs = embeddings(A), embeddings(B, model="vgg16")
+    ensemble = pm.Ensemble.choose(embeddings(A + 9), ours)
+    for call in (
+        lambda: pm.similar(ours, theirs),
+        lambda: pm.Ensemble.choose(ours, theirs),
+        lambda: ensemble.score(theirs),
+    ):
+        with pytest.raises(pm.PixmetricsError, match=r"different networks: model \w+ and \w+"):
+            call()
+    (tmp_path / "_manifest.json").write_text("{}")
+    mistakes = {
+        "the ensemble is empty": lambda: pm.Ensemble.choose(ours, embeddings(B)),
+        "at least two images": lambda: ensemble.score(ours[:1]),
+        "is not an ensemble": lambda: pm.Ensemble.load(tmp_path / "_manifest.json"),
+        "is unfinished": lambda: pm.similar(tmp_path, ours),
+        "has no fc6 column": lambda: pm.similar(pm.score(noise((9, 9))), ours),
+    }
+    for message, call in mistakes.items():
+        with pytest.raises(pm.PixmetricsError, match=message):
+            call()
+
+
+def test_the_commands(tmp_path, alexnet_file):
+    def rows(*args):
+        return list(csv.DictReader(io.StringIO(run(*args, cwd=tmp_path).stdout)))
+
+    for kind in ("leaves", "noise"):
+        (tmp_path / kind).mkdir()
+        for seed in range(12):
+            image = noise((64, 64), seed=seed) if kind == "noise" else dead_leaves((64, 64), 9, seed=seed)
+            Image.fromarray(image).save(tmp_path / kind / f"{seed:02}.png")
+    run("score", "leaves", "-m", "fc6", "--set", f"fc6.weights={alexnet_file}", "-o", "a.parquet", cwd=tmp_path)
+    pm.score_corpus(tmp_path / "noise", tmp_path / "b", "fc6", options={"fc6": {"weights": alexnet_file}})
+
+    assert all(json.loads(row["nearest_id"])[0] == row["id"] for row in rows("similar", "b", "--to", "b", "-k", 2))
+    assert rows("similar", "b", "--to", "b", "--versus", "a.parquet")[0]["p_greater"] == "0.002"
+    run("similar", "b", "--to", "a.parquet", "-k", 2, "-o", "near.mat", cwd=tmp_path)
+    assert (
+        "replace an input" in run("similar", "b", "--to", "a.parquet", "-o", "a.parquet", cwd=tmp_path, status=2).stderr
+    )
+    run("ensemble", "choose", "a.parquet", "b", "-o", "e.json", cwd=tmp_path)
+    from_images, from_stored = (
+        [float(r["ensemble"]) for r in rows("ensemble", "score", "e.json", s)] for s in ("leaves", "a.parquet")
+    )
+    assert len(from_images) == 12
+    assert from_images == pytest.approx(from_stored, abs=1e-3)
