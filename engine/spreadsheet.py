@@ -10,6 +10,7 @@ import pyarrow as pa
 
 from pixmetrics.errors import PixmetricsError, require
 
+_MISSING = ("na", "n/a", "nan", "#n/a")
 _INTEGER = re.compile(r"[+-]?(0|[1-9]\d{0,17})")
 _REAL = re.compile(r"[+-]?((0|[1-9]\d{0,14})(\.\d*)?|\.\d+)([eE][+-]?\d+)?")
 
@@ -49,8 +50,10 @@ def _filled_rows(text: str, delimiter: str) -> list[list[str]]:
 
 def _typed(cells: list[str], *, decimal_comma: bool) -> Any:
     """Numbers only if every cell is plainly one, so that 007 stays text."""
-    numbers = [cell.replace(",", ".") if decimal_comma else cell for cell in cells]
+    numbers = ["" if cell.lower() in _MISSING else cell for cell in cells]
+    if decimal_comma and not any("." in number for number in numbers):
+        numbers = [number.replace(",", ".") for number in numbers]
     for pattern, kind in ((_INTEGER, int), (_REAL, float)):
-        if any(cells) and all(pattern.fullmatch(number) for number in numbers if number):
+        if any(numbers) and all(pattern.fullmatch(number) for number in numbers if number):
             return pa.array([kind(number) if number else None for number in numbers])
     return pa.array([cell or None for cell in cells], pa.string())

@@ -130,7 +130,7 @@ def test_a_module_and_an_array(device):
 @pytest.mark.parametrize(
     "text",
     [
-        "experiment,generation,rate\n007,1,0.5\nb,2,\nc,3,1.5\n",
+        "experiment,generation,rate\n007,1,0.5\nb,2,NaN\nc,3,1.5\n",
         "\ufeffexperiment;generation;rate;\r\n007;1;0,5;\r\n;;;\r\nb;2;;\r\n\r\nc;3;1,5;\r\n",
         '\n experiment\tgeneration\trate\n007\t 1\t.5\n"b"\t2\nc \t3\t15e-1',
     ],
