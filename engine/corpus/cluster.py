@@ -1,9 +1,12 @@
 """Where tasks run: on this process's threads, on a local Dask cluster, or on the user's."""
 
 import contextlib
+import ctypes
+import functools
 import itertools
 import logging
 import os
+import platform
 import uuid
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import CancelledError
@@ -99,10 +102,20 @@ class _Call:
         self.function, self.task = function, task
 
     def __call__(self) -> Any:
+        _keep_freed_memory()
         try:
             return self.function(self.task)
         except PixmetricsError as error:  # for the client to raise: a worker would log it with a traceback
             return error
+
+
+@functools.cache
+def _keep_freed_memory() -> None:
+    """Dask has glibc return all freed memory at once, so every batch would fault its planes in afresh."""
+    if platform.libc_ver()[0] == "glibc":
+        trim_threshold, mmap_threshold = -1, -3
+        ctypes.CDLL(None).mallopt(trim_threshold, 128 << 20)
+        ctypes.CDLL(None).mallopt(mmap_threshold, 32 << 20)
 
 
 def visible_gpus() -> list[str]:
