@@ -83,18 +83,21 @@ def _on_dask(client: Any, function: Callable[[T], R], tasks: Iterable[T], lost: 
                 result = future.result()
             except KilledWorker:
                 result = lost(running[future])
-            except (CancelledError, ConnectionError) as error:
-                raise PixmetricsError(
-                    "the scheduler was lost; finished parts are kept, and the same command does the rest"
-                ) from error
             if isinstance(result, PixmetricsError):
                 raise result
             yield result
             del running[future]
             submit(1)
+    except Exception as error:
+        # Which error Dask raises depends on what it was doing. Tasks report their own OSErrors as PixmetricsError.
+        if isinstance(error, CancelledError | OSError) or client.status != "running":
+            cure = "finished parts are kept, and the same command does the rest"
+            raise PixmetricsError(f"the scheduler was lost; {cure}") from error
+        raise
     finally:
         if running and client.status == "running":
-            client.cancel(list(running))
+            with contextlib.suppress(Exception):  # the scheduler may be gone before the client knows
+                client.cancel(list(running))
 
 
 class _Call:
