@@ -10,9 +10,10 @@ import numpy as np
 import pyarrow as pa
 
 from pixmetrics import api
-from pixmetrics.embeddings.stored import Embeddings, is_stored
+from pixmetrics.embeddings.stored import Embeddings
 from pixmetrics.errors import PixmetricsError, require
 from pixmetrics.output import atomically
+from pixmetrics.results import is_stored
 
 FORMAT = 1
 
@@ -86,7 +87,7 @@ class Ensemble:
         sd = np.sqrt(np.maximum(squares - sums**2 / count, 0) / (count - 1))
         factors = np.divide(1 / len(self.units), sd, out=np.zeros_like(sd), where=sd > 0)
 
-        table = embeddings.labels()
+        table = embeddings.read()
         scores = np.full(len(table), np.nan)
         for rows, block in embeddings.blocks():
             scores[rows] = (block[:, self.units].astype(np.float64) - pivot - sums / count) @ factors

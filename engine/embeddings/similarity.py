@@ -43,7 +43,7 @@ def similar(images: Any, targets: Any, *, measure: str = "cosine", k: int = 0, p
         total, count = total + block.sum(axis=0, dtype=np.float64), count + len(block)
     require(count, f"{targets.name} has no row with an embedding")
 
-    table, k = images.labels(), min(k, count)
+    table, k = images.read(), min(k, count)
     means = np.full(len(table), np.nan)
     nearest, closeness = np.zeros((len(table), k), np.int64), np.zeros((len(table), k), np.float32)
     blocks = _unit_blocks(images, measure)
@@ -58,7 +58,7 @@ def similar(images: Any, targets: Any, *, measure: str = "cosine", k: int = 0, p
     missing = np.isnan(means)
     table = table.append_column("similarity", pa.array(means, mask=missing))
     if k:
-        names = targets.labels().select(["source", "id"]).take(nearest[~missing].ravel())
+        names = targets.read().select(["source", "id"]).take(nearest[~missing].ravel())
         found = {
             "source": names["source"],
             "id": names["id"],
