@@ -18,10 +18,21 @@ __all__ = [
     "metric", "pack", "power_spectrum", "save_images", "score", "score_corpus", "segment", "similar", "similarity_test",
 ]  # fmt: skip
 
-_ON_FIRST_USE = {"Ensemble": "ensemble", "similar": "similarity", "similarity_test": "similarity"}
+_ON_FIRST_USE = {
+    "embeddings.ensemble": ("Ensemble",),
+    "embeddings.similarity": ("similar", "similarity_test"),
+    "pictures.explanation": ("explain",),
+    "pictures.report": ("report",),
+    "statistics.comparison": ("compare",),
+    "throughput": ("bench",),
+    "viewing.clusterfix": ("fixations",),
+    "viewing.gaze": ("gaze",),
+    "viewing.labels": ("category_contrast", "label_enrichment"),
+}
 
 
 def __getattr__(name: str) -> Any:
-    if name not in _ON_FIRST_USE:
-        raise AttributeError(f"module 'pixmetrics' has no attribute {name!r}")
-    return getattr(importlib.import_module(f"pixmetrics.embeddings.{_ON_FIRST_USE[name]}"), name)
+    for module, names in _ON_FIRST_USE.items():
+        if name in names:
+            return getattr(importlib.import_module(f"pixmetrics.{module}"), name)
+    raise AttributeError(f"module 'pixmetrics' has no attribute {name!r}")

@@ -6,6 +6,7 @@ import itertools
 import json
 
 import numpy as np
+import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 from PIL import Image
@@ -59,7 +60,7 @@ def test_units_keep_clustered_nulls_calibrated():
     random, units, rejected = np.random.default_rng(0), np.arange(200) // 20, {None: 0, "unit": 0}
     for seed in range(200):
         values = random.normal(size=(2, 10))[:, units] + random.normal(size=(2, 200))
-        a, b = (stored.pa.table({"similarity": v, "unit": units}) for v in values)
+        a, b = (pa.table({"similarity": v, "unit": units}) for v in values)
         for unit in rejected:
             rejected[unit] += pm.similarity_test(a, b, unit=unit, permutations=99, seed=seed).p <= 0.05
     assert rejected["unit"] <= 17 < 60 < rejected[None]  # 17 of 200 is the 99th percentile at a rate of 5%

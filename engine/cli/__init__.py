@@ -7,7 +7,7 @@ import warnings
 
 import typer
 
-from pixmetrics.cli import images, networks
+from pixmetrics.cli import images, networks, pictures, throughput, viewing
 from pixmetrics.cli.common import say
 from pixmetrics.errors import IncompleteError, PixmetricsError, one_line
 
@@ -26,6 +26,9 @@ for _command in (
     images.generate,
     networks.similar,
     networks.fetch,
+    *pictures.COMMANDS,
+    *viewing.COMMANDS,
+    *throughput.COMMANDS,
     images.demo,
     images.info,
 ):

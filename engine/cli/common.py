@@ -17,6 +17,9 @@ _STARTED = time.monotonic()
 Sources = Annotated[
     list[str], Argument(metavar="SOURCE", help="Images, shards, folders or their URLs; generator codes, or random:N.")
 ]
+Output = Annotated[
+    str | None, Option("-o", "--output", metavar="OUT", help="A .parquet, .csv or .mat file. Otherwise it is printed.")
+]
 Assignments = Annotated[
     list[str] | None, Option("--set", metavar="GROUP.NAME=VALUE", help="An option that `pixmetrics info` lists.")
 ]
@@ -38,6 +41,16 @@ def keywords_of(assignments: list[str] | None, size: str, column: str | None, ke
         require(equals and dot, f"--set takes GROUP.NAME=VALUE, such as entropy.bins=101, not {assignment!r}")
         options.setdefault(group, {})[name] = value.strip()
     return {"options": options, "size": size, "column": column, "keep": ",".join(keep or [])}
+
+
+def check_output(output: str | None, *inputs: str | None) -> None:
+    """Refuse, before any work is done, a table that could not be written or would replace an input."""
+    from pixmetrics.output import check_destination
+
+    if output:
+        check_destination(output)
+        taken = {Path(given).resolve() for given in inputs if given}
+        require(Path(output).resolve() not in taken, "the output would replace an input")
 
 
 def close(verb: str, outcome: Outcome, strict: bool) -> None:

@@ -7,29 +7,14 @@ import typer
 from typer import Argument, Option
 
 import pixmetrics as pm
-from pixmetrics.cli.common import Device, Keep, deliver, say
+from pixmetrics.cli.common import Device, Keep, Output, check_output, deliver, say
 from pixmetrics.errors import require
 
-Output = Annotated[
-    str | None, Option("-o", "--output", metavar="OUT", help="A .parquet, .csv or .mat file. Otherwise it is printed.")
-]
 _STORED = "A result of `score -m fc6`"
 
 ensemble = typer.Typer(
     help="Choose a layer's units by what they prefer, and score images with them.", rich_markup_mode=None
 )
-
-
-def _check(output: str | None, *inputs: str | None) -> None:
-    from pathlib import Path
-
-    from pixmetrics.output import check_destination
-
-    if output:
-        check_destination(output)
-        require(
-            Path(output).resolve() not in {Path(i).resolve() for i in inputs if i}, "the output would replace an input"
-        )
 
 
 def similar(
@@ -51,7 +36,7 @@ def similar(
     import pyarrow as pa
 
     require(not k if versus else not unit, "--unit needs --versus, and -k cannot be used with it")
-    _check(output, images, targets, versus)
+    check_output(output, images, targets, versus)
     table = pm.similar(images, targets, measure=measure, k=k, progress=True)
     if versus:
         other = pm.similar(versus, targets, measure=measure, progress=True)
@@ -88,7 +73,7 @@ def score(
     """Give each image the mean z-score of an ensemble's units."""
     from pixmetrics.display import problem_lines
 
-    _check(output, images)
+    check_output(output, images)
     table = pm.Ensemble.load(file).score(
         images, weights=weights, keep=",".join(keep or []), device=device, progress=True
     )
