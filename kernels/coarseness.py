@@ -14,8 +14,11 @@ _SPAN = _TILE + 2 * _MARGIN
 _PLANE = _SPAN * _SPAN
 
 
-def window_sizes(lightness: Array) -> Array:
-    """Each pixel's size, 1, 2, 4 … 32, for float32 (N, H, W), as uint8 (N, H, W)."""
+def coarseness_map(lightness: Array) -> Array:
+    """Each pixel's best window size, 1, 2, 4 … 32, for float32 (N, H, W), as uint8 (N, H, W).
+
+    Its mean is the image's coarseness.
+    """
     count, height, width = lightness.shape
     sizes = empty(lightness, lightness.shape, np.uint8)
     tiles = -(-height // _TILE) * -(-width // _TILE)

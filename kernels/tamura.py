@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from pixmetrics.kernels.coarseness import window_sizes
+from pixmetrics.kernels.coarseness import coarseness_map
 from pixmetrics.kernels.moments import COUNT, FIELDS, M2, M4, REGIONS, WHOLE, tile_bound
 from pixmetrics.kernels.team import (
     Array, Pointer, across, atomic_add, barrier, down, each, empty, float64, int32, int64, kernel, lane, routine,
@@ -33,14 +33,22 @@ def tamura_features(lightness: Array, summary: Array, *, regularity_scale: float
     count, height, width = lightness.shape
     tallies = empty(lightness, (count, WHOLE, _TALLIES), np.int64)
     offsets = np.append(_STEPS[0] * (width + 2 * _REACH) + _STEPS[1], np.int32(0))
-    _tally[count * WHOLE](window_sizes(lightness), _padded_edges(lightness), height, width, offsets, tallies)
+    _tally[count * WHOLE](coarseness_map(lightness), _padded_edges(lightness), height, width, offsets, tallies)
     result = empty(lightness, (5, count), np.float64)
     _features[count](tallies, summary, _SPREADS, _COSINES, float(regularity_scale), count, result)
     return result
 
 
+def edge_map(lightness: Array) -> Array:
+    """Each pixel's direction, for float32 (N, H, W), as uint8 (N, H, W).
+
+    An edge in bin b, 0 … 15, runs b·π/16 clockwise from the horizontal. Every other pixel is NO_EDGE.
+    """
+    return _padded_edges(lightness)[:, _REACH:-_REACH, _REACH:-_REACH]
+
+
 def _padded_edges(lightness: Array) -> Array:
-    """Each pixel's direction, 0 … 15 or NO_EDGE, with a border of NO_EDGE that pairs can land on."""
+    """``edge_map``, with a border of NO_EDGE that pairs can land on."""
     count, height, width = lightness.shape
     edges = empty(lightness, (count, height + 2 * _REACH, width + 2 * _REACH), np.uint8)
     edges.fill(NO_EDGE)

@@ -9,7 +9,9 @@ from hypothesis import strategies as st
 
 import pixmetrics as pm
 from pixmetrics.kernels import lab, resize
+from pixmetrics.kernels.coarseness import coarseness_map
 from pixmetrics.kernels.complexity import complexity_levels
+from pixmetrics.kernels.tamura import NO_EDGE, edge_map
 from pixmetrics.metrics import METRICS
 from pixmetrics.synthetic import dead_leaves, noise
 from tests import reference
@@ -64,6 +66,17 @@ def test_power_spectrum(size, device):
     image = dead_leaves((256, 256), 400)
     expected = reference.power(reference.prepare(image, size))
     np.testing.assert_allclose(pm.power_spectrum(image, size=size, device=device)[0] ** 0.5, expected**0.5, atol=1e-3)
+
+
+@pytest.mark.parametrize("shape", [(256, 256), (301, 530), (2, 3)])
+def test_maps_of_coarseness_and_edges(shape):
+    images = np.stack([dead_leaves(shape, 400), KINDS["grating"](shape)])
+    planes = lab.lightness(images)
+    for image, sizes, edges in zip(images, coarseness_map(planes), edge_map(planes), strict=True):
+        plane = reference.lightness(image)
+        assert sizes.shape == edges.shape == shape
+        assert np.mean(sizes != reference._sizes(plane)) < 1e-3  # float32 may break a near tie the other way
+        assert np.mean(edges != reference._edges(plane) % (NO_EDGE + 1)) < 1e-3
 
 
 @seeded
