@@ -7,14 +7,24 @@ from pixmetrics.kernels.team import (
     Array, Pointer, Workspace, atomic_add, atomic_min, barrier, each, empty, int32, kernel, lane, routine, team_sum,
 )  # fmt: skip
 
+NO_PART = -1
 _SMALL = 10  # a cluster or a piece counts if it has more pixels
 
 
 def count_parts(labels: Array) -> Array:
     """The 8-connected pieces and the labels of int32 (N, 100, 100) that have over 10 pixels, as int32 (2, N)."""
-    counts = empty(labels, (2, len(labels)), np.int32)
-    _count[len(labels)](labels, Workspace(np.int32, 3 * PIXELS), counts[0], counts[1])
-    return counts
+    return _pieces(labels, mapped=0)[0]
+
+
+def part_map(labels: Array) -> Array:
+    """The pieces that :func:`count_parts` counts. Each pixel gets the index of its piece's first, or else NO_PART."""
+    return _pieces(labels, mapped=len(labels))[1]
+
+
+def _pieces(labels: Array, mapped: int) -> tuple[Array, Array]:
+    counts, maps = empty(labels, (2, len(labels)), np.int32), empty(labels, (max(mapped, 1), SIDE, SIDE), np.int32)
+    _count[len(labels)](labels, Workspace(np.int32, 3 * PIXELS), counts[0], counts[1], mapped, maps)
+    return counts, maps[:mapped]
 
 
 @routine
@@ -38,7 +48,9 @@ def _unite(parents: Pointer, a: int, b: int) -> None:
 
 
 @kernel(rows=4)
-def _count(image: int, planes: Pointer, work: Pointer, parts: Pointer, clusters: Pointer) -> None:
+def _count(
+    image: int, planes: Pointer, work: Pointer, parts: Pointer, clusters: Pointer, mapped: int, maps: Pointer
+) -> None:
     labels = planes + image * PIXELS
     parents = work
     piece_sizes = work + PIXELS
@@ -66,6 +78,10 @@ def _count(image: int, planes: Pointer, work: Pointer, parts: Pointer, clusters:
         if parents[p] != p and piece_sizes[p] > 0:
             atomic_add(piece_sizes, _root(parents, p), piece_sizes[p])
     barrier()
+    if image < mapped:
+        for p in each(PIXELS):
+            root = _root(parents, p)
+            maps[image * PIXELS + p] = root if piece_sizes[root] > _SMALL else NO_PART
 
     pieces = 0
     for p in each(PIXELS):
