@@ -1,1 +1,53 @@
-COMMANDS = ()
+"""The commands that make pictures."""
+
+import sys
+from typing import Annotated
+
+from typer import Argument, Option
+
+import pixmetrics as pm
+from pixmetrics.cli.common import Assignments, ImageColumn, Seed, Size, keywords_of, say
+
+
+def report(
+    results: Annotated[list[str], Argument(metavar="SCORES", help="Results of `score`, or the folder of a null run.")],
+    output: Annotated[
+        str, Option("-o", "--output", metavar="FILE.html", help="Where the report goes.")
+    ] = "report.html",
+    by: Annotated[str | None, Option(metavar="COLUMN", help="Make a group of each value, such as of source.")] = None,
+    unit: Annotated[
+        str | None, Option(metavar="COLUMN", help="In effect sizes, rows that share this count once.")
+    ] = None,
+    pair_by: Annotated[str | None, Option(metavar="COLUMN", help="In effect sizes, pair rows by this.")] = None,
+    images: Annotated[
+        list[str] | None, Option(metavar="PLACE", help="A folder, shard or URL where the images now are.")
+    ] = None,
+    thumbnails: Annotated[int, Option(metavar="N", help="How many for each score and group. 0 reads no image.")] = 8,
+    assignments: Annotated[
+        list[str] | None, Option("--set", metavar="codes.NAME=VALUE", help="The generator or weights, to redraw codes.")
+    ] = None,
+) -> None:
+    """Describe results in one HTML file, with thumbnails."""
+    options = keywords_of(assignments, "", None, None)["options"]
+    pm.report(results, output, by=by, unit=unit, pair_by=pair_by, images=images, thumbnails=thumbnails, options=options)
+    say([f"Wrote {output}."], sys.stderr)
+
+
+def explain(
+    image: Annotated[str, Argument(metavar="IMAGE", help="An image file, or with --id any source of images.")],
+    output: Annotated[
+        str, Option("-o", "--output", metavar="FILE", help="A .png, .jpg, .pdf or .svg file.")
+    ] = "explain.png",
+    name: Annotated[str | None, Option("--id", metavar="ID", help="Which image, as a result names it.")] = None,
+    dpi: Annotated[float, Option(metavar="N", help="Pixels to the inch. The figure is 12 inches wide.")] = 150,
+    assignments: Assignments = None,
+    size: Size = "256",
+    seed: Seed = 0,
+    column: ImageColumn = None,
+) -> None:
+    """Draw what the metrics see in one image."""
+    pm.explain(image, output, id=name, dpi=dpi, seed=seed, **keywords_of(assignments, size, column, None))
+    say([f"Wrote {output}."], sys.stderr)
+
+
+COMMANDS = (report, explain)

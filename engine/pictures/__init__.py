@@ -1,0 +1,1 @@
+"""Scores made visible: a report on stored results, and a figure for one image."""

@@ -1,0 +1,98 @@
+"""The sets of rows that a report shows side by side."""
+
+import functools
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from pixmetrics.errors import PixmetricsError, require
+from pixmetrics.kernels.team import Array
+from pixmetrics.results import Result
+from pixmetrics.settings import IDENTITY
+
+MOST_GROUPS = 12
+
+
+@dataclass(frozen=True, eq=False)
+class Group:
+    name: str
+    result: Result
+    table: pa.Table
+    places: Array
+    """Each row's number among the result's rows of its source: where that source should have it."""
+
+    @classmethod
+    def of(cls, name: str, result: Result) -> "Group":
+        table = result.read()
+        require(len(table), f"{result.name} has no rows")
+        sources = _numbered(text_of(table, "source"))[0]
+        order, counts = sources.argsort(kind="stable"), np.bincount(sources)
+        places = np.empty(len(table), np.int64)
+        places[order] = np.arange(len(table)) - np.repeat(counts.cumsum() - counts, counts)
+        return cls(name, result, table, places)
+
+    def split(self, column: str) -> list["Group"]:
+        """A group for each value, in the order in which they first appear."""
+        names = self.table.column_names
+        require(column in names, f"{self.result.name} has no column {column!r}: carry it along with --keep")
+        numbers, values = _numbered(text_of(self.table, column))
+        too_many = f"{column} has {len(values):,} values, and a report shows up to {MOST_GROUPS} groups: use fewer"
+        require(len(values) <= MOST_GROUPS, too_many)
+        return [
+            replace(self, name=name, table=self.table.filter(numbers == k), places=self.places[numbers == k])
+            for k, name in enumerate(f"{column} = {'none' if v is None else v}" for v in values.to_pylist())
+        ]
+
+    @functools.cached_property
+    def failed(self) -> int:
+        return len(self.table) - int(text_of(self.table, "error").null_count)
+
+    @functools.cached_property
+    def kept(self) -> set[str]:
+        """The columns that came with the images, under the names that they have here."""
+        names = self.table.column_names
+        return {f"input_{c}" if f"input_{c}" in names else c for c in self.result.settings.get("keep", ())}
+
+    @functools.cached_property
+    def numbers(self) -> dict[str, Array]:
+        """The numeric columns, scores first. NaN stands for null or infinity."""
+        fields = (f for f in self.table.schema if pa.types.is_floating(f.type) or pa.types.is_integer(f.type))
+        names = sorted((f.name for f in fields if f.name not in IDENTITY), key=self.kept.__contains__)
+        columns = (self.table[name].cast(pa.float64(), safe=False).to_numpy() for name in names)
+        return {name: np.where(np.isfinite(c), c, np.nan) for name, c in zip(names, columns, strict=True)}
+
+    def row(self, index: int) -> dict[str, Any]:
+        """One row, whose ``source`` and ``id`` are text even if the table's are numbers or absent."""
+        row: dict[str, Any] = self.table.slice(index, 1).to_pylist()[0]
+        source, name = row.get("source"), row.get("id")
+        return row | {"source": str(source or ""), "id": f"row {self.places[index]}" if name is None else str(name)}
+
+
+def text_of(table: pa.Table, column: str) -> Any:
+    """A column as strings. One that the table lacks is all null."""
+    try:
+        return table[column].cast(pa.string()) if column in table.column_names else pa.nulls(len(table), pa.string())
+    except pa.ArrowException:
+        raise PixmetricsError(f"the column {column!r} must hold names or numbers") from None
+
+
+def _numbered(texts: Any) -> tuple[Array, Any]:
+    values = pc.unique(texts)
+    return np.asarray(pc.index_in(texts, values)), values
+
+
+def groups_of(results: Any, by: str | None) -> list[Group]:
+    if isinstance(results, Mapping):
+        named = [(str(name), result) for name, result in results.items()]
+    else:
+        several = results if isinstance(results, list | tuple) else [results]
+        named = [(str(r) if isinstance(r, str | Path) else f"table {k}", r) for k, r in enumerate(several, 1)]
+    require(1 <= len(named) <= MOST_GROUPS, f"a report takes from 1 to {MOST_GROUPS} results")
+    groups = [Group.of(name, Result(result, name)) for name, result in named]
+    require(by is None or len(groups) == 1, "--by divides a single result: give only one")
+    return groups if by is None else groups[0].split(by)

@@ -1,0 +1,192 @@
+"""Finding the images of a result's rows again, and checking that they are the ones that were scored.
+
+A result may come from anyone. So what it names is only ever opened as a local file: URLs are read, and generators
+imported, only if the user names them too.
+"""
+
+import base64
+import contextlib
+import io
+import json
+import os
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+from PIL import Image
+
+from pixmetrics import devices
+from pixmetrics.corpus import manifest
+from pixmetrics.corpus.pack import prepared_pixels
+from pixmetrics.errors import PixmetricsError, one_line, require
+from pixmetrics.metrics import METRICS
+from pixmetrics.nets import weights
+from pixmetrics.options import build
+from pixmetrics.pictures.lookup import look_up
+from pixmetrics.results import Result
+from pixmetrics.scoring import Scorer
+from pixmetrics.settings import GROUPS, Options, Settings
+from pixmetrics.sources import MEMORY, Inputs, _names_codes
+from pixmetrics.sources.base import Rows, Source
+from pixmetrics.sources.folders import SHARD_SUFFIXES
+from pixmetrics.sources.generated import RANDOM
+from pixmetrics.sources.storage import is_url, public
+from pixmetrics.threads import cores, in_order
+
+MOVED = "They have moved or gone: say where they are with --images."
+CHANGED = "They have changed since they were scored: score them again, or give the originals with --images."
+REMOTE = "They are on another machine, which is contacted only if you give its URL with --images."
+UNSTORED = "They were scored from memory: pass them to pixmetrics.report as images."
+
+
+class Thumbnail(NamedTuple):
+    url: str = ""
+    obstacle: str = ""
+    """Why there is no ``url``, and the cure."""
+
+
+class Whereabouts(NamedTuple):
+    """What the user has said of the images: paths and URLs, images in memory, and options for codes."""
+
+    places: list[str]
+    held: Any
+    codes: Mapping[str, Any]
+
+    @classmethod
+    def of(cls, images: Any, options: Options) -> "Whereabouts":
+        require(set(options or {}) <= {"codes"}, "only the options of codes can be set: the rest are the result's own")
+        codes = (options or {}).get("codes", {})
+        build("codes", GROUPS["codes"], codes)
+        items = [] if images is None else images if isinstance(images, list | tuple) else [images]
+        if not all(isinstance(item, str | os.PathLike) for item in items):
+            return cls([], images, codes)
+        places = [os.fspath(item).removeprefix("file://") for item in items]
+        for place in places:
+            require(is_url(place) or Path(place).exists(), f"no such file or folder: {place!r}")
+        return cls(places, None, codes)
+
+
+class Finder:
+    """Thumbnails for the rows of one result, at most ``side`` pixels across."""
+
+    def __init__(self, result: Result, given: Whereabouts, side: int) -> None:
+        self.result, self.given, self.side = result, given, side
+        self.locations: dict[str, str] = {}  # by source, as a result folder's manifest has them
+        with contextlib.suppress(OSError, ValueError, LookupError, TypeError):
+            entries = json.loads(Path(result.name, manifest.NAME).read_bytes())["sources"].values()
+            self.locations = {entry["name"]: str(entry["location"]) for entry in entries}
+
+    def find(self, rows: Mapping[tuple[str, int], dict[str, Any]]) -> dict[tuple[str, int], Thumbnail]:
+        """``rows`` are the result's, by their source and their place in it."""
+        by_source: dict[str, dict[int, dict[str, Any]]] = defaultdict(dict)
+        for (source, place), row in rows.items():
+            by_source[source][place] = row
+        found = in_order(lambda item: self._from_source(*item), by_source.items(), cores())
+        return {(s, place): t for s, each in zip(by_source, found, strict=True) for place, t in each.items()}
+
+    def _settings(self) -> Settings:
+        """The result's own preparation, and the first of its built-in metrics, by which an image is recognised."""
+        record = self.result.settings
+        checks = [name for name in METRICS if name in record.get("metrics", ())][:1]
+        options = {group: values for group, values in record.get("options", {}).items() if group in ("image", *checks)}
+        codes = {name: value for name, value in record.get("codes", {}).items() if name in ("variable", "length", "sd")}
+        keywords = {name: record[name] for name in ("size", "seed", "column") if name in record}
+        return Settings.of(
+            [prepared_pixels, *checks], options=options | {"codes": codes | {**self.given.codes}}, **keywords
+        )
+
+    def _from_source(self, name: str, rows: dict[int, dict[str, Any]]) -> dict[int, Thumbnail]:
+        obstacle = UNSTORED if name == MEMORY else REMOTE if _is_remote(name) else MOVED
+        found = dict.fromkeys(rows, Thumbnail(obstacle=obstacle))
+        for location in self._locations(name):
+            if not (ids := {place: self._id(row) for place, row in rows.items() if not found[place].url}):
+                break
+            try:
+                scorer = Scorer(self._settings(), devices.CPU, 1)
+                for place, one in self._read(name, location, ids, scorer.settings):
+                    found[place] = self._thumbnail(scorer, one, rows[place]) or found[place]
+            except (PixmetricsError, OSError) as error:
+                failure = Thumbnail(obstacle=f"They could not be read: {one_line(error)}.")
+                found = {place: failure if t.obstacle == obstacle else t for place, t in found.items()}
+        return found
+
+    def _id(self, row: dict[str, Any]) -> str:
+        """Less the apostrophe that guards a spreadsheet."""
+        name: str = row["id"]
+        return name[1:] if not self.result.settings and name.startswith(("'=", "'+", "'-", "'@")) else name
+
+    def _locations(self, source: str) -> Iterator[str | None]:
+        """Where a source may be, likeliest first. None stands for the images that the user holds in memory."""
+        if self.given.held is not None:
+            yield None
+        parts = [part for part in Path(source.rpartition("://")[2]).parts if part != Path(source).anchor]
+        tails = ["/".join(parts[k:]) for k in range(len(parts))]
+        guesses = [place for place in self.given.places if [Path(place).name] == parts[-1:]]
+        guesses += [f"{place.rstrip('/')}/{tail}" for tail in tails for place in self.given.places]
+        guesses += self.given.places
+        if source and source != MEMORY:
+            named = [self.locations.get(source, source), source, str(Path(self.result.name).parent / source)]
+            guesses += [location for location in named if not _is_remote(location) and not _is_remote(source)]
+        yield from (g for g in dict.fromkeys(guesses) if is_url(g) or g.startswith(RANDOM) or os.path.exists(g))  # noqa: PTH110 (Path.exists can raise)
+
+    def _read(
+        self, name: str, location: str | None, ids: dict[int, str], settings: Settings
+    ) -> Iterator[tuple[int, Rows]]:
+        sources: list[Source] = []
+        if location is None:
+            sources = Inputs(self.given.held, settings).sources
+        elif not Path(location).is_dir() and _names_codes(location, settings):
+            sources = Inputs(location, self._with_generator(settings)).sources
+        elif not Path(location).is_dir() and public(location).lower().endswith(SHARD_SUFFIXES):
+            sources = Inputs(location, settings).sources
+        else:
+            for place, file in ids.items():
+                path = f"{location.rstrip('/')}/{file}" if is_url(location) else str(Path(location, file).absolute())
+                if is_url(location) or os.path.isfile(path):  # noqa: PTH113 (Path.is_file can raise)
+                    yield place, Rows([name], [file], [path])
+        for source in sources:
+            yield from look_up(replace(source, name=name), ids, settings)  # ids such as FILE#ROW come from its name
+
+    def _with_generator(self, settings: Settings) -> Settings:
+        """The user's generator, or else DeePSiM if its weights are on this machine."""
+        if settings.codes.generator or settings.codes.weights:
+            return settings
+        stored = self.result.settings.get("codes", {})
+        cure = f"to import it, pass --set codes.generator={stored.get('generator')}"
+        require(not stored.get("generator"), f"they came from a generator of your own; {cure}")
+        weights.require_torch()
+        from huggingface_hub import try_to_load_from_cache
+
+        repository, file, revision = weights._DEEPSIM_FILE
+        path = stored.get("weights") or try_to_load_from_cache(repository, file, revision=revision)
+        cure = "run pixmetrics fetch deepsim, or pass --set codes.weights=FILE"
+        require(
+            isinstance(path, str) and not _is_remote(path) and Path(path).is_file(),
+            f"their generator is not here; {cure}",
+        )
+        return replace(settings, codes=replace(settings.codes, weights=path))
+
+    def _thumbnail(self, scorer: Scorer, one: Rows, row: dict[str, Any]) -> Thumbnail | None:
+        scored = scorer.score(one)
+        if scored.errors[0]:
+            return None if scored.errors[0].startswith("cannot be read") else Thumbnail(obstacle=CHANGED)
+        fresh = dict(zip(("height", "width"), scored.sizes[0], strict=True))
+        is_same = all(row.get(side) in (None, length) for side, length in fresh.items()) and all(
+            np.isclose(scored.groups[0][column.name][0], row[column.name], column.relative, column.tolerance)
+            for column in scorer.settings.columns
+            if isinstance(row.get(column.name), float)
+        )
+        if not is_same:
+            return Thumbnail(obstacle=CHANGED)
+        image = Image.fromarray(scored.groups[0]["pixels"][0])
+        image.thumbnail((self.side, self.side), Image.Resampling.LANCZOS)
+        image.save(file := io.BytesIO(), "JPEG", quality=82, optimize=True)
+        return Thumbnail(f"data:image/jpeg;base64,{base64.b64encode(file.getvalue()).decode()}")
+
+
+def _is_remote(location: str) -> bool:
+    """Windows takes a path that starts with two slashes for a host's."""
+    return is_url(location) or location.replace("\\", "/").startswith("//")

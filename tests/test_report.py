@@ -1,0 +1,328 @@
+"""The report: its numbers, its thumbnails from every kind of source, and the page in a browser."""
+
+import base64
+import html
+import io
+import os
+import re
+import shutil
+import sys
+import tarfile
+import zipfile
+from pathlib import Path
+
+import fsspec
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+import scipy.stats
+from PIL import Image
+
+import pixmetrics as pm
+from pixmetrics.metrics import METRICS
+from pixmetrics.pictures import summaries, thumbnails
+from pixmetrics.pictures.groups import groups_of
+from pixmetrics.pictures.meanings import KEPT, MEANINGS, UNKNOWN
+from pixmetrics.results import Result
+from pixmetrics.sources import archives
+from pixmetrics.synthetic import dead_leaves
+from tests.commands import run
+
+# Each image is one grey, so a thumbnail tells which it is. They are in no order, and more than a reader holds at once.
+GREYS = np.random.default_rng(0).permutation(np.arange(20, 220))
+BATCH = np.broadcast_to(GREYS.astype(np.uint8)[:, None, None, None], (200, 8, 8, 3))
+FILES = {}
+for _row, _pixels in enumerate(BATCH):
+    Image.fromarray(_pixels).save(_file := io.BytesIO(), "PNG")
+    FILES[f"{_row:03}.png"] = _file.getvalue()
+SPREAD = [20, 120, 219]  # the lowest, the median and the highest
+QUICK = {"metrics": "luminance", "size": 8}
+MARKUP = "<img src=x onerror=alert(1)>\"'&amp;{{7*7}}.png"
+
+
+@pytest.fixture(autouse=True)
+def in_its_own_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def folder(name="images", files=FILES):
+    Path(name).mkdir(parents=True)
+    for file, content in files.items():
+        Path(name, file).write_bytes(content)
+    return name
+
+
+def tar(name):
+    with tarfile.open(name, "w:gz" if name.endswith("gz") else "w") as archive:
+        archive.add(folder("unpacked"), ".")
+    shutil.rmtree("unpacked")
+    return name
+
+
+def zipped(name):
+    with zipfile.ZipFile(name, "w") as archive:
+        for file, content in FILES.items():
+            archive.writestr(file, content)
+    return name
+
+
+def parquet(name):
+    pq.write_table(pa.table({"image": FILES.values(), "half": GREYS // 120}), name, row_group_size=70)
+    return name
+
+
+def packed(name, **keywords):
+    pm.pack(folder("unpacked"), name, shard_size=0.02, **keywords)
+    shutil.rmtree("unpacked")
+    return name
+
+
+def page(results, **keywords):
+    return pm.report(results, "report.html", **{"thumbnails": 3} | keywords).read_text("utf-8")
+
+
+def section(text, name):
+    return next(part for part in text.split("<section")[1:] if f"<h2>{name}</h2>" in part)
+
+
+def words(text):
+    return " ".join(html.unescape(re.sub(r"<[^>]*>", " ", text)).split())
+
+
+def greys(text):
+    """Of the thumbnails for luminance."""
+    found = re.findall(r'src="data:image/jpeg;base64,([^"]*)"', section(text, "luminance"))
+    return [round(np.mean(Image.open(io.BytesIO(base64.b64decode(data))))) for data in found]
+
+
+SOURCES = {
+    "folder": folder,
+    "files": lambda: sorted(map(str, Path(folder()).iterdir())),
+    "tar": lambda: tar("in.tar"),
+    "compressed tar": lambda: tar("in.tar.gz"),
+    "zip": lambda: zipped("in.zip"),
+    "parquet": lambda: parquet("in.parquet"),
+    "packed bytes": lambda: packed("shards"),
+    "packed pixels": lambda: packed("shards", pixels=True, size=8),
+}
+
+
+@pytest.mark.parametrize("kind", SOURCES)
+def test_thumbnails_are_the_images_even_if_the_rows_were_rearranged(kind):
+    table = pm.score(SOURCES[kind](), **QUICK)
+    assert greys(page(table)) == SPREAD
+    assert greys(page(table.sort_by("luminance")[50:151])) == [70, 120, 170]
+
+
+def test_a_shard_is_not_read_through(monkeypatch):
+    table, read = pm.score(zipped("in.zip"), **QUICK), []
+    monkeypatch.setattr(archives.zipfile.ZipFile, "read", lambda _, m: read.append(m) or FILES[m.filename])
+    assert greys(page(table.drop_columns("luminance_sd"))) == SPREAD
+    assert len(read) == 3
+
+
+def test_images_are_found_from_another_folder(monkeypatch):
+    folder("job/images")
+    monkeypatch.chdir("job")
+    pq.write_table(pm.score("images", **QUICK), "beside.parquet")
+    pm.score_corpus("images", "../scores", workers=1, **QUICK)
+    monkeypatch.chdir("..")
+    folder("images", dict(zip(FILES, reversed(FILES.values()), strict=True)))  # other images, of the same names
+    assert greys(page("job/beside.parquet")) == greys(page("scores")) == SPREAD
+
+
+@pytest.mark.parametrize(
+    ("make", "moved", "place"),
+    [
+        (lambda: folder("old/images"), "new", "new"),
+        (lambda: folder("old"), "new", "new"),
+        (lambda: packed("old"), "new", "new"),
+        (lambda: parquet("old.parquet"), "new.parquet", "new.parquet"),
+    ],
+)
+def test_moved_images_are_reported_and_can_be_pointed_to(make, moved, place, caplog):
+    table = pm.score(source := make(), **QUICK)
+    Path(Path(source).parts[0]).rename(moved)
+    text = page(table)
+    assert greys(text) == []
+    assert thumbnails.MOVED in words(text) and thumbnails.MOVED in caplog.text
+    assert "The median is 50.2" in words(section(text, "luminance"))
+    assert greys(page(table, images=place)) == SPREAD
+
+
+def test_changed_and_damaged_images_are_not_shown():
+    table = pm.score(folder(), **QUICK).drop_columns("luminance_sd")
+    Image.new("L", (8, 8), 21).save(f"images/{GREYS.argmin():03}.png")
+    Path(f"images/{GREYS.argmax():03}.png").write_text("no longer an image")
+    assert greys(text := page(table)) == [120]
+    assert f"2 of the 3 images to be shown could not be. {thumbnails.CHANGED}" in words(text)
+
+    table = pm.score(tar("in.tar"), **QUICK)
+    Path("in.tar").write_text("no longer an archive")
+    assert "in.tar cannot be read" in words(page(table))
+
+
+def test_images_in_memory_must_be_passed_again():
+    table = pm.score(BATCH, **QUICK)
+    assert thumbnails.UNSTORED in words(page(table))
+    assert greys(page(table, images=BATCH)) == greys(page(table, images=list(BATCH))) == SPREAD
+
+
+@pytest.mark.parametrize("name", ["images", "in.zip"])
+def test_a_url_is_opened_only_if_the_user_gives_it(name, monkeypatch, tmp_path):
+    url = f"memory://{tmp_path.name}/{name}"
+    fsspec.filesystem("memory").put(folder() if name == "images" else zipped(name), url, recursive=True)
+    table = pm.score(url, **QUICK)
+    assert greys(page(table, images=url)) == SPREAD
+    monkeypatch.setattr(fsspec, "url_to_fs", lambda *_: pytest.fail("a store was opened"))
+    assert thumbnails.REMOTE in words(page(table))
+
+
+def test_a_generator_is_imported_or_fetched_only_if_the_user_names_it(monkeypatch, tmp_path):
+    import huggingface_hub
+
+    Path("greys.py").write_text("import torch\nnet = torch.nn.Unflatten(1, (3, 2, 2))\n")
+    monkeypatch.syspath_prepend(tmp_path)
+    np.save("codes.npy", GREYS[:, None] * np.ones(12))
+    codes = {"generator": "greys:net"}
+    table = pm.score("codes.npy", value_range=(0, 255), options={"codes": codes | {"length": 12}}, **QUICK)
+    del sys.modules["greys"]
+    assert "--set codes.generator=greys:net" in words(page(table))
+    assert "greys" not in sys.modules
+    assert greys(page(table, options={"codes": codes})) == SPREAD
+    assert greys(page(table, images=pm.Codes(np.load("codes.npy"), sys.modules["greys"].net))) == SPREAD
+
+    monkeypatch.setattr(huggingface_hub, "try_to_load_from_cache", lambda *_, **__: None)
+    monkeypatch.setattr(huggingface_hub, "hf_hub_download", lambda *_, **__: pytest.fail("weights were fetched"))
+    drawn = pa.table({"source": ["random:1"], "id": ["random#0"], "luminance": [1.0]})
+    assert "run pixmetrics fetch deepsim" in words(page(drawn))
+
+
+def test_csv_has_thumbnails_too():
+    run("score", folder(files={f"-{name}": data for name, data in FILES.items()}), "-m", "luminance", "-o", "s.csv")
+    done = run("report", "s.csv", "--thumbnails", 3)
+    assert (done.stdout, done.stderr) == ("", "Wrote report.html.\n")
+    assert greys(text := Path("report.html").read_text("utf-8")) == SPREAD
+    assert "records no settings" in text
+
+
+def test_every_column_has_its_sentence():
+    assert {c.name for metric in METRICS.values() for c in metric.columns if not c.vector} <= MEANINGS.keys()
+
+    @pm.metric("own", pm.Column("never", null_if="it is always so"))
+    def mine(planes):
+        return planes.lightness[:, 0, 0], np.full(len(planes.pixels), np.nan)
+
+    text = page(pm.score(parquet("in.parquet"), ["luminance", mine], size=8, keep="half"))
+    assert MEANINGS["luminance"] in words(section(text, "luminance"))
+    assert UNKNOWN in section(text, "own") and section(text, "own").count("<img") == 3
+    assert KEPT in section(text, "half")
+    assert "No image has a value. There is none where it is always so." in words(section(text, "never"))
+    assert "Every value is 0." in words(section(text, "luminance_sd"))
+    assert "size 8" in words(section(text, "Settings"))
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(
+    "values",
+    [[1.5], [0.0, 0.0], [1, 2, 2**62], [None, np.nan], [np.inf, -np.inf, 2.0], [0.0] * 500 + [1e30], [1e-200, 2e-200]],
+)
+def test_awkward_columns(values):
+    text = page(pa.table({"a": values, "b": values}))
+    assert not re.search(r"\b(nan|inf)\b", text)
+    assert "<h2>a</h2>" in text
+
+
+def test_failed_rows_are_counted_by_cause():
+    big = {f"big{side}.png": io.BytesIO() for side in (20, 30, 40)}
+    for name, file in big.items():
+        Image.new("L", (int(name[3:5]),) * 2).save(file, "PNG")
+    files = {name: file.getvalue() for name, file in big.items()} | {"a.png": b"", "b.png": b"", "c.png": b"text"}
+    table = pm.score(folder(files=files), options={"image": {"max_pixels": 100}}, **QUICK)
+    assert [(cause.rows, cause.examples) for cause in summaries.causes(*groups_of(table, None))] == [
+        (3, [2, 3, 4]), (2, [0, 1]), (1, [5]),
+    ]  # fmt: skip
+    assert "0 images scored, and 6 failed" in words(text := page(table))
+    assert "2 the file is empty images/a.png images/b.png" in words(section(text, "Failed rows"))
+
+
+def test_correlations_are_spearmans_over_the_rows_that_have_both():
+    a, b, c = np.random.default_rng(0).normal(size=(3, 300)).cumsum(axis=0).round(1)
+    b[a > 1], c[:40] = np.nan, np.nan
+    found = summaries.correlations({"a": a, "b": b, "c": c, "flat": np.ones(300)})
+    pairs = {("a", "b"): (a, b), ("a", "c"): (a, c), ("b", "c"): (b, c)}
+    assert found == pytest.approx({k: scipy.stats.spearmanr(*v, nan_policy="omit")[0] for k, v in pairs.items()})
+
+
+def test_outliers_are_named_furthest_first():
+    a, b = np.random.default_rng(0).uniform(size=(2, 1000))
+    a[[5, 6]], b[[6, 7]] = (4, 900), (3, -30)
+    text = words(section(page(pa.table({"id": [f"<{k}>" for k in range(1000)], "a": a, "b": b})), "Outliers"))
+    assert "3 images" in text and re.findall(r"<(\d+)>", text) == ["6", "7", "5"]
+
+
+def test_many_rows_take_no_more_room_and_examples_keep_their_percentiles():
+    values = np.random.default_rng(0).permutation(200_001).astype(float)
+    examples = summaries.Distribution(values, np.arange(len(values)), 5).examples
+    assert [example.value for example in examples] == pytest.approx([0, 50_000, 100_000, 150_000, 200_000], abs=100)
+    assert max(example.row for example in examples[1:-1]) < 10_000
+    errors = [None if k % 2 else f"cause {'x' * (k % 50)} {k}" for k in range(len(values))]
+    assert len(page(pa.table({"error": errors, "a": values, "b": -values}))) < 50_000
+
+
+@pytest.mark.parametrize(
+    ("keywords", "message"),
+    [
+        ({"output": "scores.parquet"}, "must end in .html"),
+        ({"results": "missing.parquet"}, "no such table"),
+        ({"results": "."}, "is not a result"),
+        ({"results": []}, "from 1 to 12 results"),
+        ({"results": pa.table({"a": []})}, "has no rows"),
+        ({"by": "label"}, "no column 'label'"),
+        ({"by": "id"}, "id has 200 values"),
+        ({"unit": "id"}, "need groups"),
+        ({"images": "nowhere"}, "no such file or folder"),
+        ({"thumbnails": -1}, "thumbnails must be"),
+        ({"options": {"entropy": {"bins": 3}}}, "only the options of codes"),
+    ],
+)
+def test_mistakes(keywords, message):
+    with pytest.raises(pm.PixmetricsError, match=message):
+        pm.report(**{"results": pm.score(BATCH, **QUICK)} | keywords)
+    assert not list(Path().iterdir())
+
+
+@pytest.fixture(scope="module")
+def browser():
+    from playwright.sync_api import sync_playwright
+
+    if not (program := shutil.which("chromium") or shutil.which("chromium-browser")):
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("Chromium is not on PATH")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=program)
+
+
+@pytest.mark.parametrize("grouped", [False, True])
+def test_in_chromium(browser, grouped):
+    for name, count in ((MARKUP, 3), ("<b>" + "long" * 20, 300)):
+        folder(name, {f"bad{MARKUP}": b""})
+        for seed in range(3):
+            Image.fromarray(dead_leaves((64, 64), count, seed=seed)).save(f"{name}/{seed}{MARKUP}")
+    table = pm.score(sorted(Path().iterdir()), size=64)
+    table = table.append_column(MARKUP, table["parts"])
+    table = table.replace_schema_metadata(Result(table).metadata(**{MARKUP: MARKUP}))
+    url = pm.report({MARKUP: table}, by="source" if grouped else None).absolute().as_uri()
+
+    tab, events = browser.new_page(), []
+    for event in ("console", "pageerror", "dialog", "request"):
+        tab.on(event, lambda happening: events.append(getattr(happening, "url", happening)))
+    tab.goto(url)
+    assert [event for event in events if not str(event).startswith("data:")] == [url]
+    assert tab.inner_text("h1") == MARKUP
+    assert f"{MARKUP}/bad{MARKUP}" in tab.inner_text("#failures")
+    assert f"0{MARKUP}" in tab.locator("figcaption small").all_inner_texts()
+    assert tab.evaluate("[...document.images].map(image => image.naturalWidth)") == [64] * 6 * 16
+    for width in (1280, 360):
+        tab.set_viewport_size({"width": width, "height": 800})
+        assert tab.evaluate("document.documentElement.scrollWidth") == width
