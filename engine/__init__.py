@@ -23,7 +23,7 @@ _ON_FIRST_USE = {
     "embeddings.similarity": ("similar", "similarity_test"),
     "pictures.explanation": ("explain",),
     "pictures.report": ("report",),
-    "statistics.comparison": ("compare",),
+    "statistics.comparison": ("compare", "percentiles"),
     "throughput": ("bench",),
     "viewing.clusterfix": ("fixations",),
     "viewing.gaze": ("gaze",),

@@ -2,6 +2,7 @@
 
 import dataclasses
 import shutil
+import string
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -34,18 +35,47 @@ def _aligned(cells: Sequence[str], *, right: bool = False) -> list[str]:
     return [" " * (width - cell_len(c)) + c if right else c + " " * (width - cell_len(c)) for c in cells]
 
 
-def score_lines(table: "pa.Table") -> Iterator[str]:
-    """A table's numbers beside its names, in as many blocks of columns as the terminal needs."""
-    several = len(table["source"].unique()) > 1
-    names = [
-        f"{s}/{i}" if several else i for s, i in zip(table["source"].to_pylist(), table["id"].to_pylist(), strict=True)
-    ]
-    labels = _aligned(["id", *map(printable, names)])
+def table_lines(table: "pa.Table") -> Iterator[str]:
+    """A table's values beside its ids, or else beside its first column."""
     is_shown = (f for f in table.schema if not str(f.type).startswith("list") or f.name.startswith("nearest_"))
-    shown = [field.name for field in is_shown if field.name not in ("source", "id", "error", "nearest_source")]
-    block = labels
-    for name in shown:
-        column = _aligned([name, *map(_cell, table[name].to_pylist())], right=True)
+    columns = {f.name: table[f.name].to_pylist() for f in is_shown if f.name not in ("error", "nearest_source")}
+    if "source" in columns and "id" in columns:
+        sources, ids = columns.pop("source"), columns.pop("id")
+        columns = {"id": list(map("{}/{}".format, sources, ids)) if len(set(sources)) > 1 else ids, **columns}
+    return _blocks(columns)
+
+
+def comparison_lines(table: "pa.Table", names: Sequence[str]) -> Iterator[str]:
+    """A comparison of the groups with these names: first the effects with their intervals, then p and the medians."""
+    rows, letters = table.to_pylist(), string.ascii_lowercase[: len(names)]
+
+    def cells(template: str, *keys: str) -> list[str]:
+        values = ([row[key] for key in keys] for row in rows)
+        return [template.format(*v) if None not in v else _cell(v[0]) for v in values]
+
+    columns = {"metric": table["metric"].to_pylist()}
+    for letter in letters.replace("b", ""):
+        end, versus = "" if letter == "a" else f"_{letter}", f"{letter.upper()} − B " * (len(names) > 2)
+        for effect, form in ("simple_difference", "+.2f"), ("median_difference", "+.3g"):
+            keys = (f"{effect}{bound}{end}" for bound in ("", "_low", "_high"))
+            columns[f"{versus}{effect.replace('_', ' ')} [95%]"] = cells(
+                f"{{:{form}}} [{{:{form}}}, {{:{form}}}]", *keys
+            )
+        columns[f"{versus}fractional"] = cells("{:.3g}", f"fractional_difference{end}")
+    columns |= {"p": cells("{:.2g}", "p"), "adjusted": cells("{:.2g}", "p_adjusted")}
+    for letter in letters:
+        columns[f"median {letter.upper()} ± SE"] = cells("{:.4g} ± {:.2g}", f"median_{letter}", f"se_{letter}")
+        columns[f"n {letter.upper()}"] = cells("{:,}", f"n_{letter}")
+    yield from (f"{letter.upper()}: {printable(name)}" for letter, name in zip(letters, names, strict=True))
+    yield "Positive means larger than B. A simple difference runs from −1 to +1.\n"
+    yield from _blocks(columns)
+
+
+def _blocks(columns: dict[str, list[Any]]) -> Iterator[str]:
+    """As many blocks of columns as the terminal needs. Each repeats the first column."""
+    cells = ([printable(name), *map(_cell, values)] for name, values in columns.items())
+    block = labels = _aligned(next(cells))
+    for column in (_aligned(column, right=True) for column in cells):
         if block is not labels and cell_len(block[0]) + 2 + len(column[0]) > shutil.get_terminal_size().columns:
             yield from [*block, ""]
             block = labels

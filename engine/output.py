@@ -111,7 +111,7 @@ def _write_mat(table: pa.Table, file: IO[bytes]) -> None:
     """A variable for each column: a vector, a matrix padded with NaN, or a cell array of text."""
     import scipy.io
 
-    variables = {"settings": table.schema.metadata[METADATA_KEY].decode()}
+    variables = {"settings": (table.schema.metadata or {}).get(METADATA_KEY, b"{}").decode()}
     for name, column in zip(table.column_names, table.columns, strict=True):
         if pa.types.is_list(column.type) and _is_number(column.type.value_type):
             lengths = pc.list_value_length(column).fill_null(0).to_numpy()

@@ -53,6 +53,12 @@ class Result:
             raise PixmetricsError(f"{self.name} cannot be read as a table: {one_line(error)}") from error
         self.settings: dict[str, Any] = json.loads((self.schema.metadata or {}).get(METADATA_KEY, "{}"))
 
+    @property
+    def kept(self) -> list[str]:
+        """The columns that were carried along from the input."""
+        names = self.schema.names
+        return [f"input_{name}" if f"input_{name}" in names else name for name in self.settings.get("keep", [])]
+
     def batches(self, columns: list[str], rows: int = 1 << 16) -> Iterator[Any]:
         if self.table is not None:
             yield from self.table.select(columns).to_batches(rows)

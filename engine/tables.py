@@ -74,6 +74,11 @@ def tabulate(
     return pa.Table.from_batches(batches, schema)
 
 
+def from_rows(rows: list[dict[str, Any]]) -> pa.Table:
+    """A small table, in which NaN is null."""
+    return pa.table({name: pa.array(np.array([row[name] for row in rows]), from_pandas=True) for name in rows[0]})
+
+
 def merged(results: Iterable[Scored], least: int, carried: pa.Schema) -> Iterator[Scored]:
     """Join results until each has at least that many rows."""
     run: list[Scored] = []

@@ -105,7 +105,7 @@ def test_a_failed_write_keeps_the_old_file(tmp_path, monkeypatch):
 def test_the_terminal_gets_every_number_within_its_width(folder, monkeypatch):
     monkeypatch.setenv("COLUMNS", "60")
     table = pm.score(folder)
-    lines = list(display.score_lines(table))
+    lines = list(display.table_lines(table))
     assert max(map(len, lines)) <= 60
     assert f"{table['parts'][1].as_py():g}" in [line for line in lines if line.startswith(NAMES[1])][-1].split()
     assert display.printable("a\x1b[2J\n猫") == "a\\x1b[2J\\n猫"

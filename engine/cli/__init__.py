@@ -7,7 +7,7 @@ import warnings
 
 import typer
 
-from pixmetrics.cli import images, networks, pictures, throughput, viewing
+from pixmetrics.cli import images, networks, pictures, statistics, throughput, viewing
 from pixmetrics.cli.common import say
 from pixmetrics.errors import IncompleteError, PixmetricsError, one_line
 
@@ -24,6 +24,7 @@ for _command in (
     images.score,
     images.pack,
     images.generate,
+    statistics.compare,
     networks.similar,
     networks.fetch,
     *pictures.COMMANDS,

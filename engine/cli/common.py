@@ -65,15 +65,15 @@ def say(lines: Iterable[str], stream: TextIO | None = None) -> None:
     print("".join(f"{line}\n" for line in lines), end="", file=stream, flush=True)
 
 
-def deliver(table: Any, output: str | None) -> None:
-    """Write a table to its file, or print it: for reading on a terminal, and as CSV in a pipe."""
-    from pixmetrics.display import score_lines
+def deliver(table: Any, output: str | None, lines: Iterable[str] | None = None) -> None:
+    """Write a table to its file, or print it: as CSV in a pipe, and on a terminal as a table or these lines."""
+    from pixmetrics.display import table_lines
     from pixmetrics.output import write, write_csv
 
     if output:
         write(table, Path(output))
     elif sys.stdout.isatty():
-        say(score_lines(table))
+        say(lines or table_lines(table))
     else:
         write_csv(table, sys.stdout.buffer, mark=False)
         sys.stdout.flush()

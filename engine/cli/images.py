@@ -119,7 +119,7 @@ def demo(device: Device = "auto") -> None:
 
     images = examples()
     table = api.score(images.values(), device=device).drop_columns(["width", "height"])
-    say(display.score_lines(table.set_column(1, "id", [list(images)])))
+    say(display.table_lines(table.set_column(1, "id", [list(images)])))
     say(["\nTo score your own: pixmetrics score FOLDER -o scores.parquet"], sys.stderr)
 
 

@@ -4,9 +4,9 @@
 
 import numba
 import numpy as np
-from scipy import special
 
 from pixmetrics.kernels.team import Array
+from pixmetrics.statistics.samples import normal_tail
 
 _UNITS = 32  # sorted at a time, so that they stay in cache
 
@@ -27,9 +27,7 @@ def greater_p(a: Array, b: Array) -> Array:
         _fill(some[:, m:], b.view(np.int32), first, 0)
         some.sort()
         _rank(some, rank_sums[first:], ties[first:])
-    variance = m * n / 12 * (m + n + 1 - ties / ((m + n) * (m + n - 1)))
-    excess = rank_sums - m * (m + n + 1) / 2 - 0.5
-    return np.where(variance > 0, special.ndtr(-excess / np.sqrt(variance.clip(1e-300))), 1)
+    return normal_tail(rank_sums - m * (m + 1) / 2, m, n, ties)
 
 
 @numba.njit(cache=True, nogil=True)

@@ -1,0 +1,47 @@
+"""The commands that test scores."""
+
+from typing import Annotated
+
+from typer import Argument, Option
+
+import pixmetrics as pm
+from pixmetrics.cli.common import Output, check_output, deliver
+from pixmetrics.errors import require
+
+Unit = Annotated[
+    str | None, Option(metavar="COLUMN", help="Treat rows that share this, such as an experiment, as one observation.")
+]
+
+
+def compare(
+    results: Annotated[list[str], Argument(metavar="A B [C]", help="Results of `score`. B is the baseline.")],
+    output: Output = None,
+    metrics: Annotated[
+        list[str] | None,
+        Option("-m", "--metrics", metavar="NAMES", help="Metrics or columns, with commas between. The default is all."),
+    ] = None,
+    unit: Unit = None,
+    pair_by: Annotated[
+        str | None, Option(metavar="COLUMN", help="Match rows or units that share this, and test within the pairs.")
+    ] = None,
+    adjust: Annotated[
+        str, Option(metavar="benjamini-hochberg|bonferroni", help="How p is adjusted for the number of columns.")
+    ] = "benjamini-hochberg",
+    percentiles: Annotated[
+        bool, Option("--percentiles", help="Instead, give each image of A its percentile in B.")
+    ] = False,
+) -> None:
+    """Compare sets of scores: effect sizes and rank tests."""
+    from pixmetrics.display import comparison_lines
+
+    require(len(results) > 1, "compare needs at least two results")
+    check_output(output, *results)
+    names = ",".join(metrics) if metrics else None
+    if percentiles:
+        require(
+            len(results) == 2 and not (unit or pair_by), "--percentiles takes two results, and no --unit or --pair-by"
+        )
+        deliver(pm.percentiles(results[0], results[1], metrics=names), output)
+        return
+    table = pm.compare(*results, unit=unit, pair_by=pair_by, metrics=names, adjust=adjust)
+    deliver(table, output, comparison_lines(table, results))

@@ -1,0 +1,187 @@
+"""Tests and effect sizes against SciPy and against forming every pair."""
+
+import json
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+from scipy import stats
+
+import pixmetrics as pm
+from pixmetrics.display import comparison_lines
+from pixmetrics.statistics import pairs, samples
+from pixmetrics.synthetic import dead_leaves, noise
+from tests.commands import run
+
+
+def scores(x, **columns):
+    return pa.table({"x": pa.array(x, pa.float64()), **columns}, metadata={"pixmetrics": json.dumps({"size": 256})})
+
+
+def compared(*groups, **keywords):
+    (row,) = pm.compare(*(g if isinstance(g, pa.Table) else scores(g) for g in groups), **keywords).to_pylist()
+    return row
+
+
+DRAWS = {
+    "normal": lambda random, n: random.normal(size=n),
+    "counts": lambda random, n: random.poisson(3, n) * 1.0,
+    "two values": lambda random, n: random.integers(0, 2, n) * 1.0,
+    "wild": lambda random, n: random.standard_cauchy(n) ** 3,
+    "tenths": lambda random, n: random.normal(size=n).round(1),
+}
+
+
+def test_published_values():
+    a, b = [33.3, 33.4, 32.9, 32.6, 32.5, 33.0], [34.5, 34.8, 33.8, 33.4, 33.7, 33.9]
+    assert compared(a, b)["p"] == pytest.approx(0.004329, abs=1e-6)
+    a = [1.83, 0.50, 1.62, 2.48, 1.68, 1.88, 1.55, 3.06, 1.30]
+    b = [0.878, 0.647, 0.598, 2.05, 1.06, 1.29, 1.06, 3.14, 1.29]
+    assert compared(scores(a, id=range(9)), scores(b[::-1], id=range(8, -1, -1)), pair_by="id")["p"] == 0.0390625
+
+
+@pytest.mark.parametrize("draw", DRAWS.values(), ids=DRAWS)
+@pytest.mark.parametrize("m, n", [(1, 1), (1, 30), (3, 4), (7, 6), (8, 200), (9, 9), (40, 7), (151, 300)])
+def test_against_every_pair(draw, m, n, monkeypatch):
+    monkeypatch.setattr(pairs, "_SAMPLE", 16)  # so that these small cases take many rounds, and miss brackets
+    monkeypatch.setattr(pairs, "_MARGIN", 2)
+    random = np.random.default_rng([m, n])
+    a, b = draw(random, m), draw(random, n)
+    row, differences = compared(a, b), a[:, None] - b
+    assert (row["n_a"], row["n_b"], row["median_a"], row["median_b"]) == (m, n, np.median(a), np.median(b))
+    assert row["simple_difference"] == pytest.approx(np.sign(differences).mean(), abs=1e-15)
+    assert row["median_difference"] == np.median(differences)
+    fractions = abs(differences[:, b != 0]) / abs(b[b != 0])
+    assert row["fractional_difference"] == (np.median(fractions) if fractions.size else None)
+    assert row["zero_baselines"] == m * n - fractions.size
+    assert -1 <= row["simple_difference_low"] <= row["simple_difference"] + 1e-15
+    assert row["simple_difference"] - 1e-15 <= row["simple_difference_high"] <= 1
+    method = stats.PermutationMethod() if 1 < max(m, n) <= 8 else "auto"
+    for found, side in (row["p"], "two-sided"), (samples.rank_sum_greater(a, b), "greater"):
+        expected = stats.mannwhitneyu(a, b, alternative=side, method=method).pvalue
+        assert found == pytest.approx(np.nan_to_num(expected, nan=1), rel=1e-9)
+
+
+@pytest.mark.parametrize("draw", DRAWS.values(), ids=DRAWS)
+def test_large_samples_are_exact(draw):
+    random = np.random.default_rng(1)
+    a, b = draw(random, 2001), draw(random, 1500)
+    row, differences = compared(a, b), a[:, None] - b
+    assert row["median_difference"] == np.median(differences)
+    assert row["fractional_difference"] == np.median(abs(differences[:, b != 0]) / abs(b[b != 0]))
+
+
+def test_intervals_and_errors_cover_the_truth():
+    random, truth = np.random.default_rng(0), 2 * stats.norm.cdf(0.5 / 2**0.5) - 1
+    draws = [(np.sort(random.normal(0.5, size=30)), np.sort(random.normal(size=45))) for _ in range(1000)]
+    found = np.array([samples.independent(a, b) for a, b in draws]).T
+    paired = np.array([samples.matched(random.permutation(a), random.normal(size=30)) for a, _ in draws]).T
+    for effects in found, paired:
+        assert 0.93 < ((effects[1] < truth) & (truth < effects[2])).mean() < 0.98
+        assert 0.93 < ((effects[4] < 0.5) & (0.5 < effects[5])).mean() < 0.98  # noqa: SIM300
+    medians, errors = np.array([samples.median_and_error(b) for _, b in draws]).T
+    assert errors.mean() == pytest.approx(medians.std(), rel=0.1)
+
+
+def test_pairs_are_matched_by_value_and_incomplete_ones_left_out():
+    random = np.random.default_rng(0)
+    a, b, order = random.poisson(5, 60) * 1.0, random.poisson(4, 60) * 1.0, random.permutation(60)
+    row = compared(scores([None, *a[1:]], id=range(60)), scores(b[order][:50], id=order[:50]), pair_by="id")
+    both = np.setdiff1d(order[:50], [0])
+    assert (row["n_a"], row["n_b"], row["left_out_a"]) == (len(both), len(both), 60 - len(both))
+    assert row["p"] == pytest.approx(stats.wilcoxon(a[both], b[both]).pvalue)
+    assert row["median_difference"] == np.median((a - b)[both])
+    assert row["simple_difference"] == pytest.approx(np.sign(a - b)[both].mean())
+
+
+def test_several_groups():
+    groups = np.random.default_rng(0).poisson([[3], [4], [5]], (3, 25)) * 1.0
+    row = compared(*groups)
+    assert row["p"] == pytest.approx(stats.kruskal(*groups).pvalue)
+    assert row["median_difference_c"] == np.median(groups[2, :, None] - groups[1])
+    row = compared(*(scores(group, id=range(25)) for group in groups), pair_by="id")
+    assert row["p"] == pytest.approx(stats.friedmanchisquare(*groups).pvalue)
+
+
+@pytest.mark.parametrize("pair_by", [None, "id"])
+@pytest.mark.parametrize("count", [2, 3])
+def test_equal_and_empty_groups(count, pair_by):
+    assert compared(*[scores([2.0] * 20, id=range(20))] * count, pair_by=pair_by, metrics="x")["p"] == 1
+    groups = [scores([None] * 3, id=range(3))] + [scores([1, 2, 3], id=range(3))] * (count - 1)
+    row = compared(*groups, pair_by=pair_by)
+    assert (row["p"], row["p_adjusted"], row["n_a"], row["left_out_a"]) == (None, None, 0, 3)
+
+
+def test_adjustments():
+    random = np.random.default_rng(0)
+    a, b = ({f"c{k}": random.normal(shift * k, size=30) for k in range(6)} for shift in (0.15, 0))
+    table = pm.compare(pd.DataFrame(a), pd.DataFrame(b))
+    np.testing.assert_allclose(table["p_adjusted"], stats.false_discovery_control(table["p"]))
+    np.testing.assert_allclose(
+        pm.compare(a, b, adjust="bonferroni")["p_adjusted"], np.minimum(6 * np.array(table["p"]), 1)
+    )
+
+
+def test_a_unit_is_its_median():
+    random = np.random.default_rng(0)
+    a, b = (pd.DataFrame({"x": random.normal(size=200), "run": random.integers(k, 20, 200)}) for k in (0, 3))
+    medians = [frame.groupby("run").x.median() for frame in (a, b)]
+    assert compared(*(pa.table(f) for f in (a, b)), unit="run") == compared(*medians)
+    row = compared(*(pa.table(f) for f in (a, b)), unit="run", pair_by="run")
+    assert row["p"] == pytest.approx(stats.wilcoxon((medians[0] - medians[1]).dropna()).pvalue)
+    assert row["left_out_a"] == (a.run < 3).sum()
+    a, b = scores(a.x, run=a.run, id=range(200)), scores(b.x, run=a.run, id=range(200))
+    assert compared(a, b, unit="run", pair_by="id") == compared(a, b, unit="run", pair_by="run")
+    with pytest.raises(pm.PixmetricsError, match=r"several rows with run \d+: .* --unit run"):
+        compared(a, b, pair_by="run")
+
+
+def test_units_keep_clustered_data_calibrated():
+    random, units = np.random.default_rng(0), np.repeat(np.arange(12), 30)
+
+    def clustered():
+        return scores(random.normal(size=12)[units] + random.normal(size=len(units)), run=units)
+
+    draws = [(clustered(), clustered()) for _ in range(400)]
+    assert np.mean([compared(*two, unit="run")["p"] <= 0.05 for two in draws]) < 0.05 + 2 * (0.05 * 0.95 / 400) ** 0.5
+    assert np.mean([compared(*two, metrics="x")["p"] <= 0.05 for two in draws[:50]]) > 0.4
+
+
+def test_percentiles():
+    corpus, values = np.random.default_rng(0).poisson(5, 200) * 1.0, [0, 4, 4.5, 99]
+    found = pm.percentiles(scores([*values, None]), scores([None, *corpus]))["x"].to_pylist()
+    assert found[:4] == pytest.approx(stats.percentileofscore(corpus, values, "mean")) and found[4] is None
+
+
+@pytest.mark.parametrize(
+    "keywords, named",
+    [
+        ({"size": 64}, "size 32 .not 64"),
+        ({"options": {"entropy": {"bins": 9}}}, "entropy.bins 256"),
+        ({"seed": 1}, "seed"),
+    ],
+)
+def test_different_settings_are_refused(keywords, named):
+    a, b = (pm.score(noise((64, 64)), "entropy,parts,luminance", **{"size": 32, **k}) for k in ({}, keywords))
+    for function in pm.compare, pm.percentiles:
+        with pytest.raises(pm.PixmetricsError, match=named):
+            function(a, b)
+    if "size" not in keywords:
+        assert pm.compare(a, b, metrics="luminance")["metric"].to_pylist() == ["luminance", "luminance_sd"]
+
+
+def test_the_command(tmp_path):
+    small = pm.score([dead_leaves((64, 80), 30, seed=k) for k in range(8)] + [b"broken"], "complexity,parts")
+    large = pm.score([dead_leaves((300, 300), 900, seed=k) for k in range(8)], "parts,complexity,luminance")
+    pq.write_table(small, a := tmp_path / "a.parquet")
+    pq.write_table(large, b := tmp_path / "b.parquet")
+    done = run("compare", a, b, "-o", tmp_path / "out.parquet")
+    assert "a.parquet: 1." in done.stderr and "scaled very differently to reach 256 pixels" in done.stderr
+    table = pq.read_table(tmp_path / "out.parquet")
+    assert table["metric"].to_pylist() == ["complexity", "parts", "clusters", "modes"]
+    assert table["simple_difference"][0].as_py() == -1 and table["left_out_a"][0].as_py() == 1
+    assert "-1.00 [-1.00, -0.35]" in "".join(comparison_lines(table, ["a", "b"]))
+    assert run("compare", a, b, "--percentiles", "-m", "complexity").stdout.splitlines()[1] == '"memory","0",,0'
+    assert "no column 'run': carry it along with --keep" in run("compare", a, b, "--unit", "run", status=2).stderr
