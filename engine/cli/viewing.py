@@ -1,1 +1,146 @@
-COMMANDS = ()
+"""The commands for eye traces and labels."""
+
+import re
+import sys
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import Annotated, Any
+
+import typer
+from typer import Argument, Option
+
+import pixmetrics as pm
+from pixmetrics.cli.common import Output, Workers, check_output, deliver, say
+from pixmetrics.errors import require
+
+_ROLES = "ROLE=NAME,..."
+_SET = "a folder of images, a result or table with ids, or a .txt file of names"
+_NAMED = 5  # trials that are named for each reason
+
+
+def gaze(
+    eye: Annotated[
+        str,
+        Argument(metavar="EYE", help="A table of samples (trial, time, x, y) or fixations (trial, start, end, x, y)."),
+    ],
+    trials: Annotated[
+        str,
+        Argument(metavar="TRIALS", help="A table of trial, image, onset, and in degrees size, offset_x and offset_y."),
+    ],
+    output: Annotated[str, Option("-o", "--output", metavar="FOLDER", help="Where the patches and fixations go.")],
+    y: Annotated[str, Option("--y", metavar="up|down", help="The way in which y and offset_y grow on the screen.")],
+    time_unit: Annotated[str, Option(metavar="s|ms|us", help="Of all times, in both tables.")] = "s",
+    per_degree: Annotated[str, Option(metavar="N|X,Y", help="How many of EYE's units, say pixels, make 1°.")] = "1",
+    centre: Annotated[str, Option("--centre", "--center", metavar="X,Y", help="The screen's, in EYE's units.")] = "0,0",
+    lost: Annotated[
+        float | None,
+        Option(metavar="N", help="What x and y read when the eye is lost. The default is 0 if --centre is elsewhere."),
+    ] = None,
+    eye_columns: Annotated[
+        list[str] | None, Option(metavar=_ROLES, help="Your names for EYE's columns, such as x=GazeX,y=GazeY.")
+    ] = None,
+    trial_columns: Annotated[
+        list[str] | None, Option(metavar=_ROLES, help="Likewise for TRIALS. A number serves all rows: size=15.")
+    ] = None,
+    images: Annotated[
+        str | None, Option(metavar="FOLDER", help="Where the images are. The default is beside TRIALS.")
+    ] = None,
+    patch: Annotated[float, Option(metavar="DEGREES", help="The side of a patch.")] = 3,
+    least_saccade: Annotated[float, Option(metavar="DEGREES", help="Smaller moves are not the first saccade.")] = 0.5,
+    draw: Annotated[
+        list[str] | None, Option(metavar="TRIALS", help="Which to draw, with commas between. The default is three.")
+    ] = None,
+    seed: Annotated[int, Option(metavar="N", help="Seeds ClusterFix and the choice of controls.")] = 0,
+    workers: Workers = None,
+    strict: Annotated[bool, Option("--strict", help="Exit with status 1 if any trial is left out.")] = False,
+) -> None:
+    """Find fixations, and cut out the viewed patches."""
+    from pixmetrics.display import counted, printable
+
+    viewing = pm.gaze(
+        eye,
+        trials,
+        output,
+        y=y,
+        time_unit=time_unit,
+        per_degree=per_degree,
+        centre=centre,
+        lost=lost,
+        eye_columns=_names("--eye-columns", eye_columns),
+        trial_columns=_names("--trial-columns", trial_columns),
+        images=images,
+        patch=patch,
+        least_saccade=least_saccade,
+        draw=[name.strip() for name in ",".join(draw).split(",") if name.strip()] if draw else None,
+        seed=seed,
+        workers=workers,
+        progress=True,
+    )
+    kept, total = len(viewing.viewed), len(viewing.trials)
+    say(map(printable, _reason_lines(viewing.trials)), sys.stderr)
+    require(kept, f"no trial has a patch: see trials.csv{' and the pictures' * bool(viewing.pictures)} in {output}")
+    closing = f"Found {counted(len(viewing.fixations), 'fixation')}, and cut patches from {kept:,} of"
+    advice = f" Look at the pictures in {output} before you score them." * bool(viewing.pictures)
+    say([printable(f"{closing} {counted(total, 'trial')}.{advice}")], sys.stderr)
+    if strict and kept < total:
+        raise typer.Exit(1)
+
+
+def _reason_lines(trials: Any) -> Iterator[str]:
+    from pixmetrics.display import counted
+
+    causes = defaultdict(list)
+    for row in trials.filter(trials["reason"].is_valid()).to_pylist():
+        cause, _, details = row["reason"].partition(": ")
+        causes[cause].append(f"  trial {row['trial']}: {details}")
+    for cause, lines in causes.items():
+        yield from [f"{counted(len(lines), 'trial')} left out, {cause}", *lines[:_NAMED]]
+        if len(lines) > _NAMED:
+            yield f"  … and {len(lines) - _NAMED:,} more, in trials.csv"
+
+
+def labels(
+    file: Annotated[str, Argument(metavar="LABELS", help="JSON from images to labels, or a table of image and label.")],
+    chosen: Annotated[str, Argument(metavar="IMAGES", help=f"The chosen images: {_SET}.")],
+    output: Output = None,
+    among: Annotated[
+        str | None, Option(metavar="IMAGES", help="Those that could have been chosen. The default is all in LABELS.")
+    ] = None,
+    versus: Annotated[str | None, Option(metavar="OTHERS", help="Instead, contrast IMAGES with these, by χ².")] = None,
+    hierarchy: Annotated[
+        str | None, Option(metavar="FILE", help="Test these categories of labels: YAML, JSON or a table.")
+    ] = None,
+    least_score: Annotated[float | None, Option(metavar="N", help="Ignore labels that score below this.")] = None,
+    alpha: Annotated[float, Option(metavar="P", help="The threshold for p_adjusted.")] = 0.05,
+    columns: Annotated[
+        list[str] | None, Option(metavar=_ROLES, help="Your names for the image, label and score columns of LABELS.")
+    ] = None,
+    id_column: Annotated[
+        str | None, Option(metavar="NAME", help="The column that names a set's images, such as nearest_id.")
+    ] = None,
+) -> None:
+    """Find the labels that mark a set of images."""
+    require(not (among and versus), "--among is for enrichment, and cannot be used with --versus")
+    check_output(output, file, chosen, among, versus, hierarchy)
+    keywords: dict[str, Any] = {"hierarchy": hierarchy, "least_score": least_score, "alpha": alpha}
+    keywords.update(columns=_names("--columns", columns), id_column=id_column)
+    if versus:
+        table = pm.category_contrast(file, chosen, versus, **keywords)
+    else:
+        table = pm.label_enrichment(file, chosen, among=among, **keywords)
+    deliver(table, output)
+    found, verb = sum(table["significant"].to_pylist()), "Different" if versus else "Enriched"
+    say([f"{verb}: {found:,} of {len(table):,} {'categories' if hierarchy else 'labels'}, at {alpha:g}."], sys.stderr)
+
+
+def _names(flag: str, assignments: list[str] | None) -> dict[str, str]:
+    """A name may hold commas, since only one before ROLE= divides."""
+    names = {}
+    for assignment in (part for text in assignments or [] for part in re.split(r",(?=\s*\w+\s*=)", text)):
+        role, equals, name = assignment.partition("=")
+        require(equals, f"{flag} takes {_ROLES}, not {assignment!r}")
+        names[role.strip()] = name.strip()
+    return names
+
+
+COMMANDS = (gaze, labels)

@@ -1,0 +1,81 @@
+"""What ``gaze`` returns, and the folder in which it is saved."""
+
+import contextlib
+import json
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import pyarrow as pa
+
+from pixmetrics.errors import require
+from pixmetrics.output import DRAFTS, atomically, write_csv
+from pixmetrics.sources.base import READ_ROWS
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+RECORD = "_gaze.json"
+FORMAT = 1
+
+
+@dataclass(frozen=True, repr=False)
+class Viewing:
+    trials: pa.Table
+    """A row for each trial, with its viewed fixation or the ``reason`` for leaving it out."""
+    fixations: pa.Table
+    viewed: pa.Table
+    """A row for each trial that was kept, with its ``patch`` as a PNG file."""
+    control: pa.Table
+    """The same rows, with patches from other photographs."""
+    pictures: "dict[str, Figure]"
+    """By trial."""
+    settings: dict[str, object]
+
+    def __repr__(self) -> str:
+        return f"<Viewing: patches from {len(self.viewed):,} of {len(self.trials):,} trials>"
+
+
+def check_folder(folder: Path, inputs: Iterable[Path]) -> list[Path]:
+    """Refuse a folder unless it is new, empty or of an earlier run. Returns the files that that run wrote."""
+    require(not folder.is_file(), f"the output {str(folder)!r} is a file: name a folder")
+    held = [path for path in folder.iterdir() if not path.match(DRAFTS)] if folder.exists() else []
+    names = []
+    with contextlib.suppress(OSError, ValueError, KeyError):
+        names = json.loads((folder / RECORD).read_text("utf-8"))["files"]
+    require(names or not held, f"{folder} already holds files: choose a new folder")
+    earlier = [path for path in held if path.name in names]
+    require(not {p.resolve() for p in inputs} & {p.resolve() for p in earlier}, "the output would replace an input")
+    return earlier
+
+
+def save(viewing: Viewing, folder: Path, inputs: Iterable[Path]) -> None:
+    """No file takes its place until all are whole, so the two shards are always of one run."""
+    earlier = check_folder(folder, inputs)
+    pictures = {
+        f"picture-{number}-{re.sub(r'[^0-9A-Za-z.-]', '_', name)[-50:]}.png": figure
+        for number, (name, figure) in enumerate(viewing.pictures.items(), 1)
+    }
+    tables = {"trials.csv": viewing.trials, "fixations.csv": viewing.fixations}
+    shards = {"viewed.arrow": viewing.viewed, "control.arrow": viewing.control}
+    names = [*tables, *shards, *pictures]
+    for path in (folder / name for name in names):
+        require(
+            path in earlier or not path.exists(), f"{path} is not from an earlier run: move it, or choose a new folder"
+        )
+    folder.mkdir(parents=True, exist_ok=True)
+    with contextlib.ExitStack() as stack:
+        files = {name: stack.enter_context(atomically(folder / name)) for name in [*names, RECORD]}
+        files[RECORD].write(json.dumps({"format": FORMAT, "files": names, **viewing.settings}, indent=1).encode())
+        for name, table in tables.items():
+            write_csv(table, files[name])
+        for name, table in shards.items():
+            with pa.ipc.new_file(files[name], table.schema) as writer:
+                writer.write_table(table, READ_ROWS)
+        for name, figure in pictures.items():
+            figure.savefig(files[name], format="png", dpi=110)
+    for path in earlier:
+        if path.name not in names:
+            path.unlink(missing_ok=True)

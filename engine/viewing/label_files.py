@@ -1,0 +1,158 @@
+"""Reading labels, hierarchies of them, and sets of images."""
+
+import json
+import os
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import yaml
+
+from pixmetrics.errors import PixmetricsError, one_line, require
+from pixmetrics.results import is_stored
+from pixmetrics.sources.folders import SHARD_SUFFIXES, find_files
+from pixmetrics.viewing.roles import Names, Roles, as_text, is_list
+
+_SHAPE = 'an object from each image to its labels, such as {"a.jpg": ["cat", ["grass", 0.9]]}'
+
+
+def read_labels(labels: Any, columns: Names, least_score: float | None) -> dict[str, set[str]]:
+    """Each image's labels. An image may have none."""
+    is_json = _suffix(labels) == ".json" or isinstance(labels, Mapping)
+    found: dict[str, set[str]] = defaultdict(set)
+    for image, label, score in _json_rows(labels) if is_json else _table_rows(labels, columns, least_score is not None):
+        held = found[image.replace("\\", "/")]
+        if label and least_score is not None:
+            has_score = isinstance(score, int | float) and score == score
+            require(has_score, f"the label {label!r} of {image} has no score, so --least-score cannot be used")
+        if label and (least_score is None or score >= least_score):
+            held.add(label)
+    require(found, "the labels name no image")
+    return dict(found)
+
+
+def _json_rows(labels: Any) -> Iterator[tuple[str, str | None, Any]]:
+    content = labels if isinstance(labels, Mapping) else _load(labels, json.loads)
+    require(isinstance(content, Mapping), f"the labels must be {_SHAPE}")
+    for image, entries in content.items():
+        yield str(image), None, None
+        if isinstance(entries, Mapping):
+            entries = list(entries.items())
+        for entry in entries if isinstance(entries, list | tuple | set) else [entries] * (entries is not None):
+            match entry:
+                case (str() | int()) as label:
+                    yield str(image), str(label).strip(), None
+                case [str() as label, score] | {"description": str() as label, "score": score}:
+                    yield str(image), label.strip(), score
+                case _:
+                    raise PixmetricsError(f"{image} has the label {str(entry)[:60]}: the labels must be {_SHAPE}")
+
+
+def _table_rows(labels: Any, columns: Names, scored: bool) -> Iterator[tuple[str, str | None, Any]]:
+    table = Roles(labels, "the table of labels", ("image", "label", "score"), columns, "--columns")
+    if "image" not in table and table.find("id"):
+        table.names["image"] = "id"
+    if "label" not in table and table.find("labels"):
+        table.names["label"] = "labels"
+    images, cells = table.text("image").to_pylist(), table["label"]
+    lists = cells.cast(pa.list_(pa.string())) if is_list(cells) else pc.split_pattern_regex(as_text(cells), "[;|]")
+    scores, faults = table.numbers("score") if scored else ([None] * len(images), {})
+    require(not faults, f"in {table.name}, {next(iter(faults.values()), '')}")
+    for row, (image, names, score) in enumerate(zip(images, lists.to_pylist(), scores, strict=True), 1):
+        require(image or not names, f"row {row} of {table.name} has a label but no image")
+        yield from ((image, name and name.strip(), score) for name in names or [None] if image)
+
+
+def read_hierarchy(hierarchy: Any) -> dict[str, set[str]]:
+    """Each category's labels. In a tree, the categories are the nodes just above the labels."""
+    if isinstance(hierarchy, Mapping):
+        pairs = _leaves(hierarchy)
+    elif _suffix(hierarchy) == ".json":
+        pairs = _leaves(_load(hierarchy, json.loads))
+    elif _suffix(hierarchy) in (".yaml", ".yml"):  # this loader makes only text, so a label can be "no"
+        pairs = _leaves(_load(hierarchy, lambda data: yaml.load(data, yaml.BaseLoader)))
+    else:
+        table = Roles(hierarchy, "the hierarchy", ("category", "label"), None, "")
+        require("category" in table and "label" in table, f"{table.name} needs the columns category and label")
+        pairs = zip(table.text("category").to_pylist(), table.text("label").to_pylist(), strict=True)
+    categories = defaultdict(set)
+    for category, label in pairs:
+        if category and label:
+            categories[category].add(label)
+    require(categories, "the hierarchy has no categories: give each category the list of its labels")
+    return dict(categories)
+
+
+def _leaves(node: Any, parent: str = "") -> Iterator[tuple[str, str]]:
+    if isinstance(node, Mapping):
+        for name, child in node.items():
+            yield from _leaves(child, str(name).strip())
+    elif isinstance(node, list | tuple | set):
+        for child in node:
+            yield from _leaves(child, parent)
+    elif node is not None:
+        yield parent, str(node).strip()
+
+
+def read_names(sets: list[Any], column: str | None) -> list[list[str]]:
+    """The distinct names in each set: a folder of images, a text file, a table or result, or an iterable of names.
+
+    ``column`` holds them in the tables that have it, which at least one must.
+    """
+    opened = [_open_set(images) for images in sets]
+    is_found = not column or any(isinstance(table, Roles) and table.find(column) for table in opened)
+    require(is_found, f"no set of images is a table with the column {column!r}")
+    lists = [_names_in(names, column) if isinstance(names, Roles) else names for names in opened]
+    return [list(dict.fromkeys(n.strip().replace("\\", "/") for n in names if n.strip())) for names in lists]
+
+
+def _open_set(images: Any) -> list[str] | Roles:
+    is_path = isinstance(images, str | os.PathLike)
+    if is_path and Path(images).is_dir() and not is_stored(Path(images)):
+        return [name for name in find_files(Path(images))[0] if not name.lower().endswith(SHARD_SUFFIXES)]
+    if _suffix(images) == ".txt":
+        return list(_load(images, lambda data: data.decode("utf-8-sig").splitlines()))
+    if not is_path and isinstance(images, Iterable) and not hasattr(images, "columns"):
+        return [str(name.as_py() if isinstance(name, pa.Scalar) else name) for name in images]
+    return Roles(images, "the set of images", (), None, "--id-column")
+
+
+def _names_in(table: Roles, column: str | None) -> list[str]:
+    found = [name for name in (column, "id", "image") if name and table.find(name)]
+    known = ", ".join(table.result.schema.names)
+    require(found, f"{table.name} has no column 'id' or 'image', only {known}: name one with --id-column")
+    cells = table[found[0]]
+    return list(as_text(cells.flatten() if is_list(cells) else cells).drop_null().to_pylist())
+
+
+def match(names: list[str], known: Collection[str]) -> dict[str, str]:
+    """The known name that each of these stands for, if any: the same, or the same but for leading folders."""
+    by_file = defaultdict(list)
+    for name in known if any(name not in known for name in names) else ():
+        by_file[name.rpartition("/")[2]].append(name)
+    owners: dict[str, str] = {}
+    for name in names:
+        near = [name] if name in known else by_file[name.rpartition("/")[2]]
+        found = [other for other in near if f"/{name}".endswith(f"/{other}") or other.endswith(f"/{name}")]
+        require(len(found) < 2, f"{name} could be {' or '.join(found[:2])} in the labels: give their folders too")
+        for other in found:
+            first = owners.setdefault(other, name)
+            require(first == name, f"{first} and {name} are both {other} in the labels: give their folders there too")
+    return {name: other for other, name in owners.items()}
+
+
+def _suffix(source: Any) -> str:
+    return Path(source).suffix.lower() if isinstance(source, str | os.PathLike) else ""
+
+
+def _load(path: Any, parse: Callable[[bytes], Any]) -> Any:
+    require(Path(path).is_file(), f"no such file: {str(path)!r}")
+    try:
+        return parse(Path(path).read_bytes())
+    except UnicodeDecodeError:
+        raise PixmetricsError(f"{path} is not in UTF-8: save it so") from None
+    except (ValueError, yaml.YAMLError) as error:
+        raise PixmetricsError(f"{path} cannot be read: {one_line(error)}") from error
