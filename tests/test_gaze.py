@@ -136,6 +136,10 @@ def test_each_photograph_is_decoded_once(study, monkeypatch):
         ([(0.01, 0.2, 0), (0.24, 0.5, 2)], 0.24),  # the recording starts at the onset
         ([(-0.2, 0.1, 0), (0.4, 0.5, 0.2), (0.54, 0.9, 2)], 0.54),  # a blink in place
         ([(-0.2, 0.1, 0), (0.6, 0.9, 2)], "first saccade not seen"),
+        ([(0.3, 0.5, 1), (0.54, 0.9, 2)], "first saccade not seen"),  # lost at the onset
+        ([(-0.3, -0.1, 0), (0.3, 0.5, 1), (0.54, 0.9, 2)], "first saccade not seen"),
+        ([(-0.2, 0.1, None), (0.14, 0.5, 1), (0.54, 0.9, 2)], "missing value"),
+        ([(-0.2, 0.9, 0)], "no saccade"),
         ([(-0.2, 1.1, 0), (1.14, 1.5, 2)], "no saccade"),  # after the image had gone
         ([(-0.2, 0.2, 0), (0.24, 0.5, 6.6)], "patch outside the photograph"),
     ],
@@ -245,6 +249,8 @@ def test_mistakes_are_named(study):
             gaze(samples, trials, folder, **keywords)
     with pytest.raises(pm.PixmetricsError, match="no column 'offset_y'"):
         gaze(samples, trials.drop(columns="offset_y"), folder)
+    with pytest.raises(pm.PixmetricsError, match="has width and size: name the one in degrees"):
+        gaze(samples, trials.assign(width=128), folder)
     for eye in (samples, found):
         assert "check --time-unit" in reasons(gaze(eye, trials, folder, time_unit="ms"))["1"]
 
@@ -283,7 +289,7 @@ def test_the_command_makes_shards_that_score_takes(study, tmp_path):
     done = run("gaze", "eye.parquet", "trials.csv", "-o", "out", *flags, status=1, cwd=tmp_path)
     assert done.stderr.startswith("1 trial left out, missing image\n  trial 8: ")
     assert "Found 24 fixations, and cut patches from 7 of 8 trials." in done.stderr
-    assert (tmp_path / "out" / "picture-1-2.png").exists()
+    assert (tmp_path / "out" / "trial-2.png").exists()
     assert len(read_table(tmp_path / "out" / "fixations.csv")) == 24
     viewed, control = (
         pm.score(tmp_path / "out" / f"{name}.arrow", ["luminance"], keep="trial,image,session", device="cpu")

@@ -118,6 +118,10 @@ def test_forms_of_sets_agree(tmp_path, caplog):
     assert pm.label_enrichment(LABELS, nearest, among=pa.table({"id": NAMES}), id_column="nearest_id").equals(expected)
 
 
+def test_accents_as_macos_stores_them():
+    assert pm.label_enrichment({"\xe9.jpg": ["cat"], "b.jpg": []}, ["e\u0301.jpg"])["with_chosen"].to_pylist() == [1]
+
+
 def test_forms_of_hierarchies_agree(tmp_path):
     (tmp_path / "h.yaml").write_text("top:\n  animal: [cat, dog]\nanswer:\n  - no\n")
     (tmp_path / "h.json").write_text('{"top": [{"animal": ["cat", "dog"]}], "answer": "no"}')

@@ -91,7 +91,7 @@ def _resample(time: Array, trace: Array) -> tuple[Array, Array, Array]:
     even = interpolate.CubicSpline(ticks[is_valid], trace[is_valid])(grid)
     if seen.any():
         even = np.column_stack([np.interp(grid, grid[seen], axis[seen]) for axis in even.T])
-    return np.interp(grid, ticks, time), even, seen
+    return np.interp(grid, ticks, time).round(9), even, seen
 
 
 def _features(trace: Array) -> Array:

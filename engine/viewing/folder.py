@@ -2,11 +2,11 @@
 
 import contextlib
 import json
-import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
+from urllib.parse import quote
 
 import pyarrow as pa
 
@@ -54,10 +54,7 @@ def check_folder(folder: Path, inputs: Iterable[Path]) -> list[Path]:
 def save(viewing: Viewing, folder: Path, inputs: Iterable[Path]) -> None:
     """No file takes its place until all are whole, so the two shards are always of one run."""
     earlier = check_folder(folder, inputs)
-    pictures = {
-        f"picture-{number}-{re.sub(r'[^0-9A-Za-z.-]', '_', name)[-50:]}.png": figure
-        for number, (name, figure) in enumerate(viewing.pictures.items(), 1)
-    }
+    pictures = {f"trial-{quote(name, safe='')[-200:]}.png": figure for name, figure in viewing.pictures.items()}
     tables = {"trials.csv": viewing.trials, "fixations.csv": viewing.fixations}
     shards = {"viewed.arrow": viewing.viewed, "control.arrow": viewing.control}
     names = [*tables, *shards, *pictures]

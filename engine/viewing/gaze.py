@@ -134,17 +134,22 @@ def _find_fixations(trials: list[Trial], seed: int, workers: int, progress: bool
 
 def _choose_viewed(trial: Trial, least_saccade: float) -> None:
     """Find the fixation that ends the first saccade to start after the onset."""
-    before, after = trial.fixations[:-1], trial.fixations[1:]
-    is_saccade = (before[:, 1] >= 0) & (np.hypot(*(after - before)[:, 2:].T) >= least_saccade)
-    first = next(iter(np.flatnonzero(is_saccade & (after[:, 0] < trial.duration))), None)
-    if not len(trial.fixations):
+    after = trial.fixations
+    before = np.vstack([(0, -np.inf, np.nan, np.nan), after])[:-1]  # at first, the eye was nowhere known
+    left = before[:, 1].clip(0)
+    is_unseen = after[:, 0] - left > _LONGEST_SACCADE
+    has_moved = ~(np.hypot(*(after - before)[:, 2:].T) < least_saccade)
+    first = next(iter(np.flatnonzero(has_moved & (is_unseen | (before[:, 1] >= 0))).tolist()), None)
+    if not len(after):
         trial.leave_out("no usable sample: too few lie between the losses to make a fixation")
     elif first is None:
-        trial.leave_out(f"no saccade: none of {least_saccade:g}° or more led to a fixation while the image was shown")
-    elif (gap := after[first, 0] - before[first, 1]) > _LONGEST_SACCADE:
-        trial.leave_out(f"first saccade not seen: no fixation for {gap:.2f} s, from {before[first, 1]:.2f} s")
+        trial.leave_out(f"no saccade: none of {least_saccade:g}° or more led to a fixation after the onset")
+    elif after[first, 0] >= trial.duration:
+        trial.leave_out(f"no saccade: none led to a fixation within its duration, {trial.duration:g} s")
+    elif is_unseen[first]:
+        trial.leave_out(f"first saccade not seen: no fixation from {left[first]:.2f} to {after[first, 0]:.2f} s")
     else:
-        trial.viewed = int(first) + 1
+        trial.viewed = first
 
 
 def _trial_table(trials: list[Trial], cut: patches.Cut) -> pa.Table:

@@ -2,6 +2,7 @@
 
 import json
 import os
+import unicodedata
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from pathlib import Path
@@ -24,7 +25,7 @@ def read_labels(labels: Any, columns: Names, least_score: float | None) -> dict[
     is_json = _suffix(labels) == ".json" or isinstance(labels, Mapping)
     found: dict[str, set[str]] = defaultdict(set)
     for image, label, score in _json_rows(labels) if is_json else _table_rows(labels, columns, least_score is not None):
-        held = found[image.replace("\\", "/")]
+        held = found[_plain(image)]
         if label and least_score is not None:
             has_score = isinstance(score, int | float) and score == score
             require(has_score, f"the label {label!r} of {image} has no score, so --least-score cannot be used")
@@ -106,7 +107,7 @@ def read_names(sets: list[Any], column: str | None) -> list[list[str]]:
     is_found = not column or any(isinstance(table, Roles) and table.find(column) for table in opened)
     require(is_found, f"no set of images is a table with the column {column!r}")
     lists = [_names_in(names, column) if isinstance(names, Roles) else names for names in opened]
-    return [list(dict.fromkeys(n.strip().replace("\\", "/") for n in names if n.strip())) for names in lists]
+    return [list(dict.fromkeys(filter(None, map(_plain, names)))) for names in lists]
 
 
 def _open_set(images: Any) -> list[str] | Roles:
@@ -142,6 +143,11 @@ def match(names: list[str], known: Collection[str]) -> dict[str, str]:
             first = owners.setdefault(other, name)
             require(first == name, f"{first} and {name} are both {other} in the labels: give their folders there too")
     return {name: other for other, name in owners.items()}
+
+
+def _plain(name: str) -> str:
+    """An image's name, the same whether Windows, macOS or Linux spelled it."""
+    return unicodedata.normalize("NFC", name.strip().replace("\\", "/"))
 
 
 def _suffix(source: Any) -> str:

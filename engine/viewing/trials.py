@@ -100,7 +100,7 @@ def read_trials(eye: Roles, listed: Roles, units: Units, images: Path) -> list[T
         rows = rows_of.get(trial.name, np.empty(0, int))
         for row in wrong.keys() & rows.tolist() if wrong else ():
             trial.leave_out(f"bad value: in {eye.name}, {wrong[row]}")
-        rows = rows[~np.isnan(times[rows]).any(1)]
+        rows = rows[~np.isnan(times[rows]).all(1)]
         if not len(rows):
             trial.leave_out(f"no usable sample: {eye.name} has no row with a time for it")
         elif not trial.reason:
@@ -113,7 +113,9 @@ def _listed(listed: Roles, units: Units, images: Path, from_first: bool) -> list
     names, files = listed.text("trial"), listed.text("image").to_pylist()
     repeated = {entry["values"] for entry in pc.value_counts(names).to_pylist() if entry["counts"] > 1}
     sides = [role for role in ("width", "height", "size") if role in listed]
-    sides = [role for role in sides if role in listed.given] or [s for s in sides if s != "size"] or ["size"]
+    sides = [role for role in sides if role in listed.given] or sides or ["size"]
+    is_clear = "size" not in sides or len(sides) == 1
+    require(is_clear, f"{listed.name} has {' and '.join(sides)}: name the one in degrees, as {listed.flag} size=size")
     roles = ["onset"] * (not from_first) + ["offset_x", "offset_y", *sides] + ["duration"] * ("duration" in listed)
     columns = {role: listed.numbers(role) for role in roles}
     trials = []
@@ -142,13 +144,16 @@ def _record(trial: Trial, rows: Array, times: Array, positions: Array) -> None:
     """Give a trial its samples, whose times are (N, 1), or its fixations, (N, 2), unless they cannot be right."""
     steps, is_samples = np.diff(times.ravel()), times.shape[1] == 1
     backwards = np.flatnonzero((np.diff(times[:, 0], prepend=-np.inf) < 0) | (times[:, -1] < times[:, 0]))
-    usual = np.median(lengths) if len(lengths := steps[steps > 0] if is_samples else steps[::2]) else math.nan
+    lengths = steps if is_samples else steps[::2]
+    usual = np.median(lengths[lengths > 0]) if (lengths > 0).any() else math.nan
     least, most = (1 / 20_000, 1 / 10) if is_samples else (0.01, 10)
     is_valid = ~np.isnan(positions[:, 0])
     if len(backwards):
         trial.leave_out(f"time runs backwards: in row {rows[backwards[0]] + 1} of the eye's table")
     elif not is_valid.any() or math.isnan(usual):
         trial.leave_out(f"no usable sample: all are lost, at one time, or beyond {_FARTHEST}° (see --per-degree)")
+    elif not is_samples and not (is_whole := is_valid & ~np.isnan(times).any(1)).all():
+        trial.leave_out(f"missing value: the fixation in row {rows[is_whole.argmin()] + 1} lacks a time or a position")
     elif not least <= round(usual, 9) <= most:
         what = f"{1 / usual:,.3g} samples a second" if is_samples else f"fixations of {usual:.3g} s"
         trial.leave_out(f"unlikely times: they mean {what}, so check --time-unit")
@@ -161,4 +166,4 @@ def _record(trial: Trial, rows: Array, times: Array, positions: Array) -> None:
         is_new = np.append(True, steps > 0)  # fast trackers repeat a timestamp of whole milliseconds
         trial.time, trial.trace = times[is_new, 0], positions[is_new]
     else:
-        trial.fixations = np.column_stack([times, positions])[is_valid]
+        trial.fixations = np.column_stack([times.round(9), positions])
