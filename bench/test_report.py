@@ -22,11 +22,11 @@ def million(files, tmp_path_factory):
     for name in names:
         name.symlink_to(shard)
     table, random = pa.concat_tables([pm.score(shard)] * SHARDS), np.random.default_rng(0)
-    table = table.set_column(0, "source", [np.repeat(list(map(str, names)), ROWS)])
+    table = table.set_column(0, "source", pa.array(map(str, names)).take(np.arange(len(table)) // ROWS))
     for k, field in enumerate(table.schema):
         if field.type == pa.float64() and field.name not in ("parts", "clusters", "modes"):
             table = table.set_column(k, field, [table[k].to_numpy() + random.uniform(-1e-6, 1e-6, len(table))])
-    pq.write_table(table.append_column("half", [np.repeat(["first", "second"], len(table) // 2)]), folder / "s.parquet")
+    pq.write_table(table.append_column("half", [np.arange(len(table)) * 2 // len(table)]), folder / "s.parquet")
     return folder / "s.parquet"
 
 

@@ -20,8 +20,9 @@ import scipy.stats
 from PIL import Image
 
 import pixmetrics as pm
+from pixmetrics.corpus import scores
 from pixmetrics.metrics import METRICS
-from pixmetrics.pictures import summaries, thumbnails
+from pixmetrics.pictures import lookup, summaries, thumbnails
 from pixmetrics.pictures.groups import groups_of
 from pixmetrics.pictures.meanings import KEPT, MEANINGS, UNKNOWN
 from pixmetrics.results import Result
@@ -44,6 +45,7 @@ MARKUP = "<img src=x onerror=alert(1)>\"'&amp;{{7*7}}.png"
 @pytest.fixture(autouse=True)
 def in_its_own_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(lookup, "_NEAR", 10)  # so that these few rows are reached through marks
 
 
 def folder(name="images", files=FILES):
@@ -120,6 +122,13 @@ def test_a_shard_is_not_read_through(monkeypatch):
     monkeypatch.setattr(archives.zipfile.ZipFile, "read", lambda _, m: read.append(m) or FILES[m.filename])
     assert greys(page(table.drop_columns("luminance_sd"))) == SPREAD
     assert len(read) == 3
+
+
+def test_a_result_folder_knows_its_way_into_a_tar(monkeypatch):
+    monkeypatch.setattr(scores, "_FEWEST_ROWS", 50)
+    pm.score_corpus(tar("in.tar"), "scores", workers=1, **QUICK)
+    monkeypatch.setattr(archives.Tar, "survey", lambda *_: pytest.fail("every header was read"))
+    assert greys(page("scores")) == SPREAD
 
 
 def test_images_are_found_from_another_folder(monkeypatch):
@@ -250,7 +259,7 @@ def test_failed_rows_are_counted_by_cause():
 def test_correlations_are_spearmans_over_the_rows_that_have_both():
     a, b, c = np.random.default_rng(0).normal(size=(3, 300)).cumsum(axis=0).round(1)
     b[a > 1], c[:40] = np.nan, np.nan
-    found = summaries.correlations({"a": a, "b": b, "c": c, "flat": np.ones(300)})
+    found = summaries.correlations({"a": a, "b": b, "c": c, "flat": np.ones(300)}, ["a", "b", "c", "flat"])
     pairs = {("a", "b"): (a, b), ("a", "c"): (a, c), ("b", "c"): (b, c)}
     assert found == pytest.approx({k: scipy.stats.spearmanr(*v, nan_policy="omit")[0] for k, v in pairs.items()})
 
@@ -260,6 +269,36 @@ def test_outliers_are_named_furthest_first():
     a[[5, 6]], b[[6, 7]] = (4, 900), (3, -30)
     text = words(section(page(pa.table({"id": [f"<{k}>" for k in range(1000)], "a": a, "b": b})), "Outliers"))
     assert "3 images" in text and re.findall(r"<(\d+)>", text) == ["6", "7", "5"]
+
+
+def test_groups_are_compared_with_the_last():
+    table = pm.score(parquet("in.parquet"), keep="half", **QUICK).sort_by("half")
+    assert greys(text := page(table, by="half")) == [20, 70, 119, 120, 170, 219]
+    assert "half = 1 : 100 images scored, and none failed. This is the baseline." in words(text)
+    assert "−1.00" in words(section(text, "Scores")) and "<h2>half</h2>" not in text
+
+    a, b = table[:130], table[40:]
+    expected = pm.compare(a, b, metrics="luminance").to_pylist()[0]
+    interval = "{simple_difference:.2f} ({simple_difference_low:.2f} to {simple_difference_high:.2f}) for a."
+    assert interval.format_map(expected).replace("-", "−") in words(section(page({"a": a, "b": b}), "luminance"))
+    assert "The median difference is 0, and the adjusted p is 1." in words(page([a, b], pair_by="id"))
+    with pytest.raises(pm.PixmetricsError, match="no column 'monkey'"):
+        page([a, b], unit="monkey")
+
+
+def test_results_with_other_settings_are_shown_but_not_compared():
+    text = words(page({"small": pm.score(BATCH, **QUICK), "large": pm.score(BATCH, "luminance,color", size=16)}))
+    assert "There are no effect sizes, as A was scored with size 8 (not 16)" in text
+    assert "size 8 in small 16 in large" in text and MEANINGS["chroma"] in text
+
+
+def test_many_thumbnails_of_noise_fit_in_ten_megabytes():
+    images = np.random.default_rng(0).integers(0, 2, (96, 192, 192, 3), np.uint8) * np.uint8(255)
+    table = pm.score(images, "luminance", size="native").append_column("group", [np.arange(96) % 12])
+    for k in range(18):
+        table = table.append_column(f"score {k}", table["luminance"])
+    text = page(table, by="group", images=images, thumbnails=8)
+    assert text.count("<img") == 12 * 20 * 8 and len(text) < 10e6
 
 
 def test_many_rows_take_no_more_room_and_examples_keep_their_percentiles():

@@ -32,7 +32,7 @@ from pixmetrics.scoring import Scorer
 from pixmetrics.settings import Settings
 from pixmetrics.sources.loose import Loose
 
-FORMATS = (".png", ".jpg", ".pdf", ".svg")
+_FORMATS = (".png", ".jpg", ".pdf", ".svg")
 _METRICS = ("default", "spectrum", prepared_pixels)
 _INK, _FAINT, _ACCENT = "#1b2230", "#667085", "#2563c9"
 _LITERAL: dict[str, Any] = {"parse_math": False, "usetex": False}
@@ -54,7 +54,7 @@ def explain(
     job = Job(image, Settings.of(_METRICS, **keywords), "cpu", 1)
     if output is not None:
         files = (item for source in job.inputs.sources if isinstance(source, Loose) for item in source.rows.images)
-        check_picture(output, FORMATS, (file for file in files if isinstance(file, str)))
+        check_picture(output, _FORMATS, (file for file in files if isinstance(file, str)))
     name, scores = _score(job, id)
 
     figure = Figure((12, 8.9), dpi=dpi, facecolor="white")
@@ -119,7 +119,7 @@ def _draw_structure(figure: Figure, half: SubplotSpec, planes: Planes, scores: d
 
     sizes = coarseness_map(planes.lightness)[0]
     axes = panel("Coarseness: {coarseness}", "scale, from 1 px (dark) to 32")
-    axes.imshow(sizes, matplotlib.colormaps["magma"], LogNorm(1, 40), interpolation="nearest")
+    axes.imshow(sizes, "magma", LogNorm(1, 40), interpolation="nearest")
 
     edges = np.ma.masked_equal(edge_map(planes.lightness)[0], NO_EDGE)
     hues = matplotlib.colormaps["hsv"].with_extremes(bad=_INK)
@@ -129,7 +129,7 @@ def _draw_structure(figure: Figure, half: SubplotSpec, planes: Planes, scores: d
     power = planes.power[0]
     floor = float(power.mean()) * 1e-5 or 1.0
     axes = panel("Power spectrum", "frequency rises right and down")
-    axes.imshow(power.clip(floor), matplotlib.colormaps["bone"], LogNorm(floor, floor * 1e7))
+    axes.imshow(power.clip(floor), "gray", LogNorm(floor, floor * 1e7))
     _draw_spectrum(panel("Spectral slope: {spectral_slope}", "mean power by frequency"), scores["spectrum"], floor)
 
 
@@ -149,7 +149,7 @@ def _draw_parts(axes: Axes, planes: Planes) -> None:
 
 def _draw_spectrum(panel: Axes, spectrum: Array, floor: float) -> None:
     panel.set_box_aspect(1)
-    axes = panel.inset_axes((0.18, 0.11, 0.82, 0.89), facecolor="#f0f3f8")
+    axes = panel.inset_axes((0.18, 0.11, 0.82, 0.85), facecolor="#f0f3f8")
     if spectrum.any():
         axes.loglog(np.arange(1, len(spectrum) + 1), spectrum.clip(floor), color=_ACCENT, linewidth=1.5)
     axes.spines[:].set_visible(False)

@@ -14,6 +14,7 @@ from pixmetrics.errors import PixmetricsError, require
 from pixmetrics.kernels.team import Array
 from pixmetrics.results import Result
 from pixmetrics.settings import IDENTITY
+from pixmetrics.statistics.observations import numbers
 
 MOST_GROUPS = 12
 
@@ -53,18 +54,14 @@ class Group:
         return len(self.table) - int(text_of(self.table, "error").null_count)
 
     @functools.cached_property
-    def kept(self) -> set[str]:
-        """The columns that came with the images, under the names that they have here."""
-        names = self.table.column_names
-        return {f"input_{c}" if f"input_{c}" in names else c for c in self.result.settings.get("keep", ())}
-
-    @functools.cached_property
     def numbers(self) -> dict[str, Array]:
         """The numeric columns, scores first. NaN stands for null or infinity."""
         fields = (f for f in self.table.schema if pa.types.is_floating(f.type) or pa.types.is_integer(f.type))
-        names = sorted((f.name for f in fields if f.name not in IDENTITY), key=self.kept.__contains__)
-        columns = (self.table[name].cast(pa.float64(), safe=False).to_numpy() for name in names)
-        return {name: np.where(np.isfinite(c), c, np.nan) for name, c in zip(names, columns, strict=True)}
+        names = sorted((f.name for f in fields if f.name not in IDENTITY), key=self.result.kept.__contains__)
+        return {name: numbers(Result(self.table), name) for name in names}
+
+    def scored(self) -> pa.Table:
+        return self.table.filter(self.table["error"].is_null()) if self.failed else self.table
 
     def row(self, index: int) -> dict[str, Any]:
         """One row, whose ``source`` and ``id`` are text even if the table's are numbers or absent."""

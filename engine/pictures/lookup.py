@@ -8,15 +8,20 @@ from dataclasses import replace
 from pixmetrics.corpus.run import _mark_before
 from pixmetrics.settings import Settings
 from pixmetrics.sources.archives import Tar
-from pixmetrics.sources.base import READ_ROWS, Mark, Rows, Source, Survey
+from pixmetrics.sources.base import Mark, Rows, Source, Survey
 from pixmetrics.sources.generated import Generated
 from pixmetrics.sources.tables import Parquet
 
+_NEAR = 256  # rows that are quicker to pass over than a survey is to make
 
-def look_up(source: Source, ids: Mapping[int, str], settings: Settings) -> Iterator[tuple[int, Rows]]:
+
+def look_up(
+    source: Source, ids: Mapping[int, str], settings: Settings, survey: Survey | None = None
+) -> Iterator[tuple[int, Rows]]:
     """Each of these rows that the source has, alone, with its key in ``ids``.
 
     A key is where the row is expected. Rows that are not there are sought by their ids, in one pass.
+    ``survey`` saves making one, which for a tar means reading every header.
     """
     with source.blamed():
         if isinstance(source, Generated):
@@ -26,7 +31,9 @@ def look_up(source: Source, ids: Mapping[int, str], settings: Settings) -> Itera
             return
 
         missing = dict(ids)
-        for start, stop, mark in _runs(source, sorted(ids), settings):
+        if max(ids) < _NEAR or (isinstance(source, Tar) and source.location.lower().endswith("gz")):
+            survey = Survey(0)  # from the start, where a compressed archive must begin anyway
+        for start, stop, mark in _runs(source, sorted(ids), survey or source.survey(settings)):
             for place, (rows, k) in enumerate(_each(source.read(start, stop, mark, settings)), start):
                 if missing.get(place) == rows.ids[k]:
                     del missing[place]
@@ -44,10 +51,8 @@ def _each(batches: Iterator[Rows]) -> Iterator[tuple[Rows, int]]:
     return ((rows, k) for rows in batches for k in range(len(rows)))
 
 
-def _runs(source: Source, places: list[int], settings: Settings) -> Iterator[tuple[int, int, Mark]]:
+def _runs(source: Source, places: list[int], survey: Survey) -> Iterator[tuple[int, int, Mark]]:
     """Ranges that cover the places. Tar and Parquet are read on from a mark, so places that share one share a range."""
-    is_compressed = isinstance(source, Tar) and source.location.lower().endswith("gz")  # it has to start at the start
-    survey = Survey(0) if is_compressed or places[-1] < READ_ROWS else source.survey(settings)
     streams = isinstance(source, Tar | Parquet)
     for _, sharing in itertools.groupby(places, lambda place: _mark_before(survey, place) if streams else place):
         run = list(sharing)

@@ -56,7 +56,7 @@ def report(
     check_picture(output, (".html", ".htm"), (group.result.name for group in groups))
 
     effects, notes = _effects(groups, unit, pair_by)
-    names = dict.fromkeys(name for group in groups for name in group.numbers)
+    names = dict.fromkeys(name for group in groups for name in group.numbers if name not in (by, unit, pair_by))
     scores = list(in_order(lambda name: Score.of(name, groups, thumbnails), names, cores()))
     outliers = {group: summaries.outliers(group, scores) for group in groups}
 
@@ -87,12 +87,15 @@ def _effects(
     notes = []
     for group in groups[:-1]:
         try:
-            rows = pixmetrics.compare(group.table, groups[-1].table, unit=unit, pair_by=pair_by).to_pylist()
-            effects |= {(group, row["metric"]): row for row in rows if row["simple_difference"] is not None}
+            table = pixmetrics.compare(group.scored(), groups[-1].scored(), unit=unit, pair_by=pair_by)
         except PixmetricsError as error:
             if unit or pair_by:  # the user asked for this very comparison
                 raise
-            notes.append(f"{group.name} has no effect sizes against {groups[-1].name}: {error}.")
+            remarks = [f"There are no effect sizes, as {error}."]
+        else:
+            remarks = Result(table).settings["comparison"]["notes"]
+            effects |= {(group, r["metric"]): r for r in table.to_pylist() if r["simple_difference"] is not None}
+        notes += [f"Comparing {group.name} (A) with {groups[-1].name} (B): {remark}" for remark in remarks]
     return effects, notes
 
 

@@ -19,6 +19,7 @@ from pixmetrics.pictures.meanings import KEPT, MEANINGS, UNKNOWN
 
 CORRELATED_ROWS = 100_000  # a sample of this size is within about 0.01 of all the rows
 FENCE = 3  # Tukey's "far out", in interquartile ranges beyond a quartile
+FEWEST_JUDGED = 10  # smaller groups have no outliers
 _OUTLIERS, _CAUSES, _EXAMPLES = 12, 20, 5
 
 
@@ -52,7 +53,7 @@ class Distribution:
         # Where most rows are equal there is no interquartile range, so take a normal distribution's of that SD.
         spread = self.q3 - self.q1 or 1.349 * self.sorted.std()
         beyond = np.maximum(self.q1 - self.sorted, self.sorted - self.q3) / (spread or 1)
-        far = np.flatnonzero(beyond > FENCE) if self.count >= 10 and self.low < self.high else rows[:0]
+        far = np.flatnonzero(beyond > FENCE) if self.count >= FEWEST_JUDGED and self.low < self.high else rows[:0]
         far = far[np.argsort(-beyond[far], kind="stable")]
         self.outliers: Array = rows[far]
         """The rows beyond the fences, furthest first."""
@@ -84,6 +85,7 @@ class Axis:
 
     def ticks(self) -> list[float]:
         ticks = MaxNLocator(6, steps=[1, 2, 5, 10]).tick_values(self.edges[0], self.edges[-1])
+        ticks[abs(ticks) < 1e-9 * np.ptp(ticks)] = 0
         return [float(tick) for tick in ticks if self.edges[0] <= tick <= self.edges[-1]]
 
     def beyond(self, distribution: Distribution) -> int:
@@ -110,7 +112,7 @@ class Score:
         having = [group for group in groups if name in group.numbers]
         filled = (group for group in having if not np.isnan(group.numbers[name]).all())
         of_group = {group: Distribution(group.numbers[name], group.places, examples) for group in filled}
-        meaning = KEPT if name in having[0].kept else MEANINGS.get(name, UNKNOWN)
+        meaning = KEPT if name in having[0].result.kept else MEANINGS.get(name, UNKNOWN)
         null_if = (having[0].table.field(name).metadata or {}).get(b"null_if", b"").decode(errors="replace")
         return cls(name, meaning, null_if, of_group, Axis.of(list(of_group.values())) if of_group else None)
 
@@ -120,11 +122,11 @@ class Score:
         return number(value, max(3, math.ceil(math.log10(50 * max(-low, high) / (high - low))) + 1))
 
 
-def correlations(columns: dict[str, Array]) -> dict[tuple[str, str], float]:
+def correlations(columns: dict[str, Array], names: Sequence[str]) -> dict[tuple[str, str], float]:
     """Spearman's, for each pair in order, over the rows that have both. A pair is left out if either is constant."""
     count = max(map(len, columns.values()), default=0)
     rows = np.random.default_rng(0).choice(count, min(count, CORRELATED_ROWS), replace=False)
-    sample = {name: values[rows] for name, values in columns.items()}
+    sample = {name: columns[name][rows] for name in names}
 
     @functools.lru_cache(2 * len(columns))
     def ranks(name: str, usable: bytes) -> Array:
@@ -141,7 +143,7 @@ def correlations(columns: dict[str, Array]) -> dict[tuple[str, str], float]:
 
 def outliers(group: Group, scores: list[Score]) -> tuple[int, list[tuple[Score, int]]]:
     """How many rows are outliers, and the furthest. Every score has its turn before any has a second."""
-    judged = [(s, s.of_group[group]) for s in scores if group in s.of_group and s.name not in group.kept]
+    judged = [(s, s.of_group[group]) for s in scores if group in s.of_group and s.name not in group.result.kept]
     turns = [
         (turn, -d.distances[turn], k, int(row))
         for k, (_, d) in enumerate(judged)

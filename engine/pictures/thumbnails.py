@@ -5,9 +5,8 @@ imported, only if the user names them too.
 """
 
 import base64
-import contextlib
 import io
-import json
+import itertools
 import os
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
@@ -19,8 +18,9 @@ import numpy as np
 from PIL import Image
 
 from pixmetrics import devices
-from pixmetrics.corpus import manifest
+from pixmetrics.corpus.manifest import Manifest
 from pixmetrics.corpus.pack import prepared_pixels
+from pixmetrics.corpus.scores import Scores
 from pixmetrics.errors import PixmetricsError, one_line, require
 from pixmetrics.metrics import METRICS
 from pixmetrics.nets import weights
@@ -30,7 +30,7 @@ from pixmetrics.results import Result
 from pixmetrics.scoring import Scorer
 from pixmetrics.settings import GROUPS, Options, Settings
 from pixmetrics.sources import MEMORY, Inputs, _names_codes
-from pixmetrics.sources.base import Rows, Source
+from pixmetrics.sources.base import Mark, Rows, Shard, Source, Survey
 from pixmetrics.sources.folders import SHARD_SUFFIXES
 from pixmetrics.sources.generated import RANDOM
 from pixmetrics.sources.storage import is_url, public
@@ -75,9 +75,15 @@ class Finder:
     def __init__(self, result: Result, given: Whereabouts, side: int) -> None:
         self.result, self.given, self.side = result, given, side
         self.locations: dict[str, str] = {}  # by source, as a result folder's manifest has them
-        with contextlib.suppress(OSError, ValueError, LookupError, TypeError):
-            entries = json.loads(Path(result.name, manifest.NAME).read_bytes())["sources"].values()
-            self.locations = {entry["name"]: str(entry["location"]) for entry in entries}
+        self.surveys: dict[tuple[str, int], Survey] = {}  # the same, by source and its size in bytes
+        if result.files and (folder := Path(result.name)).is_dir():
+            plan = Manifest.open(folder, Scores.kind, {})
+            marks = defaultdict(set)
+            for segment in itertools.chain(*plan.parts.values()):
+                marks[segment.source].add(Mark(segment.mark_row, segment.mark_position))
+            for number, entry in plan.sources.items():
+                self.locations[entry.name] = entry.location
+                self.surveys[entry.name, entry.bytes] = Survey(entry.rows or 0, sorted({Mark(), *marks[number]}))
 
     def find(self, rows: Mapping[tuple[str, int], dict[str, Any]]) -> dict[tuple[str, int], Thumbnail]:
         """``rows`` are the result's, by their source and their place in it."""
@@ -148,7 +154,8 @@ class Finder:
                 if is_url(location) or os.path.isfile(path):  # noqa: PTH113 (Path.is_file can raise)
                     yield place, Rows([name], [file], [path])
         for source in sources:
-            yield from look_up(replace(source, name=name), ids, settings)  # ids such as FILE#ROW come from its name
+            survey = self.surveys.get((name, source.stamp[0])) if isinstance(source, Shard) else None
+            yield from look_up(replace(source, name=name), ids, settings, survey)  # FILE#ROW ids come from the name
 
     def _with_generator(self, settings: Settings) -> Settings:
         """The user's generator, or else DeePSiM if its weights are on this machine."""
