@@ -24,9 +24,9 @@ def lund(path):
     return 1e6 / np.median(np.diff(time)), degrees, label == 1
 
 
-def covered(table, time):
-    """Which of these times lie in a fixation."""
-    return ((table["start"].to_numpy() <= time[:, None]) & (time[:, None] <= table["end"].to_numpy())).any(1)
+def covered(rows, time):
+    """Which of these times lie in a fixation, whose row begins with its start and end."""
+    return ((rows[:, 0] <= time[:, None]) & (time[:, None] <= rows[:, 1])).any(1)
 
 
 def agreement(folder, rater):

@@ -11,18 +11,35 @@ from tests import eyes
 POINTS = np.array([(0, 0), (4, 2), (-3, 1), (0, -5)])
 
 
-def clusterfix(path):
+def clusterfix(path, step=1, seconds=60):
+    """On every ``step``-th sample, in pieces of that many seconds."""
     rate, degrees, _ = eyes.lund(path)
-    table = pm.fixations(*degrees.T, rate)
-    return eyes.covered(table, np.arange(len(degrees)) / rate), np.column_stack(table.columns)
+    pieces, length = [], round(seconds * rate)
+    for first in range(0, len(degrees), length):
+        rows = np.column_stack(pm.fixations(*degrees[first : first + length : step].T, rate / step).columns)
+        pieces.append(rows + np.array([1, 1, 0, 0]) * first / rate)
+    return eyes.covered(rows := np.vstack(pieces), np.arange(len(degrees)) / rate), rows
+
+
+def against_mn(data, name, rater):
+    found, total, kappa = eyes.agreement(data / "gaze", rater)
+    print(f"{name}: {found} of {total} found, kappa {kappa:.3f}")
+    return found / total, kappa
 
 
 def test_agreement_with_a_coder(data):
-    found, total, kappa = eyes.agreement(data / "gaze", clusterfix)
-    assert found / total >= 0.95
+    found, kappa = against_mn(data, "pm.fixations", clusterfix)
+    assert found >= 0.95
     assert kappa >= 0.67
-    *_, between_coders = eyes.agreement(data / "gaze", lambda path: eyes.coder(str(path).replace("_MN.", "_RA.")))
-    assert between_coders == pytest.approx(0.87, abs=0.005)
+    _, kappa = against_mn(data, "RA", lambda path: eyes.coder(str(path).replace("_MN.", "_RA.")))
+    assert kappa == pytest.approx(0.87, abs=0.005)
+
+
+@pytest.mark.parametrize("keywords", [{"step": 4}, {"step": 8}, {"seconds": 1}], ids=str)
+def test_slow_trackers_and_short_trials_against_a_coder(data, keywords):
+    found, kappa = against_mn(data, keywords, lambda path: clusterfix(path, **keywords))
+    assert found >= 0.85
+    assert kappa >= 0.63
 
 
 @pytest.mark.parametrize("noise", [0, 0.05])
@@ -46,7 +63,9 @@ def test_a_blink_and_its_edges_are_never_fixation():
     trace[(time > 0.785) & (time < 0.965), 1] += 9  # the lid drags the pupil down before and after the loss
     trace[(time > 0.8) & (time < 0.95) | (time < 0.1) | (time > 2.3)] = np.nan
     table = pm.fixations(*trace.T)
-    assert not eyes.covered(table, time[(abs(time - 0.875) < 0.093) | (time < 0.117) | (time > 2.283)]).any()
+    assert not eyes.covered(
+        np.column_stack(table.columns), time[(abs(time - 0.875) < 0.093) | (time < 0.117) | (time > 2.283)]
+    ).any()
     assert np.column_stack(table.columns)[:, 2:] == pytest.approx(POINTS[[0, 1, 1, 2, 3]], abs=0.05)
 
 

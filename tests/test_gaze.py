@@ -227,9 +227,9 @@ def test_a_lund_file_is_read_by_naming_its_columns(data, study):
     path = data / "gaze" / "UH47_img_Europe_labelled_MN.mat"
     keywords = {"eye_columns": {"trial": 1, "time": "pos.1", "x": "pos.4", "y": "pos.5"}, "centre": (512, 384)}
     keywords |= {"trial_columns": {"onset": "first"}, "time_unit": "us", "per_degree": 1 / 0.031, "y": "down"}
-    found = gaze(path, study[2][:1], study[0], **keywords).fixations
+    found = np.column_stack(gaze(path, study[2][:1], study[0], **keywords).fixations.select(["start", "end"]).columns)
     rate, degrees, _ = eyes.lund(path)
-    evenly = pm.fixations(*degrees.T, rate)
+    evenly = np.column_stack(pm.fixations(*degrees.T, rate).columns)
     assert np.mean(eyes.covered(found, time := np.arange(0, 10, 0.01)) == eyes.covered(evenly, time)) > 0.95
 
 
@@ -239,6 +239,7 @@ def test_mistakes_are_named(study):
         "has no column 'Gaze', only trial, time, x, y: use --eye-columns x=NAME": {"eye_columns": {"x": "Gaze"}},
         "did you mean offset_x": {"trial_columns": {"offsetx": "a"}},
         "no trial in common: the first has 77, and the second 1, 2, 3": {"eye_columns": {"trial": 77}},
+        "must be a local folder": {"output": folder / "patches.csv"},
         "y must be up or down": {"y": "left"},
         "centre must be 2 numbers": {"centre": "512"},
         "per_degree must be above 0": {"per_degree": 0},

@@ -2,6 +2,7 @@
 
 import functools
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -113,31 +114,33 @@ def _scaled(features: Array, seen: Array) -> Array:
 
 def _slow_overall(features: Array, random: np.random.RandomState) -> Array:
     """Which samples are in the slowest cluster, or in one that is within 3 SD of its velocity."""
-    labels = _cluster(features, max(_good_counts(features[::10, 1:], random)), random)
+    cluster = functools.partial(_cluster, random=random, init="k-means++")  # a poor optimum would cost a whole trial
+    labels = cluster(features, max(_good_counts(features[::10, 1:], cluster)))
     clusters = [features[labels == k, _MOTION] for k in range(labels.max() + 1)]
-    means = np.array([cluster.mean(0) for cluster in clusters])
+    means = np.array([members.mean(0) for members in clusters])
     slowest = means.sum(1).argmin()
     return (means[:, 0] <= means[slowest, 0] + 3 * clusters[slowest][:, 0].std())[labels]
 
 
 def _slow_locally(features: Array, random: np.random.RandomState) -> Array:
     """Which samples are in the slowest cluster, or in one whose ranges hold its median velocity and acceleration."""
-    labels = _cluster(features, math.ceil(np.median(_good_counts(features[::5], random))), random)
+    cluster = functools.partial(_cluster, random=random, init="random")
+    labels = cluster(features, math.ceil(np.median(_good_counts(features[::5], cluster))))
     clusters = [features[labels == k, _MOTION] for k in range(labels.max() + 1)]
-    slowest = min((np.median(cluster, 0) for cluster in clusters), key=sum)
+    slowest = min((np.median(members, 0) for members in clusters), key=sum)
     return np.array([((c.min(0) <= slowest) & (slowest <= c.max(0))).all() for c in clusters])[labels]
 
 
-def _good_counts(points: Array, random: np.random.RandomState) -> list[int]:
+def _good_counts(points: Array, cluster: Callable[[Array, int], Array]) -> list[int]:
     """The numbers of clusters, from 2 to 5, whose silhouette is near the best."""
-    scores = {count: silhouette(points, _cluster(points, count, random)) for count in range(2, 6)}
+    scores = {count: silhouette(points, cluster(points, count)) for count in range(2, 6)}
     return [count for count, score in scores.items() if score > 0.9 * max(scores.values())] or [2]
 
 
-def _cluster(points: Array, count: int, random: np.random.RandomState) -> Array:
+def _cluster(points: Array, count: int, random: np.random.RandomState, init: str) -> Array:
     """Each point's cluster, by the best of five runs of k-means. There are fewer if too few points differ."""
     count = min(count, len(np.unique(points.sum(1).round(6))))
-    labels = KMeans(count, init="random", n_init=5, random_state=random).fit(points).labels_
+    labels = KMeans(count, init=init, n_init=5, random_state=random).fit(points).labels_
     return np.unique(labels, return_inverse=True)[1]
 
 

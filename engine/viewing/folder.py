@@ -13,6 +13,7 @@ import pyarrow as pa
 from pixmetrics.errors import require
 from pixmetrics.output import DRAFTS, atomically, write_csv
 from pixmetrics.sources.base import READ_ROWS
+from pixmetrics.sources.storage import is_url
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -38,9 +39,13 @@ class Viewing:
         return f"<Viewing: patches from {len(self.viewed):,} of {len(self.trials):,} trials>"
 
 
-def check_folder(folder: Path, inputs: Iterable[Path]) -> list[Path]:
+def check_folder(output: str | Path, inputs: Iterable[Path]) -> list[Path]:
     """Refuse a folder unless it is new, empty or of an earlier run. Returns the files that that run wrote."""
-    require(not folder.is_file(), f"the output {str(folder)!r} is a file: name a folder")
+    folder = Path(output)
+    is_file = folder.is_file() or (
+        folder.suffix.lower() in (".csv", ".parquet", ".mat", ".arrow") and not folder.is_dir()
+    )
+    require(not is_file and not is_url(str(output)), f"the output {str(output)!r} must be a local folder")
     held = [path for path in folder.iterdir() if not path.match(DRAFTS)] if folder.exists() else []
     names = []
     with contextlib.suppress(OSError, ValueError, KeyError):
@@ -51,9 +56,9 @@ def check_folder(folder: Path, inputs: Iterable[Path]) -> list[Path]:
     return earlier
 
 
-def save(viewing: Viewing, folder: Path, inputs: Iterable[Path]) -> None:
+def save(viewing: Viewing, output: str | Path, inputs: Iterable[Path]) -> None:
     """No file takes its place until all are whole, so the two shards are always of one run."""
-    earlier = check_folder(folder, inputs)
+    folder, earlier = Path(output), check_folder(output, inputs)
     pictures = {f"trial-{quote(name, safe='')[-200:]}.png": figure for name, figure in viewing.pictures.items()}
     tables = {"trials.csv": viewing.trials, "fixations.csv": viewing.fixations}
     shards = {"viewed.arrow": viewing.viewed, "control.arrow": viewing.control}

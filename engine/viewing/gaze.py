@@ -81,8 +81,7 @@ def gaze(
     folder = Path(images or (Path(trials).parent if isinstance(trials, str | os.PathLike) else "."))
     require(not images or folder.is_dir(), f"no such folder: {str(folder)!r}")
     if output:
-        require("://" not in str(output), "the output must be a local folder")
-        check_folder(Path(output), inputs)
+        check_folder(output, inputs)
 
     listed = Roles(trials, "the table of trials", TRIAL_ROLES, trial_columns, "--trial-columns")
     recorded = Roles(eye, "the eye's table", EYE_ROLES, eye_columns, "--eye-columns")
@@ -102,7 +101,7 @@ def gaze(
     viewed, control = _shard(cut, {t: t for t in cut.donors}, listed), _shard(cut, cut.donors, listed)
     viewing = Viewing(_trial_table(every, cut), _fixation_table(every), viewed, control, pictures, settings)
     if output:
-        save(viewing, Path(output), [*inputs, *{trial.path for trial in every if trial.path}])
+        save(viewing, output, [*inputs, *{trial.path for trial in every if trial.path}])
     return viewing
 
 

@@ -21,12 +21,12 @@ def picture(trial: Trial, photograph: Array | None, patches: list[bytes], side: 
     """The screen as the observer saw it, the positions against time, and the viewed and control ``patches``."""
     from matplotlib.figure import Figure
     from matplotlib.patches import Rectangle
-    from matplotlib.patheffects import AbstractPathEffect, withStroke
+    from matplotlib.patheffects import withStroke
 
     figure = Figure((11, 6), layout="constrained")
     axes = figure.subplot_mosaic([["screen", "time", "time"], ["screen", "viewed", "control"]], width_ratios=[3, 1, 1])
     screen, course = axes["screen"], axes["time"]
-    outline: list[AbstractPathEffect] = [withStroke(linewidth=2.5, foreground="black")]
+    outline = [withStroke(linewidth=2.5, foreground="black")]
     title = f"Trial {trial.name}, {trial.image or 'no image'}" + f". Left out, {trial.reason}" * bool(trial.reason)
     figure.suptitle(textwrap.fill(printable(title), 120), parse_math=False, usetex=False, fontsize=11)
 
@@ -40,7 +40,7 @@ def picture(trial: Trial, photograph: Array | None, patches: list[bytes], side: 
         course.hlines([x, y], start, end, [_X, _Y], linewidth=1)
         if number == trial.viewed:
             square = Rectangle((x - side / 2, y - side / 2), side, side, fill=False, edgecolor=_PATCH, linewidth=1.5)
-            screen.add_patch(square).set_path_effects(outline)
+            screen.add_patch(square).set(path_effects=outline, zorder=4)
     for values, name, colour in zip(trial.trace.T, "xy", (_X, _Y), strict=True):
         course.plot(trial.time, values, color=colour, linewidth=1, label=name)
     course.set(xlabel="seconds from the onset", ylabel="degrees")
