@@ -21,9 +21,13 @@ __all__ = [
 _ON_FIRST_USE = {
     "embeddings.ensemble": ("Ensemble",),
     "embeddings.similarity": ("similar", "similarity_test"),
+    "evolution.growing": ("evolve",),
+    "evolution.strategy": ("Evolution",),
+    "evolution.success": ("success",),
     "pictures.explanation": ("explain",),
     "pictures.report": ("report",),
     "statistics.comparison": ("compare", "percentiles"),
+    "surrogates.null": ("null",),
     "throughput": ("bench",),
     "viewing.clusterfix": ("fixations",),
     "viewing.gaze": ("gaze",),

@@ -96,9 +96,9 @@ def problem_lines(table: "pa.Table") -> Iterator[str]:
             yield f"{field.name} is null for {counted(nulls, 'image')}: {field.metadata[b'null_if'].decode()}"
 
 
-def closing_line(verb: str, outcome: Outcome, seconds: float) -> str:
+def closing_line(verb: str, outcome: Outcome, seconds: float, noun: str) -> str:
     clauses = [
-        f"{verb} {counted(outcome.rows - outcome.failed, 'image')} in {seconds:.1f} s",
+        f"{verb} {counted(outcome.rows - outcome.failed, noun)} in {seconds:.1f} s",
         f"{outcome.failed:,} failed",
     ]
     if outcome.rows > outcome.written:

@@ -51,7 +51,7 @@ class Job:
             raise error
         self.unreadable.append(str(error))
 
-    def _stream(self) -> Iterator[Rows]:
+    def stream(self) -> Iterator[Rows]:
         for source, survey in zip(self.inputs.sources, self.surveys, strict=True):
             try:
                 yield from rows_of(source, 0, survey.rows, Mark(), self.settings) if survey.rows else ()
@@ -59,7 +59,7 @@ class Job:
                 self._note(error)
 
     def results(self, progress: bool) -> Iterator[Scored]:
-        results = Scorer(self.settings, self.device, self.workers).run(self._stream(), self.total)
+        results = Scorer(self.settings, self.device, self.workers).run(self.stream(), self.total)
         if progress:
             from pixmetrics.progress import track
 
@@ -80,7 +80,7 @@ class Job:
     def arrays(self) -> dict[str, Any]:
         scorer = Scorer(self.settings, self.device, self.workers, self.home)
         with self.home.active():
-            groups = [group for scored in scorer.run(self._stream(), self.total) for group in scored.whole()]
+            groups = [group for scored in scorer.run(self.stream(), self.total) for group in scored.whole()]
             if not groups:  # an empty batch still has columns, with the right shapes
                 batches = [source.rows.images for source in self.inputs.sources if isinstance(source, Loose)]
                 groups = scorer.score(Rows([], [], batches[0] if batches else np.empty((0, 1, 1, 3), np.uint8))).groups

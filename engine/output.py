@@ -57,16 +57,34 @@ def atomically(path: Path) -> Iterator[IO[bytes]]:
 
 def write_images(results: Iterable[Scored], folder: Path) -> int:
     """Save each row's ``pixels`` as NUMBER-ID.png, which keeps their order and cannot clash."""
-    require(not folder.exists() or not any(folder.iterdir()), f"{folder} already holds files: choose a new folder")
-    folder.mkdir(parents=True, exist_ok=True)
+    new_folder(folder)
     count = 0
     for scored in results:
         for name, pixels in zip(scored.rows.ids, (p for group in scored.whole() for p in group["pixels"]), strict=True):
-            plain = re.sub(r"[^\w.-]", "_", name)[-50:]
-            with atomically(folder / f"{count:07}-{plain}.png") as file:
-                Image.fromarray(pixels).save(file, "PNG", compress_level=1)
+            write_png(pixels, folder / f"{count:07}-{plain(name)}.png")
             count += 1
     return count
+
+
+def new_folder(folder: Path) -> None:
+    is_free = not folder.exists() or (folder.is_dir() and not any(folder.iterdir()))
+    require(is_free, f"{folder} already holds files: choose a new folder")
+    folder.mkdir(parents=True, exist_ok=True)
+
+
+def plain(name: str) -> str:
+    """The end of a name, as part of a file's name."""
+    return re.sub(r"[^\w.-]", "_", name)[-50:]
+
+
+def write_png(pixels: Any, path: Path) -> None:
+    with atomically(path) as file:
+        Image.fromarray(pixels).save(file, "PNG", compress_level=1)
+
+
+def write_array(array: Any, path: Path) -> None:
+    with atomically(path) as file:
+        np.save(file, array)
 
 
 def write_parquet(table: pa.Table, file: IO[bytes]) -> None:

@@ -14,8 +14,10 @@ _QUIET_SECONDS = 1.0  # shorter work shows nothing
 _LOG_SECONDS = 10.0
 
 
-def track(results: Iterable[T], total: int, count: Callable[[T], int], *, from_first: bool = False) -> Iterator[T]:
-    """Pass ``results`` on, showing how many of ``total`` images are done, the rate and the time left.
+def track(
+    results: Iterable[T], total: int, count: Callable[[T], int], *, from_first: bool = False, noun: str = "images"
+) -> Iterator[T]:
+    """Pass ``results`` on, showing how many of ``total`` are done, the rate and the time left.
 
     With ``from_first``, the rate leaves out the first result, which may have waited for the compiler.
     """
@@ -32,7 +34,7 @@ def track(results: Iterable[T], total: int, count: Callable[[T], int], *, from_f
             elif now >= due:
                 rate = (done - first[0]) / (now - first[1])
                 left = datetime.timedelta(seconds=round((total - done) / rate)) if rate else "?"
-                text = f"{done:,} of {total:,} images, {rate:,.0f} a second, {left} left"
+                text = f"{done:,} of {total:,} {noun}, {rate:,.0f} a second, {left} left"
                 if console.is_interactive:
                     bar.update(task, completed=done, description=text)
                     bar.start()

@@ -78,19 +78,23 @@ class Scorer:
 
     def run(self, stream: Iterable[Rows], total: int) -> Iterator[Scored]:
         """Score ``total`` rows, in order, on all workers."""
+        return in_order(self.score, self.cut(stream, total), self.workers if total > 1 else 1)
+
+    def cut(self, stream: Iterable[Rows], total: int) -> Iterator[Rows]:
+        """The rows in batches."""
+        for rows in stream:
+            if callable(rows.images):  # a generator's block stays whole
+                yield rows
+                continue
+            pixels = math.prod(rows.images.shape[1:3]) if is_array(rows.images) else 256 * 256
+            step = min(self.batch_of(pixels), -(-total // self.workers)) or 1
+            yield from (rows[start : start + step] for start in range(0, len(rows), step))
+
+    def batch_of(self, pixels: int) -> int:
+        """How many images of this many pixels make a batch."""
         least = 256 if self.device.is_gpu else 64  # some planes have a fixed size, however small the images
         side = least if self.settings.size == "native" else max(self.settings.size, least)
-
-        def batches() -> Iterator[Rows]:
-            for rows in stream:
-                if callable(rows.images):  # a generator's block stays whole
-                    yield rows
-                    continue
-                pixels = max(side * side, math.prod(rows.images.shape[1:3]) if is_array(rows.images) else 256 * 256)
-                step = max(1, min(self._budget // pixels, -(-total // self.workers)))
-                yield from (rows[start : start + step] for start in range(0, len(rows), step))
-
-        return in_order(self.score, batches(), self.workers if total > 1 else 1)
+        return max(1, self._budget // max(side * side, pixels))
 
     @property
     def _budget(self) -> int:
@@ -104,7 +108,7 @@ class Scorer:
             errors: list[str | None] = [None] * len(rows)
             with self.device.active():
                 pixels = rows.images(self.device) if callable(rows.images) else self.device.put(rows.images)
-                sizes, groups = [pixels.shape[1:3]] * len(rows), [self._columns(prepare(pixels, self.settings))]
+                sizes, groups = [pixels.shape[1:3]] * len(rows), [self.columns(prepare(pixels, self.settings))]
         else:
             errors, sizes = [], []
             groups = [self._evaluate(batch) for batch in self._batches(rows.images, errors, sizes)]
@@ -150,9 +154,10 @@ class Scorer:
     def _evaluate(self, prepared: list[Array]) -> dict[str, Array]:
         batch = namespace(prepared[0]).concatenate(prepared) if len(prepared) > 1 else prepared[0]
         with self.device.active():
-            return self._columns(self.device.put(batch))
+            return self.columns(self.device.put(batch))
 
-    def _columns(self, prepared: Array) -> dict[str, Array]:
+    def columns(self, prepared: Array) -> dict[str, Array]:
+        """Call this while the device is active."""
         return {name: self.home.put(array) for name, array in evaluate(prepared, self.settings).items()}
 
 

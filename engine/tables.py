@@ -49,15 +49,22 @@ def size_arrays(sizes: Array) -> list[Any]:
 
 
 def tabulate(
-    results: Iterable[Scored], settings: Settings, device: Device, carried: pa.Schema, sources: Iterable[Source]
+    results: Iterable[Scored],
+    settings: Settings,
+    device: Device,
+    carried: pa.Schema,
+    sources: Iterable[Source],
+    extra: Iterable[Column] = (),
 ) -> pa.Table:
+    """``extra`` are columns that the results hold besides those of the metrics."""
+    columns = [*settings.columns, *extra]
     scores = [
         pa.field(
             c.name,
             pa.list_(pa.type_for_alias(c.dtype)) if c.vector else pa.float64(),
             metadata={"null_if": c.null_if} if c.null_if else None,
         )
-        for c in settings.columns
+        for c in columns
     ]
     kept = carried_fields(carried, [*IDENTITY, *(field.name for field in scores)])
     record = {"version": __version__, "device": device.kind, "hardware": device.hardware, **settings.record()}
@@ -69,14 +76,15 @@ def tabulate(
     for rows, errors, sizes, groups in merged(results, _ROWS, carried):
         succeeded = np.array([error is None for error in errors])
         arrays = [rows.sources, rows.ids, errors, *size_arrays(sizes), *carried_arrays(rows, carried)]
-        arrays += [_column(column, [group[column.name] for group in groups], succeeded) for column in settings.columns]
+        arrays += [_column(column, [group[column.name] for group in groups], succeeded) for column in columns]
         batches.append(pa.record_batch(arrays, schema=schema))
     return pa.Table.from_batches(batches, schema)
 
 
 def from_rows(rows: list[dict[str, Any]]) -> pa.Table:
     """A small table, in which NaN is null."""
-    return pa.table({name: pa.array(np.array([row[name] for row in rows]), from_pandas=True) for name in rows[0]})
+    names = rows[0] if rows else ()
+    return pa.table({name: pa.array(np.array([row[name] for row in rows]), from_pandas=True) for name in names})
 
 
 def merged(results: Iterable[Scored], least: int, carried: pa.Schema) -> Iterator[Scored]:

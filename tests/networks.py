@@ -39,3 +39,14 @@ def embeddings(vectors, model="alexnet", **columns):
     errors = pa.array(["unreadable" if v is None else None for v in vectors], pa.string())
     settings = {"size": 256, "options": {"image": {}, "fc6": {"model": model, "layer": "fc6", "sha256": "0"}}}
     return pa.table({**names, "error": errors, **columns, "fc6": fc6}, metadata={"pixmetrics": json.dumps(settings)})
+
+
+class Tiles(torch.nn.Module):
+    """A generator whose 192 values are the pixels of an 8×8 image."""
+
+    def forward(self, codes):
+        return (128 + 4 * codes).clamp(0, 255).round().to(torch.uint8).view(-1, 3, 8, 8)
+
+
+TILES = Tiles()
+TILE_OPTIONS = {"codes": {"length": 192, "generator": "tests.networks:TILES"}}

@@ -268,3 +268,16 @@ def parts(rgb, seed=0):
     pieces = (ndimage.label(labels == mode, np.ones((3, 3)))[0] for mode in large)
     count = sum((np.bincount(piece.ravel())[1:] > 10).sum() for piece in pieces)
     return {"parts": count, "clusters": len(large), "modes": modes}
+
+
+def evolution_step(mean, path, sigma, steps, scores):
+    """One generation of the CMA-ES with no covariance, from the standard normal steps that were scored."""
+    n, parents = len(mean), len(steps) // 2
+    weights = np.log(parents + 0.5) - np.log(np.arange(1, parents + 1))
+    weights = (weights / weights.sum()).astype(steps.dtype)
+    effective = 1 / (weights**2).sum()
+    c = effective**0.5 / (effective**0.5 + n**0.5)
+    step = weights @ steps[np.argsort(-scores)[:parents]]
+    path = (1 - c) * path + (c * (2 - c) * effective) ** 0.5 * step
+    chi = n**0.5 * (1 - 1 / (4 * n) + 1 / (21 * n**2))
+    return mean + sigma * step, path, sigma * np.exp(c / (1 + c) * (np.linalg.norm(path) / chi - 1))

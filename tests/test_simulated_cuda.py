@@ -11,7 +11,8 @@ import pytest
 
 import pixmetrics as pm
 from pixmetrics import kernels
-from pixmetrics.kernels import dct, team
+from pixmetrics.kernels import dct, draws, phases, strategy, team
+from pixmetrics.kernels.permutation import permute_pixels
 from pixmetrics.kernels.team import Pointer, barrier, each, float32, kernel, launch, shared
 from pixmetrics.metrics import METRICS
 from pixmetrics.synthetic import dead_leaves, noise
@@ -77,6 +78,26 @@ def test_more_modes_than_tallies_on_the_host(on_host):
     np.testing.assert_array_equal(pm.segment(image, size="native", device="cpu")[0], labels)
 
 
+def random_work(shape=(9, 14), length=300):
+    """Every kernel that draws random numbers or steers them."""
+    image, keys = noise(shape), draws.keys(b"", range(2))
+    levels = phases.scramble(phases.transform(image), shape[1], keys)
+    means = np.linspace(-5, 5, 2 * length).reshape(2, length)
+    codes = strategy.sample(means, np.array([3.0, 0.5]), keys, 3, 7)
+    recombined = strategy.recombine(codes, np.array([[2, 0], [1, 2]]), np.array([0.7, 0.3]))
+    distances = strategy.distances(codes, means.astype(np.float32))
+    return permute_pixels(image, keys), levels, *phases.quantise(levels.round(1)), codes, recombined, *distances
+
+
+@pytest.mark.parametrize("simulator, sizes", [("on_threads", ()), ("on_host", ((70, 131), 2500))])
+def test_random_draws_are_the_cpus(request, simulator, sizes):
+    expected = random_work(*sizes)
+    request.getfixturevalue(simulator)
+    for ours, theirs in zip(random_work(*sizes), expected, strict=True):
+        assert np.isclose(ours, theirs, rtol=1e-6, atol=1e-3).mean() > (0.999 if ours.dtype == np.uint8 else 0.99999)
+    np.testing.assert_array_equal(random_work(*sizes)[0], expected[0])
+
+
 def reverser(waits):
     @kernel(rows=1)
     def reverse(task: int, values: Pointer) -> None:
@@ -116,6 +137,7 @@ def launches(monkeypatch):
 
     monkeypatch.setattr(launch, "compiler_for", lambda args: record)
     pm.measure(flat((300, 300), 9), "all", device="cpu")
+    random_work()
     modules = [importlib.import_module(m.name) for m in pkgutil.iter_modules(kernels.__path__, "pixmetrics.kernels.")]
     declared = {value for module in modules for value in vars(module).values() if isinstance(value, team.Kernel)}
     assert declared <= {kernel for kernel, _ in seen}

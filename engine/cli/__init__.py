@@ -7,7 +7,7 @@ import warnings
 
 import typer
 
-from pixmetrics.cli import images, networks, pictures, statistics, throughput, viewing
+from pixmetrics.cli import images, networks, nulls, pictures, statistics, throughput, viewing
 from pixmetrics.cli.common import say
 from pixmetrics.errors import IncompleteError, PixmetricsError, one_line
 
@@ -25,6 +25,9 @@ for _command in (
     images.pack,
     images.generate,
     statistics.compare,
+    nulls.null,
+    nulls.evolve,
+    nulls.success,
     networks.similar,
     networks.fetch,
     *pictures.COMMANDS,

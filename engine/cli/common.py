@@ -10,9 +10,11 @@ import typer
 from typer import Argument, Option
 
 from pixmetrics.errors import require
+from pixmetrics.metrics import KNOWN
 from pixmetrics.outcome import Outcome
 
 _STARTED = time.monotonic()
+_METRICS_HELP = f"With commas between: default, all, {', '.join(KNOWN)}, or module:name for one of your own."
 
 Sources = Annotated[
     list[str], Argument(metavar="SOURCE", help="Images, shards, folders or their URLs; generator codes, or random:N.")
@@ -28,6 +30,12 @@ ImageColumn = Annotated[str | None, Option(metavar="NAME", help="The column of i
 Keep = Annotated[list[str] | None, Option(metavar="NAMES", help="Columns to carry along, with commas between.")]
 Device = Annotated[str, Option("--device", metavar="auto|cpu|cuda[:N]", help="auto takes CUDA where it works.")]
 Workers = Annotated[int | None, Option(metavar="N", help="How many cores to use. The default is all.")]
+Metrics = Annotated[list[str] | None, Option("-m", "--metrics", metavar="NAMES", help=_METRICS_HELP)]
+Scheduler = Annotated[str | None, Option(metavar="ADDRESS", help="Use this Dask cluster.")]
+Part = Annotated[str | None, Option(metavar="I/N", help="Do one of N shares of the work.")]
+Unit = Annotated[
+    str | None, Option(metavar="COLUMN", help="Treat rows that share this, such as an experiment, as one observation.")
+]
 Redo = Annotated[bool, Option("--redo", help="Let a folder lose the rows of sources that have changed or gone.")]
 Strict = Annotated[bool, Option("--strict", help="Exit with status 1 if any image fails.")]
 Seed = Annotated[int, Option(metavar="N", help="Seeds the mean shift, and the codes of random:N.")]
@@ -53,10 +61,10 @@ def check_output(output: str | None, *inputs: str | None) -> None:
         require(Path(output).resolve() not in taken, "the output would replace an input")
 
 
-def close(verb: str, outcome: Outcome, strict: bool) -> None:
+def close(verb: str, outcome: Outcome, strict: bool, noun: str = "image") -> None:
     from pixmetrics.display import closing_line
 
-    say([closing_line(verb, outcome, time.monotonic() - _STARTED)], sys.stderr)
+    say([closing_line(verb, outcome, time.monotonic() - _STARTED, noun)], sys.stderr)
     if strict and outcome.failed:
         raise typer.Exit(1)
 

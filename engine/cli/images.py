@@ -11,7 +11,10 @@ from pixmetrics.cli.common import (
     Device,
     ImageColumn,
     Keep,
+    Metrics,
+    Part,
     Redo,
+    Scheduler,
     Seed,
     Size,
     Sources,
@@ -23,18 +26,16 @@ from pixmetrics.cli.common import (
     say,
 )
 from pixmetrics.errors import IncompleteError, require
-from pixmetrics.metrics import KNOWN
 from pixmetrics.outcome import Outcome
 from pixmetrics.settings import Settings
 
-_METRICS_HELP = f"With commas between: default, all, {', '.join(KNOWN)}, or module:name for one of your own."
 _OUTPUT_HELP = "A .parquet, .csv or .mat file, or a FOLDER/ for a job that resumes. Otherwise scores are printed."
 
 
 def score(
     sources: Sources,
     output: Annotated[str | None, Option("-o", "--output", metavar="OUT", help=_OUTPUT_HELP)] = None,
-    metrics: Annotated[list[str] | None, Option("-m", "--metrics", metavar="NAMES", help=_METRICS_HELP)] = None,
+    metrics: Metrics = None,
     assignments: Assignments = None,
     size: Size = "256",
     seed: Seed = 0,
@@ -42,8 +43,8 @@ def score(
     keep: Keep = None,
     device: Device = "auto",
     workers: Workers = None,
-    scheduler: Annotated[str | None, Option(metavar="ADDRESS", help="Use this Dask cluster.")] = None,
-    part: Annotated[str | None, Option(metavar="I/N", help="Do one of N shares of the work.")] = None,
+    scheduler: Scheduler = None,
+    part: Part = None,
     redo: Redo = False,
     strict: Strict = False,
 ) -> None:

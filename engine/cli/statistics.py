@@ -5,12 +5,8 @@ from typing import Annotated
 from typer import Argument, Option
 
 import pixmetrics as pm
-from pixmetrics.cli.common import Output, check_output, deliver
+from pixmetrics.cli.common import Output, Unit, check_output, deliver
 from pixmetrics.errors import require
-
-Unit = Annotated[
-    str | None, Option(metavar="COLUMN", help="Treat rows that share this, such as an experiment, as one observation.")
-]
 
 
 def compare(

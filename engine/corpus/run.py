@@ -46,6 +46,11 @@ class Product(ABC):
     suffix: ClassVar[str]
     wants_cluster: ClassVar[bool]
 
+    @property
+    def multiple(self) -> int:
+        """Rows written for each row read."""
+        return 1
+
     @abstractmethod
     def record(self) -> dict[str, Any]:
         """What must be the same for a run to continue another."""
@@ -77,8 +82,13 @@ class Task:
     version: str = field(default_factory=lambda: __version__)
 
     @property
+    def sources(self) -> list[Source]:
+        return [source for source, _ in self.reads]
+
+    @property
     def rows(self) -> int:
-        return sum(segment.stop - segment.start for _, segment in self.reads)
+        """How many it writes."""
+        return self.product.multiple * sum(segment.stop - segment.start for _, segment in self.reads)
 
 
 class Receipt(NamedTuple):
@@ -95,12 +105,14 @@ def run(
     share: str | tuple[int, int] | None,
     redo: bool,
     progress: bool,
+    avoid: Path | None = None,
 ) -> Outcome:
+    """``avoid`` is a folder in which no images are to be sought. The default is the output."""
     index, count = _share(share)
     require(not is_url(str(output)), "the output must be a folder on a file system that every worker shares")
     read_manifest = functools.partial(Manifest.open, Path(output).resolve(), product.kind, product.record())
     manifest = read_manifest()
-    inputs = Inputs(images, product.settings, avoid=manifest.folder)
+    inputs = Inputs(images, product.settings, avoid=avoid or manifest.folder)
     may_cluster = product.wants_cluster and share is None
     with pool:
         while True:
@@ -120,7 +132,7 @@ def run(
         manifest.save()
 
         total = sum(task.rows for task in tasks)
-        if may_cluster and total >= _CLUSTER_ROWS:
+        if may_cluster and total >= _CLUSTER_ROWS and len(tasks) > 1:
             pool.start_cluster()
         if pool.client is None and 0 < len(tasks) < pool.workers:
             tasks = [replace(task, threads=-(-pool.workers // len(tasks))) for task in tasks]
@@ -133,7 +145,7 @@ def run(
     if not manifest.is_current():
         manifest, done = read_manifest(), {}
     done |= _inspect(product, manifest, skip=done)
-    rows = sum(segment.stop - segment.start for name in done for segment in manifest.parts[name])
+    rows = product.multiple * sum(segment.stop - segment.start for name in done for segment in manifest.parts[name])
     passed_over = inputs.passed_over + sum(entry.rows == 0 for entry in manifest.sources.values())
     finished = manifest.mark_if_finished(done)
     if unreadable:

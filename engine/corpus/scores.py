@@ -32,15 +32,18 @@ class Scores(Product):
     def divide(self, spans: list[Span], sources: dict[int, Source], manifest: Manifest) -> Iterator[list[Span]]:
         for number, start, stop in spans:
             rows = stop - start
-            count = -(-rows // min(max(-(-rows // _PARTS), _FEWEST_ROWS), _MOST_ROWS))
+            written = rows * self.multiple
+            count = min(-(-written // min(max(-(-written // _PARTS), _FEWEST_ROWS), _MOST_ROWS)), rows)
             for bounds in itertools.pairwise(start + rows * k // count for k in range(count + 1)):
                 yield [Span(number, *bounds)]
 
     def write(self, stream: Iterator[Rows], task: Task, file: IO[bytes]) -> None:
-        device = devices.choose(self.device)
-        results = Scorer(self.settings, device, task.threads, resumable=True).run(stream, task.rows)
-        table = tabulate(results, self.settings, device, task.carried, (source for source, _ in task.reads))
+        scorer = Scorer(self.settings, devices.choose(self.device), task.threads, resumable=True)
+        table = self._table(scorer, stream, task)
         write_parquet(table.replace_schema_metadata(table.schema.metadata | {SEAL: task.seal}), file)
+
+    def _table(self, scorer: Scorer, stream: Iterator[Rows], task: Task) -> Any:
+        return tabulate(scorer.run(stream, task.rows), self.settings, scorer.device, task.carried, task.sources)
 
     def inspect(self, part: Path) -> tuple[bytes, int]:
         footer = pq.read_metadata(part)

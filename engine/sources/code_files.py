@@ -8,6 +8,7 @@ import numpy as np
 
 from pixmetrics.errors import PixmetricsError, one_line, require
 from pixmetrics.kernels.team import Array
+from pixmetrics.sources.storage import stamp
 
 CODE_SUFFIXES = (".npy", ".npz", ".mat")
 
@@ -27,6 +28,16 @@ def read_codes(path: Path, version: object, variable: str | None, length: int) -
         variable = fitting[0]
     require(variable in arrays, f"{path.name} has no numeric variable {variable!r}, only {', '.join(arrays)}")
     return as_codes(arrays[variable], length, path.name), table and table.drop_columns(variable)
+
+
+def load_codes(given: Any, length: int) -> Array:
+    """A few codes from a file or an array, as finite float32 (N, length)."""
+    if isinstance(given, str | Path):
+        require(Path(given).is_file(), f"no such file of codes: {str(given)!r}")
+        given = read_codes(Path(given), stamp(str(given)), None, length)[0]
+    codes = np.array(as_codes(np.asarray(given), length, "the array of codes"), np.float32, order="C")
+    require(len(codes) and np.isfinite(codes).all(), "the start codes are empty, or have NaN or infinite values")
+    return codes
 
 
 def as_codes(array: Array, length: int, name: str) -> Array:

@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 import json
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -22,7 +22,7 @@ from pixmetrics.sources.storage import stamp
 
 RANDOM = "random:"
 # Codes go through the generator in fixed blocks, since a network's rounding can depend on its batch.
-_BLOCK = 32
+BLOCK = 32
 
 
 @dataclass(frozen=True)
@@ -91,17 +91,31 @@ class Generated(Source):
     def read(self, start: int, stop: int, mark: Mark, settings: Settings) -> Iterator[Rows]:
         codes, table = self._stored()
         chosen, file = _selection(self.options.rows, self._count(codes)), Path(self.name).name
-        for first in range(start - start % _BLOCK, stop, _BLOCK):
-            block, wanted = chosen[first : first + _BLOCK], slice(max(start - first, 0), stop - first)
+        generate = functools.partial(self.generator, options=settings.image)
+        for first in range(start - start % BLOCK, stop, BLOCK):
+            block, wanted = chosen[first : first + BLOCK], slice(max(start - first, 0), stop - first)
             rows = block[wanted]
-            render = functools.partial(self._render, codes, block, wanted, settings)
+            values = draw(self.seed, block, self.options) if codes is None else codes[block]
+            render = Rendering(np.array(values, np.float32, order="C"), wanted, generate)
             carried = table.select(settings.keep).take(rows) if settings.keep else None
             names = [f"{'random' if codes is None else file}#{row}" for row in rows]
             yield Rows([self.name] * len(rows), names, render, None, carried)
 
-    def _render(self, codes: Array | None, block: Array, wanted: slice, settings: Settings, device: Device) -> Array:
-        values = draw(self.seed, block, self.options) if codes is None else codes[block]
-        return self.generator(device.put(np.array(values, np.float32, order="C")), settings.image)[wanted]
+
+@dataclass(frozen=True)
+class Rendering:
+    """The images of some codes of a block, made on whichever device calls for them."""
+
+    block: Array
+    wanted: slice
+    generate: Callable[[Array], Array]
+
+    @property
+    def codes(self) -> Array:
+        return self.block[self.wanted]
+
+    def __call__(self, device: Device) -> Array:
+        return self.generate(device.put(self.block))[self.wanted]
 
 
 def draw(seed: int, rows: Array, options: CodeOptions) -> Array:

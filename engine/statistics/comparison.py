@@ -143,7 +143,8 @@ def _deciding(settings: dict[str, Any], columns: list[str]) -> dict[str, Any]:
 
 def _notes(results: list[Result], columns: list[str]) -> list[str]:
     """Refuse results whose settings differ, and say what else could mislead."""
-    notes, sides = [], {}
+    notes: list[str] = []
+    sides: dict[str, float] = {}
     recorded = [result for result in results if result.settings]
     for number, result in enumerate(recorded):
         for other in recorded[:number]:

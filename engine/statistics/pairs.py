@@ -41,7 +41,7 @@ def median_fraction(a: Array, b: Array) -> float:
         return np.nan
     # The pairs with a below b are those of −a above −b, so each b has two rising rows.
     split, count = np.searchsorted(a, b).astype(np.int32), len(a) * len(b)
-    start, stop = np.append(split, 2 * len(a) - split), np.repeat(np.int32([len(a), 2 * len(a)]), len(b))
+    start, stop = np.append(split, 2 * len(a) - split), np.array([len(a), 2 * len(a)], np.int32).repeat(len(b))
     rows = _Rows(np.append(a, -a[::-1]), np.append(b, -b), np.tile(abs(b), 2), start, stop)
     return float(np.mean(list(_select(rows, sorted({(count - 1) // 2, count // 2}), 0, count).values())))
 

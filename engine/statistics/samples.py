@@ -52,15 +52,16 @@ def independent(a: Array, b: Array) -> Effects:
     variance = sum(max(s / k - share**2, 0) / (k - 1) for s, k in ((spread_a, m), (spread_b, n)) if k > 1)  # DeLong's
     outside = math.floor((m * n - 1) / 2 - _Z * math.sqrt(m * n * (m + n + 1) / 12))
     ranks = [(m * n - 1) // 2, m * n // 2] + [outside, m * n - 1 - outside] * (outside >= 0)
-    lower, upper, *interval = pairs.differences(a, b, ranks)
+    lower, upper, least, greatest = [*pairs.differences(a, b, ranks), np.nan, np.nan][:4]
     return Effects(
         *_with_interval(share, variance, min(m, n)),
         (lower + upper) / 2,
-        *(interval or [np.nan] * 2),
+        least,
+        greatest,
         pairs.median_fraction(a, b),
         m * int((b == 0).sum()),
         min(1.0, 2 * _upper_tail(a, b, balance, ties), 2 * _upper_tail(b, a, -balance, ties)),
-    )  # type: ignore[call-arg, arg-type]
+    )
 
 
 def matched(a: Array, b: Array) -> Effects:
@@ -75,11 +76,12 @@ def matched(a: Array, b: Array) -> Effects:
     return Effects(
         *_with_interval(float(signs.mean()), signs.var() / max(n - 1, 1), n),
         float(np.median(differences)),
-        *(differences[[outside, -1 - outside]] if outside >= 0 else [np.nan] * 2),
+        differences[outside] if outside >= 0 else np.nan,
+        differences[-1 - outside] if outside >= 0 else np.nan,
         float(np.median(abs(a - b)[usable] / abs(b[usable]))) if usable.any() else np.nan,
         n - int(usable.sum()),
         float(stats.wilcoxon(differences).pvalue) if signs.any() and n > 1 else 1.0,
-    )  # type: ignore[call-arg, arg-type]
+    )
 
 
 def several(groups: list[Array], *, are_matched: bool) -> float:

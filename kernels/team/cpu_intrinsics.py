@@ -235,6 +235,7 @@ PRIMITIVES = {
     language.private: _allocate,
     language.bits: _unary(lambda builder, x: builder.bitcast(x, cgutils.int32_t), types.int32),
     language.from_bits: _unary(lambda builder, x: builder.bitcast(x, ir.FloatType()), types.float32),
+    language.wrapping_product: _binary(lambda context, builder, signature, values: builder.mul(*values)),
     language.sqrt: _maths("llvm.sqrt"),
     language.log: _maths("llvm.log"),
     language.transpose_block: _transpose_block,

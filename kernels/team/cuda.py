@@ -149,6 +149,7 @@ _PRIMITIVES = {
     language.private: _memory("{T} {name}[({size} + COLUMNS - 1) / COLUMNS]"),
     language.bits: _inline("__float_as_int({0})", _INT32),
     language.from_bits: _inline("__int_as_float({0})", _FLOAT32),
+    language.wrapping_product: _inline("(long long)((unsigned long long)({0}) * ({1}))", _INT64),
     language.sqrt: _inline("sqrt({0})"),
     language.log: _inline("log({0})"),
 }

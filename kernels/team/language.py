@@ -105,6 +105,10 @@ def from_bits(value: int) -> float:
     """The float32 with these bits."""
 
 
+def wrapping_product(a: int, b: int) -> int:
+    """The low 64 bits of the product of two int64. All other integer arithmetic must not overflow."""
+
+
 def sqrt(value: float) -> float:
     """The square root, in the argument's precision."""
 

@@ -2,6 +2,7 @@
 
 import functools
 import hashlib
+import importlib
 import math
 import sys
 import threading
@@ -105,6 +106,11 @@ def on_gpu(value: Any) -> bool:
 def namespace(array: Array) -> ModuleType:
     """``numpy`` or ``cupy``, whichever ``array`` belongs to."""
     return sys.modules["cupy"] if on_gpu(array) else np
+
+
+def fft_for(array: Array) -> ModuleType:
+    """``scipy.fft``, or CuPy's twin of it."""
+    return importlib.import_module("cupyx.scipy.fft" if on_gpu(array) else "scipy.fft")
 
 
 def empty(like: Array, shape: Sequence[int], dtype: Any) -> Array:

@@ -109,6 +109,7 @@ PRIMITIVES = {
     language.own: lambda index: index // COLUMNS,
     language.bits: lambda value: int(np.float32(value).view(np.int32)),
     language.from_bits: lambda value: float(np.int32(value).view(np.float32)),
+    language.wrapping_product: lambda a, b: (a * b + 2**63) % 2**64 - 2**63,
     language.sqrt: math.sqrt,
     language.log: math.log,
 }

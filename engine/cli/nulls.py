@@ -1,0 +1,127 @@
+"""The commands for surrogates and evolutions."""
+
+import sys
+from collections.abc import Iterator
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+import pixmetrics as pm
+from pixmetrics.cli.common import (
+    Assignments,
+    Device,
+    ImageColumn,
+    Keep,
+    Metrics,
+    Output,
+    Part,
+    Redo,
+    Scheduler,
+    Size,
+    Sources,
+    Strict,
+    Unit,
+    Workers,
+    check_output,
+    close,
+    deliver,
+    keywords_of,
+    say,
+)
+from pixmetrics.errors import require
+from pixmetrics.outcome import Outcome
+
+Start = Annotated[str | None, Option(metavar="CODES", help="A file of codes to evolve from. Otherwise it is zero.")]
+_FEW_INPUTS = 5  # whose own answers a terminal is shown unasked
+
+
+def null(
+    sources: Sources,
+    kind: Annotated[
+        str, Option(metavar="phase|pixels|shuffle|drift", help="The first two take images, and the others codes.")
+    ],
+    n: Annotated[int, Option("-n", "--surrogates", metavar="N", help="How many for each input.")] = 99,
+    output: Annotated[
+        str | None, Option("-o", "--output", metavar="FOLDER", help="For a job that resumes, and keeps every score.")
+    ] = None,
+    metrics: Metrics = None,
+    unit: Unit = None,
+    each: Annotated[bool, Option("--each", help="Print the answer for each input, not for the set.")] = False,
+    save: Annotated[bool, Option("--save", help="Keep the surrogates' images and codes in the folder.")] = False,
+    start: Start = None,
+    assignments: Assignments = None,
+    size: Size = "256",
+    seed: Annotated[int, Option(metavar="N", help="Seeds the surrogates, the mean shift and random:N.")] = 0,
+    column: ImageColumn = None,
+    keep: Keep = None,
+    device: Device = "auto",
+    workers: Workers = None,
+    scheduler: Scheduler = None,
+    part: Part = None,
+    redo: Redo = False,
+    strict: Strict = False,
+) -> None:
+    """Test images against random surrogates of themselves."""
+    from pixmetrics import display
+    from pixmetrics.output import is_folder
+
+    require(not output or is_folder(output), "a null run writes several tables, so it needs a folder: -o FOLDER/")
+    require(output or not (save or scheduler or part or redo), "--save, --scheduler, --part and --redo need -o FOLDER/")
+    keywords = keywords_of(assignments, size, column, keep) | {"seed": seed, "device": device, "workers": workers}
+    keywords |= {"output": output, "save": save, "client": scheduler, "part": part, "redo": redo}
+    result = pm.null(
+        sources, kind, n, ",".join(metrics or ["default"]), unit=unit, start=start, progress=True, **keywords
+    )
+
+    def lines() -> Iterator[str]:
+        if each or result.outcome.rows <= _FEW_INPUTS * n:
+            yield from [*display.table_lines(result.summary), ""]
+        if not each and result.outcome.rows > n and len(result.overall):
+            yield from display.comparison_lines(
+                result.overall, ["the inputs", f"the medians of their {kind} surrogates"]
+            )
+
+    if result.outcome.finished:
+        deliver(result.summary if each else result.overall, None, lines())
+        if not output:
+            say(display.problem_lines(result.surrogates), sys.stderr)
+    close("Scored", result.outcome, strict, "surrogate")
+
+
+def evolve(
+    target: Annotated[
+        str, Argument(metavar="TARGET", help="unit:N, an ensemble's FILE.json, a column such as parts, or module:name.")
+    ],
+    output: Annotated[str, Option("-o", "--output", metavar="FOLDER", help="A new folder for every generation.")],
+    generations: Annotated[int, Option(metavar="N", help="How many to make.")] = 100,
+    runs: Annotated[int, Option(metavar="N", help="How many independent evolutions.")] = 1,
+    minimize: Annotated[bool, Option("--minimize", help="Seek low scores.")] = False,
+    best_only: Annotated[bool, Option("--best-only", help="Save only each generation's best image.")] = False,
+    start: Start = None,
+    assignments: Assignments = None,
+    size: Size = "256",
+    seed: Annotated[int, Option(metavar="N", help="Seeds the evolution.")] = 0,
+    device: Device = "auto",
+) -> None:
+    """Grow a generator's image that a unit, ensemble or metric favours."""
+    keywords: dict[str, Any] = keywords_of(assignments, size, None, None) | {"seed": seed, "device": device}
+    keywords |= {"output": output, "all_images": not best_only, "minimize": minimize, "start": start}
+    grown = pm.evolve(target, generations, runs, progress=True, **keywords)
+    deliver(grown.success, None)
+    close("Scored", Outcome(len(grown.scores), 0, len(grown.scores), 0), strict=False)
+
+
+def success(
+    responses: Annotated[str, Argument(metavar="TABLE", help="CSV, Parquet or MAT, with a row for each response.")],
+    output: Output = None,
+    response: Annotated[str, Option(metavar="COLUMN", help="The responses.")] = "score",
+    generation: Annotated[str, Option(metavar="COLUMN", help="Their generations.")] = "generation",
+    run: Annotated[str | None, Option(metavar="COLUMN", help="Their runs. The default is run, if it is there.")] = None,
+    reference: Annotated[str | None, Option(metavar="TABLE", help="Responses to reference images.")] = None,
+    seed: Annotated[int, Option(metavar="N", help="Seeds the resampling.")] = 0,
+) -> None:
+    """Test whether an evolution raised its responses, and how soon."""
+    check_output(output, responses, reference)
+    deliver(
+        pm.success(responses, response=response, generation=generation, run=run, reference=reference, seed=seed), output
+    )
