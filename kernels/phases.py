@@ -4,7 +4,7 @@ import numpy as np
 
 from pixmetrics.kernels.draws import draw
 from pixmetrics.kernels.team import (
-    Array, Pointer, across, down, each, empty, fft_for, float32, int32, kernel, lane, namespace, team_sum, uint8,
+    Array, Pointer, across, down, each, empty, fft_for, float32, int32, int64, kernel, lane, namespace, team_sum, uint8,
 )  # fmt: skip
 
 _PI = float(np.pi)
@@ -16,17 +16,18 @@ _CHUNK = 8192  # pixels in a task
 def transform(image: Array) -> Array:
     """The Fourier transform of each channel of uint8 (H, W, 3), as complex64 (3, H, W // 2 + 1)."""
     planes = image.transpose(2, 0, 1).astype(np.float32, "C")
-    return namespace(image).ascontiguousarray(fft_for(image).rfft2(planes))
+    return namespace(image).ascontiguousarray(fft_for(image).rfft2(planes, norm="forward"))
 
 
 def scramble(spectrum: Array, width: int, keys: Array) -> Array:
     """For each key, the image with one random phase field added to all its channels: float32 (keys, 3, H, W)."""
     _, height, _ = spectrum.shape
     turned = empty(spectrum, (len(keys), *spectrum.shape), np.complex64)
-    tasks = len(keys) * 3 * -(-height // _STRIP)
+    tasks = len(keys) * -(-height // _STRIP)
     _turn[tasks](spectrum.view(np.float32), height, width, keys, turned.view(np.float32))
     fft = fft_for(spectrum)  # an axis at a time, since SciPy's irfft2 would not work in place
-    return namespace(spectrum).ascontiguousarray(fft.irfft(fft.ifft(turned, axis=2, overwrite_x=True), width))
+    turned = fft.ifft(turned, axis=2, norm="forward", overwrite_x=True)
+    return namespace(spectrum).ascontiguousarray(fft.irfft(turned, width, norm="forward"))
 
 
 def quantise(levels: Array) -> tuple[Array, Array]:
@@ -39,14 +40,12 @@ def quantise(levels: Array) -> tuple[Array, Array]:
 
 @kernel()
 def _turn(task: int, spectrum: Pointer, height: int, width: int, keys: Pointer, result: Pointer) -> None:
-    """A strip of one channel. The angle at a frequency is the same in every channel."""
     strips = (height + _STRIP - 1) // _STRIP
     columns = width // 2 + 1
-    key = keys[task // strips // 3]
+    key = keys[task // strips]
     top = int32(task % strips) * _STRIP
     for y in down(top, min(top + _STRIP, height)):
-        source = spectrum + 2 * columns * (task // strips % 3 * height + y)
-        target = result + 2 * columns * (task // strips * height + y)
+        turns = result + 2 * columns * ((task // strips * 3 + 2) * height + y)  # kept in the last channel's row
         mirror = (height - y) % height
         for x in across(columns):
             # Two columns hold both a frequency and its opposite, whose angles must cancel.
@@ -59,12 +58,16 @@ def _turn(task: int, spectrum: Pointer, height: int, width: int, keys: Pointer, 
             h = half * half
             sine = half * (1 + h * (-1 / 6 + h * (1 / 120 + h * (-1 / 5040 + h * (1 / 362880 - h * (1 / 39916800))))))
             cosine = 1 + h * (-1 / 2 + h * (1 / 24 + h * (-1 / 720 + h * (1 / 40320 - h * (1 / 3628800)))))
-            along = cosine * cosine - sine * sine
-            aside = 2 * sine * cosine
-            real = source[2 * x]
-            imaginary = source[2 * x + 1]
-            target[2 * x] = real * along - imaginary * aside
-            target[2 * x + 1] = real * aside + imaginary * along
+            turns[2 * x] = cosine * cosine - sine * sine
+            turns[2 * x + 1] = 2 * sine * cosine
+        for channel in range(3):
+            source = spectrum + int64(2) * columns * (channel * height + y)
+            target = result + 2 * columns * ((task // strips * 3 + channel) * height + y)
+            for x in across(columns):
+                along = turns[2 * x]
+                aside = turns[2 * x + 1]
+                target[2 * x] = source[2 * x] * along - source[2 * x + 1] * aside
+                target[2 * x + 1] = source[2 * x] * aside + source[2 * x + 1] * along
 
 
 @kernel()
