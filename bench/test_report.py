@@ -37,4 +37,4 @@ def test_a_million_rows(race, million, tmp_path, flags, request):
     peak = race(work, "whole command", lambda: peak_memory("report", million, "-o", output, *flags), rounds=1)
     TIMES[f"  {output.stat().st_size / 1e6:.1f} MB of HTML; peak memory: {peak:.0f} MB"] = {}
     assert output.stat().st_size < 10e6
-    assert "could not be" not in output.read_text("utf-8")
+    assert "not shown" not in output.read_text("utf-8")

@@ -23,6 +23,7 @@ import pixmetrics as pm
 from pixmetrics.corpus import scores
 from pixmetrics.metrics import METRICS
 from pixmetrics.pictures import lookup, summaries, thumbnails
+from pixmetrics.pictures.common import number
 from pixmetrics.pictures.groups import groups_of
 from pixmetrics.pictures.meanings import KEPT, MEANINGS, UNKNOWN
 from pixmetrics.results import Result
@@ -92,10 +93,13 @@ def words(text):
     return " ".join(html.unescape(re.sub(r"<[^>]*>", " ", text)).split())
 
 
+def pictures(text, name):
+    found = re.findall(r'src="data:image/jpeg;base64,([^"]*)"', section(text, name))
+    return [Image.open(io.BytesIO(base64.b64decode(data))) for data in found]
+
+
 def greys(text):
-    """Of the thumbnails for luminance."""
-    found = re.findall(r'src="data:image/jpeg;base64,([^"]*)"', section(text, "luminance"))
-    return [round(np.mean(Image.open(io.BytesIO(base64.b64decode(data))))) for data in found]
+    return [round(np.mean(image)) for image in pictures(text, "luminance")]
 
 
 SOURCES = {
@@ -165,7 +169,7 @@ def test_changed_and_damaged_images_are_not_shown():
     Image.new("L", (8, 8), 21).save(f"images/{GREYS.argmin():03}.png")
     Path(f"images/{GREYS.argmax():03}.png").write_text("no longer an image")
     assert greys(text := page(table)) == [120]
-    assert f"2 of the 3 images to be shown could not be. {thumbnails.CHANGED}" in words(text)
+    assert f"Left out 2 of 3 images chosen as thumbnails. {thumbnails.CHANGED}" in words(text)
 
     table = pm.score(tar("in.tar"), **QUICK)
     Path("in.tar").write_text("no longer an archive")
@@ -201,6 +205,10 @@ def test_a_generator_is_imported_or_fetched_only_if_the_user_names_it(monkeypatc
     assert "greys" not in sys.modules
     assert greys(page(table, options={"codes": codes})) == SPREAD
     assert greys(page(table, images=pm.Codes(np.load("codes.npy"), sys.modules["greys"].net))) == SPREAD
+
+    keywords = {"value_range": (0, 255), "options": {"codes": codes | {"length": 12, "rows": "7:10"}}}
+    shuffled = pm.null("codes.npy", "shuffle", 2, **keywords, **QUICK)
+    assert greys(page(shuffled, options={"codes": codes})) == sorted(GREYS[7:10]) * 2
 
     monkeypatch.setattr(huggingface_hub, "try_to_load_from_cache", lambda *_, **__: None)
     monkeypatch.setattr(huggingface_hub, "hf_hub_download", lambda *_, **__: pytest.fail("weights were fetched"))
@@ -290,6 +298,32 @@ def test_results_with_other_settings_are_shown_but_not_compared():
     text = words(page({"small": pm.score(BATCH, **QUICK), "large": pm.score(BATCH, "luminance,color", size=16)}))
     assert "There are no effect sizes, as A was scored with size 8 (not 16)" in text
     assert "size 8 in small 16 in large" in text and MEANINGS["chroma"] in text
+
+
+@pytest.mark.parametrize("kind", ["pixels", "phase"])
+def test_a_null_run_shows_its_very_surrogates(kind):
+    pm.save_images([dead_leaves((32, 32), 20, seed=seed) for seed in range(6)], "in", size=32)
+    result = pm.null("in", kind, 39, "complexity", size=32, output="null", save=True, workers=1)
+    text = page("null")
+    assert section(page(result), "complexity") == section(text, "complexity")
+    assert "Each image has 39 surrogates" in words(text) and "<h2>surrogate</h2>" not in text
+    assert ("<h2>clipped</h2>" in text) == (kind == "phase")
+    said, (overall,) = words(section(text, "complexity")), result.overall.to_pylist()
+    assert f"The median difference is {number(overall['median_difference'])}," in said
+    assert f"a z of {number(np.median(result.summary['z']))}." in said
+    assert ("p is 0.05 or less for 6 of 6 images" in said) == (kind == "pixels")
+
+    highest = result.surrogates.sort_by("complexity").to_pylist()[-1]
+    (saved,) = Path("null/images").glob(f"{highest['id']}-*-{highest['surrogate']}.png")
+    shown, expected = (
+        np.asarray(image.convert("L")) for image in (pictures(text, "complexity")[-1], Image.open(saved))
+    )
+    assert np.corrcoef(shown.ravel(), expected.ravel())[0, 1] > 0.95
+    assert "not shown" not in page(result.surrogates.sort_by("complexity")[::7], thumbnails=24)
+    assert "<img" not in page(result.surrogates.replace_schema_metadata())  # their inputs must not stand in for them
+    for keywords in ({"results": ["null", "null"]}, {"results": "null", "by": "source"}):
+        with pytest.raises(pm.PixmetricsError, match="a null run"):
+            page(**keywords)
 
 
 def test_many_thumbnails_of_noise_fit_in_ten_megabytes():

@@ -57,7 +57,9 @@ class Group:
     def numbers(self) -> dict[str, Array]:
         """The numeric columns, scores first. NaN stands for null or infinity."""
         fields = (f for f in self.table.schema if pa.types.is_floating(f.type) or pa.types.is_integer(f.type))
-        names = sorted((f.name for f in fields if f.name not in IDENTITY), key=self.result.kept.__contains__)
+        names = sorted(
+            (f.name for f in fields if f.name not in (*IDENTITY, "surrogate")), key=self.result.kept.__contains__
+        )
         return {name: numbers(Result(self.table), name) for name in names}
 
     def scored(self) -> pa.Table:
@@ -83,12 +85,16 @@ def _numbered(texts: Any) -> tuple[Array, Any]:
     return np.asarray(pc.index_in(texts, values)), values
 
 
-def groups_of(results: Any, by: str | None) -> list[Group]:
+def listed(results: Any) -> list[Any]:
     if isinstance(results, Mapping):
-        named = [(str(name), result) for name, result in results.items()]
-    else:
-        several = results if isinstance(results, list | tuple) else [results]
-        named = [(str(r) if isinstance(r, str | Path) else f"table {k}", r) for k, r in enumerate(several, 1)]
+        return list(results.values())
+    return list(results) if isinstance(results, list | tuple) else [results]
+
+
+def groups_of(results: Any, by: str | None) -> list[Group]:
+    given = listed(results)
+    names = (r if isinstance(r, str | Path) else f"table {k}" for k, r in enumerate(given, 1))
+    named = list(zip(map(str, results if isinstance(results, Mapping) else names), given, strict=True))
     require(1 <= len(named) <= MOST_GROUPS, f"a report takes from 1 to {MOST_GROUPS} results")
     groups = [Group.of(name, Result(result, name)) for name, result in named]
     require(by is None or len(groups) == 1, "--by divides a single result: give only one")

@@ -35,8 +35,17 @@ MEANINGS = {
     "mean_a": "The average tint, from green (negative) to red (positive). Grey is 0.",
     "mean_b": "The average tint, from blue (negative) to yellow (positive). Grey is 0.",
     "chroma": "How vivid the colours are on average. Grey is 0, and pure primary colours pass 100.",
+    "clipped": "The share of a surrogate's values that fell beyond black or white. The more there are, the less "
+    "faithfully it keeps its image's spectrum.",
+    "drift_generations": "How many generations it took a code to drift to the size of the real one.",
     "similarity": "How much the image resembles the targets on average, to a neural network. The most is 1.",
     "ensemble": "How strongly the image drives the chosen units of a network, in SDs from its set's mean.",
+}
+SURROGATES = {
+    "pixels": "its own pixels in random places, which keeps its colours and loses its structure",
+    "phase": "noise with its power spectrum, which keeps its contrast at each scale and loses its edges and shapes",
+    "shuffle": "made from the values of its code in a random order",
+    "drift": "made from codes that evolved without selection, until they were as large as its own",
 }
 KEPT = "A number that came with the images, and was kept beside their scores."
 UNKNOWN = "A measure of your own. The images at either end show what it responds to."

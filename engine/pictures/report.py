@@ -10,13 +10,15 @@ from typing import Any
 
 import jinja2
 
-import pixmetrics
+from pixmetrics import __version__
 from pixmetrics.display import counted, printable
-from pixmetrics.errors import PixmetricsError, require
+from pixmetrics.errors import require
 from pixmetrics.output import atomically
 from pixmetrics.pictures import summaries
 from pixmetrics.pictures.common import check_picture, number
-from pixmetrics.pictures.groups import Group, groups_of
+from pixmetrics.pictures.comparisons import Comparison
+from pixmetrics.pictures.groups import Group, listed
+from pixmetrics.pictures.meanings import SURROGATES
 from pixmetrics.pictures.summaries import Score
 from pixmetrics.pictures.thumbnails import Finder, Thumbnail, Whereabouts
 from pixmetrics.results import Result
@@ -41,8 +43,8 @@ def report(
     """Write one HTML file that explains each score, and shows its distribution and images from lowest to highest.
 
     Args:
-        results: A table, a result's path or a null run's folder; or a list of results, or a dict of them by name.
-            Each is compared with the last.
+        results: A table, a result's path or a null run; or a list of results, or a dict of them by name, of which
+            each is compared with the last.
         by: Divide a single result into groups by this column.
         unit, pair_by: As for :func:`pixmetrics.compare`.
         images: Folders, shards or URLs where the images now are, or the images in memory that were scored.
@@ -50,53 +52,30 @@ def report(
         options: ``{"codes": {...}}``, to name the generator or the weights that made the images.
     """
     require(0 <= thumbnails <= _MOST_THUMBNAILS, f"thumbnails must be from 0 to {_MOST_THUMBNAILS}")
+    check_picture(output, (".html", ".htm"), [r for r in listed(results) if isinstance(r, str | Path)])
     given = Whereabouts.of(images, options)
-    groups = groups_of(results, by)
-    require(len(groups) > 1 or not (unit or pair_by), "--unit and --pair-by need groups: give more results, or --by")
-    check_picture(output, (".html", ".htm"), (group.result.name for group in groups))
-
-    effects, notes = _effects(groups, unit, pair_by)
-    names = dict.fromkeys(name for group in groups for name in group.numbers if name not in (by, unit, pair_by))
+    comparison = Comparison.of(results, by, unit, pair_by)
+    groups, labels = comparison.groups, (by, comparison.unit, pair_by)
+    names = dict.fromkeys(name for group in groups for name in group.numbers if name not in labels)
     scores = list(in_order(lambda name: Score.of(name, groups, thumbnails), names, cores()))
     outliers = {group: summaries.outliers(group, scores) for group in groups}
 
     shown = [(g, example.row) for s in scores for g, d in s.of_group.items() for example in d.examples]
     shown += [(group, row) for group in groups for _, row in outliers[group][1] if thumbnails]
     pictures = _pictures(shown, given)
-    for obstacle, count in Counter(picture.obstacle for picture in pictures.values() if picture.obstacle).most_common(
-        5
-    ):
-        notes.append(f"{count:,} of the {counted(len(pictures), 'image')} to be shown could not be. {obstacle}")
+    obstacles = Counter(picture.obstacle for picture in pictures.values() if picture.obstacle).most_common(5)
+    sought = counted(len(pictures), "image")
+    notes = [f"Left out {count:,} of {sought} chosen as thumbnails. {obstacle}" for obstacle, count in obstacles]
 
     page = _template().generate(
-        groups=groups, scores=scores, effects=effects, outliers=outliers, pictures=pictures, notes=notes,
-        thumbnails=thumbnails, unit=unit, pair_by=pair_by, settings=_settings(groups),
+        vars(comparison), notes=comparison.notes + notes, scores=scores, outliers=outliers, pictures=pictures,
+        thumbnails=thumbnails, settings=_settings(groups),
     )  # fmt: skip
     with atomically(Path(output)) as file:
         file.writelines(piece.encode(errors="backslashreplace") for piece in page)
     for note in notes:
         logging.getLogger("pixmetrics").warning("%s", printable(note))
     return Path(output)
-
-
-def _effects(
-    groups: list[Group], unit: str | None, pair_by: str | None
-) -> tuple[dict[tuple[Group, str], dict[str, Any]], list[str]]:
-    """Each group's comparison with the last, by column; and why any could not be made."""
-    effects: dict[tuple[Group, str], dict[str, Any]] = {}
-    notes = []
-    for group in groups[:-1]:
-        try:
-            table = pixmetrics.compare(group.scored(), groups[-1].scored(), unit=unit, pair_by=pair_by)
-        except PixmetricsError as error:
-            if unit or pair_by:  # the user asked for this very comparison
-                raise
-            remarks = [f"There are no effect sizes, as {error}."]
-        else:
-            remarks = Result(table).settings["comparison"]["notes"]
-            effects |= {(group, r["metric"]): r for r in table.to_pylist() if r["simple_difference"] is not None}
-        notes += [f"Comparing {group.name} (A) with {groups[-1].name} (B): {remark}" for remark in remarks]
-    return effects, notes
 
 
 def _pictures(shown: list[tuple[Group, int]], given: Whereabouts) -> dict[tuple[Group, int], Thumbnail]:
@@ -140,5 +119,5 @@ def _template() -> jinja2.Template:
     )
     environment.filters.update(number=number, counted=counted, printable=printable)
     return environment.get_template(
-        "report.html.jinja", globals={"version": pixmetrics.__version__, "summaries": summaries}
+        "report.html.jinja", globals={"version": __version__, "summaries": summaries, "surrogates": SURROGATES}
     )

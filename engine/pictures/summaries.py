@@ -71,7 +71,7 @@ class Axis:
         margins = [(d.p99 - d.p1) / 2 or np.inf for d in groups]
         low = min(max(d.low, d.p1 - margin) for d, margin in zip(groups, margins, strict=True))
         high = max(min(d.high, d.p99 + margin) for d, margin in zip(groups, margins, strict=True))
-        bins = int(np.clip(3 * max(d.count for d in groups) ** 0.5, 24, 96))
+        bins = int(np.clip(3 * min(d.count for d in groups) ** 0.5, 24, 96))
         if high - low <= 1e-9 * abs(high):
             return cls(low + np.linspace(-1, 1, 26) * (abs(low) / 10 or 1))
         if abs(high) < 2**40 and not any((d.sorted % 1).any() for d in groups):  # counts need bins of whole numbers
@@ -84,7 +84,7 @@ class Axis:
         return round(float(np.interp(value, self.edges[[0, -1]], (0, 100))), 2)
 
     def ticks(self) -> list[float]:
-        ticks = MaxNLocator(6, steps=[1, 2, 5, 10]).tick_values(self.edges[0], self.edges[-1])
+        ticks = np.array(MaxNLocator(6, steps=[1, 2, 5, 10]).tick_values(self.edges[0], self.edges[-1]))
         ticks[abs(ticks) < 1e-9 * np.ptp(ticks)] = 0
         return [float(tick) for tick in ticks if self.edges[0] <= tick <= self.edges[-1]]
 

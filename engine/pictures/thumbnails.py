@@ -20,20 +20,20 @@ from PIL import Image
 from pixmetrics import devices
 from pixmetrics.corpus.manifest import Manifest
 from pixmetrics.corpus.pack import prepared_pixels
-from pixmetrics.corpus.scores import Scores
 from pixmetrics.errors import PixmetricsError, one_line, require
 from pixmetrics.metrics import METRICS
 from pixmetrics.nets import weights
 from pixmetrics.options import build
 from pixmetrics.pictures.lookup import look_up
 from pixmetrics.results import Result
-from pixmetrics.scoring import Scorer
+from pixmetrics.scoring import Scored, Scorer
 from pixmetrics.settings import GROUPS, Options, Settings
 from pixmetrics.sources import MEMORY, Inputs, _names_codes
 from pixmetrics.sources.base import Mark, Rows, Shard, Source, Survey
 from pixmetrics.sources.folders import SHARD_SUFFIXES
 from pixmetrics.sources.generated import RANDOM
 from pixmetrics.sources.storage import is_url, public
+from pixmetrics.surrogates.plan import Plan
 from pixmetrics.threads import cores, in_order
 
 MOVED = "They have moved or gone: say where they are with --images."
@@ -74,10 +74,11 @@ class Finder:
 
     def __init__(self, result: Result, given: Whereabouts, side: int) -> None:
         self.result, self.given, self.side = result, given, side
+        self.null = result.settings.get("null")
         self.locations: dict[str, str] = {}  # by source, as a result folder's manifest has them
         self.surveys: dict[tuple[str, int], Survey] = {}  # the same, by source and its size in bytes
         if result.files and (folder := Path(result.name)).is_dir():
-            plan = Manifest.open(folder, Scores.kind, {})
+            plan = Manifest.open(folder, "surrogates" if self.null else "scores", {})
             marks = defaultdict(set)
             for segment in itertools.chain(*plan.parts.values()):
                 marks[segment.source].add(Mark(segment.mark_row, segment.mark_position))
@@ -108,16 +109,26 @@ class Finder:
         obstacle = UNSTORED if name == MEMORY else REMOTE if _is_remote(name) else MOVED
         found = dict.fromkeys(rows, Thumbnail(obstacle=obstacle))
         for location in self._locations(name):
-            if not (ids := {place: self._id(row) for place, row in rows.items() if not found[place].url}):
+            if not (inputs := self._inputs({place: row for place, row in rows.items() if not found[place].url})):
                 break
             try:
                 scorer = Scorer(self._settings(), devices.CPU, 1)
-                for place, one in self._read(name, location, ids, scorer.settings):
-                    found[place] = self._thumbnail(scorer, one, rows[place]) or found[place]
+                ids = {expected: self._id(rows[places[0]]) for expected, places in inputs.items()}
+                for expected, one in self._read(name, location, ids, scorer.settings):
+                    for place in inputs[expected]:
+                        found[place] = self._thumbnail(scorer, one, rows[place]) or found[place]
             except (PixmetricsError, OSError) as error:
                 failure = Thumbnail(obstacle=f"They could not be read: {one_line(error)}.")
                 found = {place: failure if t.obstacle == obstacle else t for place, t in found.items()}
         return found
+
+    def _inputs(self, rows: dict[int, dict[str, Any]]) -> dict[int, list[int]]:
+        """The places of the rows, by where their source should have their image. Surrogates share their input's."""
+        inputs: dict[int, list[int]] = defaultdict(list)
+        for place, row in rows.items():
+            expected = itertools.count(place // self.null["n"] if self.null else place)
+            inputs[next(k for k in expected if k not in inputs or rows[inputs[k][0]]["id"] == row["id"])].append(place)
+        return inputs
 
     def _id(self, row: dict[str, Any]) -> str:
         """Less the apostrophe that guards a spreadsheet."""
@@ -177,7 +188,12 @@ class Finder:
         return replace(settings, codes=replace(settings.codes, weights=path))
 
     def _thumbnail(self, scorer: Scorer, one: Rows, row: dict[str, Any]) -> Thumbnail | None:
-        scored = scorer.score(one)
+        require(("surrogate" in row) == bool(self.null), "surrogates need both their numbers and their run's settings")
+        if self.null:
+            require(not self.null["start"], "they drifted from start codes, which a result does not hold")
+            scored = _Remaking(self.null["kind"], self.null["n"], None, None).one(scorer, one, row["surrogate"])
+        else:
+            scored = scorer.score(one)
         if scored.errors[0]:
             return None if scored.errors[0].startswith("cannot be read") else Thumbnail(obstacle=CHANGED)
         fresh = dict(zip(("height", "width"), scored.sizes[0], strict=True))
@@ -192,6 +208,13 @@ class Finder:
         image.thumbnail((self.side, self.side), Image.Resampling.LANCZOS)
         image.save(file := io.BytesIO(), "JPEG", quality=82, optimize=True)
         return Thumbnail(f"data:image/jpeg;base64,{base64.b64encode(file.getvalue()).decode()}")
+
+
+class _Remaking(Plan):
+    def one(self, scorer: Scorer, row: Rows, number: int) -> Scored:
+        """One input's surrogate of that number."""
+        (given,) = self._read(scorer, row)
+        return self._score(scorer, given, range(number, number + 1))
 
 
 def _is_remote(location: str) -> bool:

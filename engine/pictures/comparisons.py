@@ -1,0 +1,84 @@
+"""Groups and their effect sizes: computed for results, and read from a null run."""
+
+import logging
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from pixmetrics.display import printable
+from pixmetrics.errors import PixmetricsError, require
+from pixmetrics.pictures.groups import Group, groups_of, listed
+from pixmetrics.results import Result, is_stored
+from pixmetrics.statistics.comparison import compare
+from pixmetrics.surrogates.null import Null
+
+
+@dataclass
+class Comparison:
+    groups: list[Group]
+    """The last is the baseline."""
+    unit: str | None
+    pair_by: str | None = None
+    effects: dict[tuple[Group, str], dict[str, Any]] = field(default_factory=dict)
+    """Rows of ``compare``, by group and column."""
+    notes: list[str] = field(default_factory=list)
+    null: dict[str, Any] | None = None
+    """The kind and number of surrogates."""
+    singly: dict[str, dict[str, Any]] = field(default_factory=dict)
+    """By column, how single images stand against their own surrogates."""
+
+    @classmethod
+    def of(cls, results: Any, by: str | None, unit: str | None, pair_by: str | None) -> "Comparison":
+        given = listed(results)
+        if any(map(_is_null_run, given)):
+            require(len(given) == 1, "a null run is reported alone: to use its images' scores, give its observed/")
+            require(not (by or unit or pair_by), "a null run has its own groups: drop --by, --unit and --pair-by")
+            return cls._of_null_run(given[0])
+
+        self = cls(groups_of(results, by), unit, pair_by)
+        *others, baseline = self.groups
+        require(others or not (unit or pair_by), "--unit and --pair-by need groups: give more results, or --by")
+        for group in others:
+            try:
+                table = compare(group.scored(), baseline.scored(), unit=unit, pair_by=pair_by)
+            except PixmetricsError as error:
+                if unit or pair_by:  # the user asked for this very comparison
+                    raise
+                remarks = [f"There are no effect sizes, as {error}."]
+                logging.getLogger("pixmetrics").warning("%s", printable(remarks[0]))  # as compare does its own notes
+            else:
+                remarks = Result(table).settings["comparison"]["notes"]
+                self._add(group, table)
+            self.notes += [f"Comparing {group.name} (A) with {baseline.name} (B): {remark}" for remark in remarks]
+        return self
+
+    @classmethod
+    def _of_null_run(cls, run: Null | str | Path) -> "Comparison":
+        require(isinstance(run, Null) or Path(run, "overall.parquet").exists(), f"{run} is unfinished: run it again")
+        observed, surrogates, summary, overall = (
+            Result(getattr(run, Path(name).stem) if isinstance(run, Null) else Path(run, name), name)
+            for name in ("observed", "surrogates", "summary.parquet", "overall.parquet")
+        )
+        groups = [Group.of("observed", observed), Group.of("surrogates", surrogates)]
+        self = cls(groups, overall.settings["unit"], null=surrogates.settings["null"])
+        self._add(groups[0], overall.read())
+        table = summary.read(["metric", "z", "p"])
+        for metric in pc.unique(table["metric"]):
+            z, p = (c.drop_null().to_numpy() for c in table.filter(pc.equal(table["metric"], metric)).columns[1:])
+            self.singly[metric.as_py()] = {
+                "z": np.median(z) if len(z) else None,
+                "tested": len(p),
+                "significant": (p <= 0.05).sum(),
+            }
+        return self
+
+    def _add(self, group: Group, table: pa.Table) -> None:
+        self.effects |= {(group, r["metric"]): r for r in table.to_pylist() if r["simple_difference"] is not None}
+
+
+def _is_null_run(result: Any) -> bool:
+    return isinstance(result, Null) or (isinstance(result, str | Path) and is_stored(Path(result, "surrogates")))
