@@ -8,8 +8,8 @@ that holds both a count and a sum of trailing bits, so the order of the addition
 import numpy as np
 
 from pixmetrics.kernels.team import (
-    Array, Pointer, atomic_add, barrier, bits, each, empty, float64, from_bits, int32, int64, kernel, lane, routine,
-    shared, team_sum, uint8,
+    Array, Pointer, atomic_add, barrier, bits, each, empty, float32, float64, from_bits, int32, int64, kernel, lane,
+    routine, shared, team_sum, uint8,
 )  # fmt: skip
 
 LEVELS = 9
@@ -17,6 +17,7 @@ _FLOOR = 40 << 23  # the bits of 2^−87. The 128 octaves above it hold every po
 _COARSE, _COARSE_SHIFT = 2048, 19
 _FINE, _FINE_SHIFT = 256, 11
 _CHUNK = 512
+_MARKS = 31  # chunks that share an int32 of marks
 
 
 def complexity_levels(power: Array) -> Array:
@@ -42,22 +43,30 @@ def _mass(entry: int, key: int, count_bits: int, dropped: int) -> float:
 
 
 @routine
-def _stage(
-    power: Pointer, count: int, shift: int, count_bits: int, dropped: int, keys: Pointer, additions: Pointer
-) -> None:
-    """Each coefficient's bin, and what it adds there. This is apart from the adding so that the CPU vectorises it."""
-    for p in each(count):
-        key = max(bits(power[p]) - _FLOOR, 0)
-        keys[p] = key >> shift
-        additions[p] = (int64((key & ((1 << shift) - 1)) >> dropped) << count_bits) + 1
+def _key(power: float) -> int:
+    return max(bits(power) - _FLOOR, 0)
+
+
+@routine
+def _addition(key: int, shift: int, count_bits: int, dropped: int) -> int:
+    """What a coefficient adds to its bin."""
+    return (int64((key & ((1 << shift) - 1)) >> dropped) << count_bits) + 1
+
+
+@routine
+def _is_among(value: int, found: Pointer) -> int:
+    among = 0
+    for level in range(LEVELS):
+        among |= int32(value == found[level])
+    return among
 
 
 @kernel()
 def _levels(image: int, planes: Pointer, size: int, count_bits: int, dropped: int, result: Pointer) -> None:
     power = planes + image * size
     coarse = shared(int64, _COARSE)
-    fine = shared(int64, (LEVELS + 1) * _FINE)
-    slots = shared(uint8, _COARSE)  # which fine histogram looks inside a coarse bin, or LEVELS
+    fine = shared(int64, LEVELS * _FINE)
+    slots = shared(uint8, _COARSE)  # which fine histogram looks inside a coarse bin
     found = shared(int32, LEVELS)  # the coarse bin of each level
     spared = shared(int64, LEVELS)  # how many coefficients lie below that bin
     allowance = shared(float64, LEVELS)  # how much more power the level can do without
@@ -66,13 +75,14 @@ def _levels(image: int, planes: Pointer, size: int, count_bits: int, dropped: in
     counts = (int64(1) << count_bits) - 1
     for b in each(_COARSE):
         coarse[b] = int64(0)
-        slots[b] = uint8(LEVELS)
-    for b in each((LEVELS + 1) * _FINE):
+    for b in each(LEVELS * _FINE):
         fine[b] = int64(0)
     barrier()
     for first in range(0, size, _CHUNK):
         count = min(_CHUNK, size - first)
-        _stage(power + first, count, _COARSE_SHIFT, count_bits, dropped, keys, additions)
+        for p in each(count):  # apart from the adding, so that the CPU vectorises it
+            keys[p] = _key(power[first + p]) >> _COARSE_SHIFT
+            additions[p] = _addition(_key(power[first + p]), _COARSE_SHIFT, count_bits, dropped)
         for p in each(count):
             atomic_add(coarse, keys[p], additions[p])
     barrier()
@@ -100,15 +110,24 @@ def _levels(image: int, planes: Pointer, size: int, count_bits: int, dropped: in
                 below += mass
                 passed += coarse[b] & counts
     barrier()
-    for first in range(0, size, _CHUNK):
-        count = min(_CHUNK, size - first)
-        _stage(power + first, count, _FINE_SHIFT, count_bits, dropped, keys, additions)
-        for p in each(count):
-            atomic_add(
-                fine,
-                int32(slots[keys[p] >> (_COARSE_SHIFT - _FINE_SHIFT)]) * _FINE + (keys[p] & (_FINE - 1)),
-                additions[p],
-            )
+
+    # Few coefficients lie in those bins. Mark them, with a bit for each of several chunks, and visit only the marks.
+    marks = keys
+    for first in range(0, size if total > 0 else 0, _MARKS * _CHUNK):
+        for p in each(_CHUNK):
+            marks[p] = 0
+        for chunk in range(_MARKS):
+            for p in each(min(_CHUNK, size - first - chunk * _CHUNK)):
+                marks[p] |= _is_among(_key(power[first + chunk * _CHUNK + p]) >> _COARSE_SHIFT, found) << chunk
+        for p in each(_CHUNK):
+            left_over = marks[p]
+            while left_over:
+                lowest = left_over & -left_over
+                left_over ^= lowest
+                marked = (bits(float32(lowest)) >> 23) - 127  # the bit's number is its exponent
+                key = _key(power[first + marked * _CHUNK + p])
+                entry = int32(slots[key >> _COARSE_SHIFT]) * _FINE + ((key >> _FINE_SHIFT) & (_FINE - 1))
+                atomic_add(fine, entry, _addition(key, _FINE_SHIFT, count_bits, dropped))
     barrier()
 
     for level in each(LEVELS):

@@ -4,12 +4,11 @@ At the default size a fused kernel does it, by Makhoul's method: an FFT of reord
 columns as one complex column. Every other size goes to the device's FFT library.
 """
 
-import importlib
-
 import numpy as np
 
 from pixmetrics.kernels.team import (
-    Array, Pointer, across, barrier, down, empty, float32, kernel, lane, on_gpu, routine, shared, skew, transpose_block,
+    Array, Pointer, across, barrier, down, empty, fft_for, float32, kernel, lane, routine, shared, skew,
+    transpose_block,
 )  # fmt: skip
 
 _SIDE = 256
@@ -32,8 +31,8 @@ def power(lightness: Array) -> Array:
         return result
     result = lightness - lightness[:, :1, :1]
     if len(result):
-        fft = importlib.import_module("cupyx.scipy.fft" if on_gpu(lightness) else "scipy.fft")
-        result = fft.dctn(result, axes=(1, 2), norm="ortho", overwrite_x=True).astype(np.float32, "C", copy=False)
+        coefficients = fft_for(lightness).dctn(result, axes=(1, 2), norm="ortho", overwrite_x=True)
+        result = coefficients.astype(np.float32, "C", copy=False)
     result *= result
     result[:, 0, 0] = 0
     return result

@@ -3,8 +3,7 @@
 import numpy as np
 
 from pixmetrics.kernels.team import (
-    Array, Pointer, bits, each, empty, float32, float64, from_bits, int32, int64, kernel, lane, routine, shared, sqrt,
-    team_sum,
+    Array, Pointer, bits, each, empty, float32, from_bits, int32, int64, kernel, lane, routine, shared, sqrt, team_sum,
 )  # fmt: skip
 
 _CHUNK = 2048  # pixels in a task
@@ -12,15 +11,15 @@ _CHUNK = 2048  # pixels in a task
 _LEVELS = np.arange(256) / 255
 _LINEAR = np.where(_LEVELS <= 0.04045, _LEVELS / 12.92, ((_LEVELS + 0.055) / 1.055) ** 2.4)
 _TO_XYZ = np.array([[0.412456, 0.357576, 0.180438], [0.212673, 0.715152, 0.072175], [0.019334, 0.119192, 0.950304]])
-# What each level of each channel adds to X, Y and Z, relative to white: (3, 3, 256).
-_SHARES = ((_TO_XYZ / _TO_XYZ.sum(axis=1, keepdims=True))[..., None] * _LINEAR).astype(np.float32)
+_TO_XYZ /= _TO_XYZ.sum(axis=1, keepdims=True)  # relative to white
+_SHARES = (_TO_XYZ[1, :, None] * _LINEAR).astype(np.float32)  # what each level of each channel adds to Y
 
 
 def lightness(pixels: Array) -> Array:
     """L* of uint8 (N, H, W, 3), as float32 (N, H, W)."""
     result = empty(pixels, pixels.shape[:3], np.float32)
     chunks, layout = _layout(pixels)
-    _lightness[len(pixels) * chunks](*layout, _SHARES[1], result)
+    _lightness[len(pixels) * chunks](*layout, _SHARES, result)
     return result
 
 
@@ -28,7 +27,7 @@ def color(pixels: Array) -> Array:
     """The means of a*, b* and chroma of uint8 (N, H, W, 3), as (N, 3)."""
     chunks, layout = _layout(pixels)
     shares = empty(pixels, (len(pixels), 3, chunks), np.float64)
-    _color[len(pixels) * chunks](*layout, _SHARES, shares)
+    _color[len(pixels) * chunks](*layout, _LINEAR.astype(np.float32), _TO_XYZ.astype(np.float32), shares)
     return shares.sum(axis=2)
 
 
@@ -38,11 +37,6 @@ def _layout(pixels: Array) -> tuple[int, tuple[Array, int, int, int, int]]:
     pixels = pixels.reshape(count, height * width, 3)  # a copy only if rows have gaps between them
     image, pixel, channel = map(int64, pixels.strides)
     return -(-height * width // _CHUNK), (pixels, height * width, image, pixel, channel)
-
-
-@routine
-def _mix(shares: Pointer, pixel: Pointer, channel: int) -> float:
-    return float32(shares[pixel[0]] + shares[256 + pixel[channel]] + shares[512 + pixel[2 * channel]])
 
 
 @routine
@@ -66,30 +60,45 @@ def _lightness(
     source = pixels + task // chunks * image
     target = result + task // chunks * count
     for p in each(first, last):
-        target[p] = _mix(shares, source + p * step, channel)
+        pixel = source + p * step
+        target[p] = shares[pixel[0]] + shares[256 + pixel[channel]] + shares[512 + pixel[2 * channel]]
     for p in each(first, last):  # apart from the table look-ups, so that the CPU vectorises it
         target[p] = _curve(target[p])
 
 
+@routine
+def _axis(weights: Pointer, light: Pointer) -> float:
+    """The curve of X, Y or Z, from its weights for a pixel's linear light."""
+    return _curve(weights[0] * light[0] + weights[1] * light[_CHUNK] + weights[2] * light[2 * _CHUNK])
+
+
 @kernel()
 def _color(
-    task: int, pixels: Pointer, count: int, image: int, step: int, channel: int, shares: Pointer, result: Pointer
+    task: int,
+    pixels: Pointer,
+    count: int,
+    image: int,
+    step: int,
+    channel: int,
+    linear: Pointer,
+    to_xyz: Pointer,
+    result: Pointer,
 ) -> None:
     chunks = (count + _CHUNK - 1) // _CHUNK
     first = int32(task % chunks) * _CHUNK
     size = min(_CHUNK, count - first)
     source = pixels + (task // chunks * image + first * step)
-    xyz = shared(float32, 3 * _CHUNK)
+    light = shared(float32, 3 * _CHUNK)
     for p in each(size):
-        for axis in range(3):
-            xyz[axis * _CHUNK + p] = _mix(shares + axis * 768, source + p * step, channel)
-    sum_a = float64(0)
-    sum_b = float64(0)
-    sum_chroma = float64(0)
+        for c in range(3):
+            light[c * _CHUNK + p] = linear[source[p * step + c * channel]]
+    sum_a = 0.0  # float32 is enough for one chunk
+    sum_b = 0.0
+    sum_chroma = 0.0
     for p in each(size):
-        y = _curve(xyz[_CHUNK + p])
-        a = (_curve(xyz[p]) - y) * (500 / 116)
-        b = (y - _curve(xyz[2 * _CHUNK + p])) * (200 / 116)
+        y = _axis(to_xyz + 3, light + p)
+        a = (_axis(to_xyz, light + p) - y) * (500 / 116)
+        b = (y - _axis(to_xyz + 6, light + p)) * (200 / 116)
         sum_a += a
         sum_b += b
         sum_chroma += sqrt(a * a + b * b)

@@ -202,7 +202,10 @@ def _segment(image: int, planes: Pointer, order: Pointer, work: Pointer, labels:
                 votes = work[_VOTES + p]
                 work[_VOTES + p] = 0
                 tally[p] += votes * kept
-                state[p] = max(state[p], mode if p == start else _VOTED) if votes > 0 else state[p]
+                state[p] = max(state[p], _VOTED if votes > 0 else _FRESH)
+            barrier()
+            if lane() == 0:
+                state[start] = mode
             barrier()
 
         for mode in range(base, opened):

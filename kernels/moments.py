@@ -50,17 +50,29 @@ def _tiles(task: int, planes: Pointer, height: int, width: int, result: Pointer)
     s2 = float64(0)
     s3 = float64(0)
     s4 = float64(0)
-    for y in down(top, bottom):
+    for y in down(top, bottom):  # each row starts afresh, so that a CPU need not wait for the last one's totals
+        row_low = pivot
+        row_high = pivot
+        r1 = float64(0)
+        r2 = float64(0)
+        r3 = float64(0)
+        r4 = float64(0)
         for x in across(left, right):
             value = plane[y * width + x]
-            low = min(low, value)
-            high = max(high, value)
+            row_low = min(row_low, value)
+            row_high = max(row_high, value)
             offset = float64(value) - pivot
             square = offset * offset
-            s1 += offset
-            s2 += square
-            s3 += square * offset
-            s4 += square * square
+            r1 += offset
+            r2 += square
+            r3 += square * offset
+            r4 += square * square
+        low = min(low, row_low)
+        high = max(high, row_high)
+        s1 = s1 + r1
+        s2 = s2 + r2
+        s3 = s3 + r3
+        s4 = s4 + r4
     low = team_min(low)
     high = team_max(high)
     s1 = team_sum(s1)

@@ -61,8 +61,9 @@ def _histograms(task: int, planes: Pointer, height: int, width: int, runs: int, 
         above = row + (-width if y > 0 else 0)
         below = row + (width if y < height - 1 else 0)
         for x in across(count * _CELL):
-            before = row[x - 1] if left + x > 0 else row[x]
-            after = row[x + 1] if left + x < width - 1 else row[x]
+            here = row[x]  # fetched apart, or a CPU would choose between addresses and then gather
+            before = row[x - 1] if float32(x) > -left else here
+            after = row[x + 1] if float32(x) < width - 1 - left else here
             gx = after - before
             gy = below[x] - above[x]
             angles[k * _COLUMNS + x] = _orientation(gx, gy)
@@ -91,8 +92,8 @@ def _column_sum(angles: Pointer, strengths: Pointer, centre: float) -> float:
     """What one column of a cell adds to the bin at ``centre``."""
     total = 0.0
     for p in range(0, _CELL * _COLUMNS, _COLUMNS):
-        gap = abs(angles[p] - centre)
-        total += strengths[p] * max(1 - min(gap, _BINS - gap), 0.0)
+        gap = abs(angles[p] - centre) if centre > 0 else min(angles[p], _BINS - angles[p])
+        total += strengths[p] * max(1 - gap, 0.0)
     return total
 
 

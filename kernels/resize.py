@@ -6,11 +6,12 @@ from typing import Any
 import numpy as np
 
 from pixmetrics.kernels.team import (
-    Array, Kernel, Pointer, across, barrier, each, empty, float32, float64, int32, int64, kernel, namespace, own,
-    private, shared, skew, transpose_block, uint8,
+    Array, Kernel, Pointer, across, barrier, each, empty, float32, float64, int32, int64, kernel, namespace, shared,
+    skew, transpose_block, uint8,
 )  # fmt: skip
 
-_BAND, _CHUNK = 16, 256  # the rows and columns of output that one task makes
+# The rows and columns that one task makes, of pixels and of planes. A band becomes whole cache lines when transposed.
+_TASKS = {True: (64, 384), False: (16, 256)}
 
 
 def prepare(pixels: Array, side: int) -> Array:
@@ -59,21 +60,23 @@ def _resample(matrices: Array, outputs: int) -> Array:
     exact = matrices.dtype == np.uint8
     rows_of, weights = _taps(rows, outputs, np.float32 if exact else np.float64)
     result = empty(matrices, (count, planes, length, outputs), np.uint8 if exact else np.float64)
-    bands, chunks = -(-outputs // _BAND), -(-length // _CHUNK)
+    (band, chunk), taps = _TASKS[exact], weights.shape[1]
+    bands, chunks = -(-outputs // band), -(-length // chunk)
     strides = [int64(stride // matrices.itemsize) for stride in matrices.strides[:3]]
-    _resampler(exact)[count * planes * bands * chunks](
-        matrices, *strides, planes, length, rows_of, weights, weights.shape[1], outputs, result
+    _resampler(exact, 4 if taps % 6 else 6)[count * planes * bands * chunks](
+        matrices, *strides, planes, length, rows_of, weights, taps, outputs, result
     )
     return result
 
 
 @functools.lru_cache(512)
 def _taps(inputs: int, outputs: int, dtype: Any) -> tuple[Array, Array]:
-    """The input rows that make each output row, and their weights: both (outputs, a multiple of 4)."""
+    """The input rows that make each output row, and their weights: both (outputs, a multiple of 4 or of 6)."""
     scale = outputs / inputs
     stretch = min(scale, 1.0)
     centres = ((np.arange(outputs) + 0.5) / scale - 0.5)[:, None]
-    taps = 4 * -(-inputs // outputs)
+    needed = -(-4 * max(inputs, outputs) // outputs)
+    taps = min(-(-needed // group) * group for group in (4, 6))
     rows = np.floor(centres - 2 / stretch).astype(np.int32) + np.arange(1, taps + 1, dtype=np.int32)
     t = stretch * np.abs(centres - rows)
     # Term by term, as defined: Horner's form would round some weights that are exact ties the other way.
@@ -85,10 +88,12 @@ def _taps(inputs: int, outputs: int, dtype: Any) -> tuple[Array, Array]:
 
 
 @functools.cache
-def _resampler(exact: bool) -> Kernel[...]:
+def _resampler(exact: bool, group: int) -> Kernel[...]:
+    """The kernel that weighs ``group`` rows, 4 or 6, in each sweep along a chunk."""
     real, element = (float32, uint8) if exact else (float64, float64)
+    band, chunk = _TASKS[exact]
 
-    @kernel(rows=1, columns=_CHUNK)
+    @kernel(rows=1, columns=128)
     def resample(
         task: int,
         source: Pointer,  # (N, planes, rows, length), with these strides
@@ -103,45 +108,53 @@ def _resampler(exact: bool) -> Kernel[...]:
         outputs: int,
         target: Pointer,  # (N, planes, length, outputs)
     ) -> None:
-        chunks = (length + _CHUNK - 1) // _CHUNK
-        bands = (outputs + _BAND - 1) // _BAND
+        chunks = (length + chunk - 1) // chunk
+        bands = (outputs + band - 1) // band
         matrix = task // chunks // bands
-        top = int32(task // chunks % bands) * _BAND
-        left = int32(task % chunks) * _CHUNK
-        height = min(_BAND, outputs - top)
-        width = min(_CHUNK, length - left)
+        top = int32(task // chunks % bands) * band
+        right = min(int32(task % chunks + 1) * chunk, length)
+        width = min((right - int32(task % chunks) * chunk + 15) & -16, right)  # the last overlaps, to fill vectors
+        left = right - width
+        height = min(band, outputs - top)
         origin = source + (matrix // planes * image_stride + matrix % planes * plane_stride + left)
-        sums = private(real, _CHUNK)
-        tile = shared(element, _BAND * (_CHUNK + 4))
-        pitch = _CHUNK + 4 * skew()
+        sums = shared(real, chunk)
+        tile = shared(element, band * (chunk + 4))
+        pitch = chunk + 4 * skew()
 
         for y in range(height):
-            for x in across(width):
-                sums[own(x)] = real(0.5 * exact)
-            for tap in range((top + y) * taps, (top + y + 1) * taps, 4):
+            first = (top + y) * taps
+            for tap in range(first, first + taps, group):
                 a = origin + rows[tap] * row_stride
                 b = origin + rows[tap + 1] * row_stride
                 c = origin + rows[tap + 2] * row_stride
                 d = origin + rows[tap + 3] * row_stride
+                e = origin + rows[tap + group - 2] * row_stride
+                f = origin + rows[tap + group - 1] * row_stride
                 wa = weights[tap]
                 wb = weights[tap + 1]
                 wc = weights[tap + 2]
                 wd = weights[tap + 3]
+                we = weights[tap + group - 2]
+                wf = weights[tap + group - 1]
                 for x in across(width):
-                    sums[own(x)] = sums[own(x)] + wa * a[x] + wb * b[x] + wc * c[x] + wd * d[x]
-            for x in across(width):
-                if exact:
-                    tile[y * pitch + x] = uint8(min(max(int32(sums[own(x)]), 0), 255))
-                else:
-                    tile[y * pitch + x] = sums[own(x)]
+                    total = sums[x] if tap > first else real(0.5 * exact)
+                    total = total + wa * a[x] + wb * b[x] + wc * c[x] + wd * d[x]
+                    if group == 6:
+                        total = total + we * e[x] + wf * f[x]
+                    if tap + group < first + taps:
+                        sums[x] = total
+                    elif exact:
+                        tile[y * pitch + x] = uint8(min(max(int32(total), 0), 255))
+                    else:
+                        tile[y * pitch + x] = total
         barrier()
 
         corner = target + ((matrix * length + left) * outputs + top)
-        done = width & -16 if height == _BAND else 0
-        for x in range(0, done, 16):
-            transpose_block(tile + x, pitch, corner + x * outputs, outputs)
+        for x in range(0, width & -16, 16):
+            for y in range(0, height & -16, 16):
+                transpose_block(tile + (y * pitch + x), pitch, corner + (x * outputs + y), outputs)
         for y in range(height):
-            for x in each(done, width):
+            for x in each(width & -16 if y < height & -16 else 0, width):
                 corner[x * outputs + y] = tile[y * pitch + x]
 
     return resample

@@ -186,7 +186,7 @@ _LN_2, _HALF_LOG2_E, _ROOT_TAU = math.log(2), 0.5 / math.log(2), np.sqrt(2 * np.
 def _walker(group: int) -> Kernel[...]:
     """The kernel that takes ``group`` steps at a time, as the columns of a matrix."""
 
-    @kernel(rows=128 // group, columns=group)
+    @kernel(rows=256 // group, columns=group)
     def walk(
         task: int,
         planes: Pointer,  # (N, size)
