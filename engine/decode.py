@@ -61,6 +61,18 @@ def is_image(path: Path) -> bool:
     return False
 
 
+def is_plain_jpeg(data: bytes, options: ImageOptions) -> bool:
+    """Whether this is a JPEG that ends properly, and whose decoded pixels need nothing more done to them."""
+    with contextlib.suppress(Exception), _pillow_rules():
+        image = Image.open(io.BytesIO(data), formats=["JPEG"])
+        check_size(*image.size, options)
+        is_usual = image.mode == "L" or (image.mode == "RGB" and image.info.get("adobe_transform", 1) == 1)
+        needs_profile = options.icc == "srgb" and "icc_profile" in image.info
+        is_upright = image.getexif().get(ExifTags.Base.Orientation, 1) == 1
+        return is_usual and is_upright and not needs_profile and data.endswith(b"\xff\xd9")
+    return False
+
+
 def _open(file: IO[bytes]) -> Image.Image:
     file.seek(0)
     is_heif = file.read(11)[4:] in _HEIF_BRANDS

@@ -4,17 +4,22 @@ import contextlib
 import ctypes
 import functools
 import logging
+import math
 import platform
 import queue
 import sys
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from pixmetrics.arrays import is_tensor, to_host
 from pixmetrics.errors import PixmetricsError, require
-from pixmetrics.kernels.team import Array, on_gpu
+from pixmetrics.kernels.team import Array, namespace, on_gpu
+
+_STREAMS = 4
 
 
 @dataclass(frozen=True)
@@ -40,7 +45,53 @@ class Device:
 
     def put(self, array: Array) -> Array:
         """``array`` on this device. Call it while the device is :meth:`active`."""
-        return _cupy().asarray(array) if self.is_gpu else to_host(array)
+        if not self.is_gpu:
+            return to_host(array)
+        if _is_planar(array) and not on_gpu(array):  # CuPy would interleave it on the host, which is slow
+            return _cupy().asarray(array.transpose(0, 3, 1, 2)).transpose(0, 2, 3, 1)
+        return _cupy().asarray(array)
+
+    def stage(self, parts: Sequence[Array]) -> Array:
+        """Batches of images as one. For a GPU that is in pinned memory, from which ``put`` returns at once."""
+        first = parts[0]
+        if not self.is_gpu or on_gpu(first):
+            return namespace(first).concatenate(parts) if len(parts) > 1 else first
+        count, (height, width, channels) = sum(map(len, parts)), first.shape[1:]
+        if _is_planar(first):
+            batch = self._pinned((count, channels, height, width), first.dtype).transpose(0, 2, 3, 1)
+        else:
+            batch = self._pinned((count, height, width, channels), first.dtype)
+        return np.concatenate(parts, out=batch)
+
+    def fetch(self, arrays: dict[str, Array]) -> dict[str, Array]:
+        """Arrays of the active device on the host, after one wait for them all."""
+        if not any(map(on_gpu, arrays.values())):
+            return arrays
+        pinned = {name: a.get(out=self._pinned(a.shape, a.dtype), blocking=False) for name, a in arrays.items()}
+        self.wait()
+        return {name: array.copy() for name, array in pinned.items()}  # pinned memory is too scarce to keep
+
+    def wait(self) -> None:
+        """For the work on the active GPU's current stream."""
+        _cupy().cuda.get_current_stream().synchronize()
+
+    def _pinned(self, shape: tuple[int, ...], dtype: Any) -> Array:
+        with _cupy().cuda.Device(self.index):
+            memory = _cupy().cuda.alloc_pinned_memory(max(math.prod(shape) * dtype.itemsize, 1))
+        return np.ndarray(shape, dtype, memory)
+
+    def room(self) -> int:
+        """Bytes of this GPU's memory that each stream's work may take."""
+        with _cupy().cuda.Device(self.index):
+            free = _cupy().cuda.runtime.memGetInfo()[0] + _cupy().get_default_memory_pool().free_bytes()
+        return int(free) // (1 if self.stream else _STREAMS)
+
+    def release(self) -> None:
+        """Give back what the active device's libraries hold but do not use, since they cannot lend to each other."""
+        if self.is_gpu:
+            _cupy().get_default_memory_pool().free_all_blocks()
+            if torch := sys.modules.get("torch"):
+                torch.cuda.empty_cache()
 
     @contextlib.contextmanager
     def active(self) -> Iterator[None]:
@@ -58,11 +109,15 @@ class Device:
                 yield
 
 
+def _is_planar(array: Array) -> bool:
+    return bool(array.ndim == 4 and array.strides[3] > array.strides[2] > 0)
+
+
 @functools.cache
 def _streams(index: int) -> queue.LifoQueue[Any]:
     """CuPy pools memory by stream, so their number bounds what a job holds, however many threads decode."""
     streams: queue.LifoQueue[Any] = queue.LifoQueue()
-    for _ in range(4):
+    for _ in range(_STREAMS):
         streams.put(_cupy().cuda.Stream(non_blocking=True))
     return streams
 

@@ -1,19 +1,22 @@
 """The one scoring path: images → 8-bit RGB → prepared batches → columns."""
 
 import errno
+import functools
 import math
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from pixmetrics.arrays import check_size, is_array, to_rgb
+from pixmetrics.batching import joined
 from pixmetrics.decode import decode
 from pixmetrics.devices import CPU, Device
 from pixmetrics.errors import PixmetricsError, UnreadableError, one_line, require
 from pixmetrics.kernels import resize
 from pixmetrics.kernels.team import Array, namespace, on_gpu
+from pixmetrics.nets.weights import require_torch
 from pixmetrics.record import Planes
 from pixmetrics.settings import Settings
 from pixmetrics.sources.base import Rows
@@ -21,7 +24,8 @@ from pixmetrics.sources.storage import fetch
 from pixmetrics.threads import in_order
 
 # Images of the default size in a GPU's batch. It wants more teams of threads than it has multiprocessors.
-_UPLOADED_BATCH, _RESIDENT_BATCH = 128, 2048
+_UPLOADED_BATCH, _RESIDENT_BATCH = 256, 2048
+_BYTES_FOR_A_PIXEL = 64  # of planes and workspaces, with the default set
 _LONGEST_SIDE = 65_535  # at native size; the resize's tables grow with it
 
 
@@ -68,61 +72,92 @@ class Scored(NamedTuple):
         return self.groups
 
 
-@dataclass(frozen=True)
+@dataclass
 class Scorer:
     settings: Settings
     device: Device
     workers: int
     home: Device = CPU  # where the columns are left
     resumable: bool = False
+    budget: int = field(init=False)  # pixels in a batch
+
+    def __post_init__(self) -> None:
+        if self.device.is_gpu:
+            count = _RESIDENT_BATCH if self.device.stream else _UPLOADED_BATCH
+            self.budget = min(256 * 256 * count, self.device.room() // _BYTES_FOR_A_PIXEL)
+        else:
+            self.budget = 256 * 256 * max(metric.batch for metric in self.settings.metrics)
 
     def run(self, stream: Iterable[Rows], total: int) -> Iterator[Scored]:
         """Score ``total`` rows, in order, on all workers."""
-        return in_order(self.score, self.cut(stream, total), self.workers if total > 1 else 1)
+        batches = self.cut(stream, total)
+        if self.device.is_gpu:
+            batches = joined(batches, functools.partial(self._step, total=total))
+        return in_order(self.score, batches, self.workers if total > 1 else 1)
 
     def cut(self, stream: Iterable[Rows], total: int) -> Iterator[Rows]:
-        """The rows in batches."""
+        """The rows, no more than a batch at a time. A generator's block stays whole."""
         for rows in stream:
-            if callable(rows.images):  # a generator's block stays whole
-                yield rows
-                continue
-            pixels = math.prod(rows.images.shape[1:3]) if is_array(rows.images) else 256 * 256
-            step = min(self.batch_of(pixels), -(-total // self.workers)) or 1
-            yield from (rows[start : start + step] for start in range(0, len(rows), step))
+            start = 0
+            while start < len(rows):
+                step = len(rows) if callable(rows.images) else self._step(rows, total)
+                yield rows if step >= len(rows) and not start else rows[start : start + step]
+                start += step
+
+    def _step(self, rows: Rows, total: int) -> int:
+        pixels = math.prod(rows.images.shape[1:3]) if is_array(rows.images) else 256 * 256
+        return min(self.batch_of(pixels), -(-total // self.workers)) or 1
 
     def batch_of(self, pixels: int) -> int:
         """How many images of this many pixels make a batch."""
         least = 256 if self.device.is_gpu else 64  # some planes have a fixed size, however small the images
         side = least if self.settings.size == "native" else max(self.settings.size, least)
-        return max(1, self._budget // max(side * side, pixels))
-
-    @property
-    def _budget(self) -> int:
-        """Pixels in a batch."""
-        count = _RESIDENT_BATCH if self.device.stream else _UPLOADED_BATCH
-        return 256 * 256 * (count if self.device.is_gpu else max(metric.batch for metric in self.settings.metrics))
+        return max(1, self.budget // max(side * side, pixels))
 
     def score(self, rows: Rows) -> Scored:
         """Score one batch on this thread. An image that cannot be read is its row's error."""
-        if is_array(rows.images) or callable(rows.images):
-            errors: list[str | None] = [None] * len(rows)
-            with self.device.active():
-                pixels = rows.images(self.device) if callable(rows.images) else self.device.put(rows.images)
-                sizes, groups = [pixels.shape[1:3]] * len(rows), [self.columns(prepare(pixels, self.settings))]
-        else:
-            errors, sizes = [], []
+        errors: list[str | None] = []
+        if isinstance(rows.images, list):
+            sizes: list[Any] = []
             groups = [self._evaluate(batch) for batch in self._batches(rows.images, errors, sizes)]
+        else:
+            parts = rows.images if isinstance(rows.images, tuple) else [rows.images]
+            staged = None if callable(rows.images) else self.device.stage(parts)  # before taking a turn on a stream
+            with self.device.active():
+                pixels = rows.images(self.device) if staged is None else staged
+                groups = [self.columns(pixels, is_prepared=False)]
+            errors, sizes = [None] * len(rows), [pixels.shape[1:3]] * len(rows)
         return Scored(rows.without_images(), errors, np.array(sizes) if rows.sizes is None else rows.sizes, groups)
+
+    def columns(self, pixels: Array, *, is_prepared: bool = True) -> dict[str, Array]:
+        """The scores of a batch, while the device is active. If memory runs out, it and later batches are halved."""
+        try:
+            batch = self.device.put(pixels)
+            scores = evaluate(batch if is_prepared else prepare(batch, self.settings), self.settings)
+            return {k: self.home.put(a) for k, a in scores.items()} if self.home.is_gpu else self.device.fetch(scores)
+        except (MemoryError, RuntimeError) as error:
+            if len(pixels) < 2 or not (isinstance(error, MemoryError) or type(error).__name__ == "OutOfMemoryError"):
+                raise
+        batch = scores = {}  # outside the handler, since its traceback holds the failed attempt's arrays
+        self.device.release()
+        half = len(pixels) // 2
+        self.budget = min(self.budget, self.budget * half // self.batch_of(math.prod(pixels.shape[1:3])))
+        first, second = (self.columns(part, is_prepared=is_prepared) for part in (pixels[:half], pixels[half:]))
+        return {name: namespace(array).concatenate([array, second[name]]) for name, array in first.items()}
 
     def _batches(self, images: list[Any], errors: list[str | None], sizes: list[Any]) -> Iterator[list[Array]]:
         """Prepare each image, note its error and size, and yield runs of those that can be scored together."""
         waiting: list[Array] = []
-        for image in images:
+        ready = self._decode_on_gpu(images) if self.settings.image.jpeg == "cuda" else {}
+        for number, image in enumerate(images):
             size, error = (0, 0), None
             try:
-                pixels = self._read(image)
-                size = pixels.shape[1:3]
-                prepared = prepare(pixels, self.settings)
+                if number in ready:
+                    size, prepared = ready[number]
+                else:
+                    pixels = self._read(image)
+                    size = pixels.shape[1:3]
+                    prepared = prepare(pixels, self.settings)
             except Exception as cause:
                 is_ours = size != (0, 0) and not isinstance(cause, PixmetricsError)
                 if is_ours or isinstance(cause, UnreadableError):
@@ -147,18 +182,26 @@ class Scorer:
             return image
         return decode(fetch(image) if isinstance(image, str) else image, self.settings.image)[None]
 
+    def _decode_on_gpu(self, images: list[Any]) -> dict[int, tuple[Any, Array]]:
+        """The size and the prepared pixels of each plain JPEG, by number. All else is left for the CPU."""
+        if not any(isinstance(image, str | bytes) for image in images):
+            return {}
+        require(self.device.is_gpu, "image.jpeg=cuda needs a GPU: drop it, or use the cuda device")
+        require_torch()
+        from pixmetrics.nets.jpeg import decode_jpegs, plain_jpegs
+
+        files = plain_jpegs(images, self.settings.image)
+        with self.device.active():
+            return {k: (p.shape[1:3], prepare(p, self.settings).copy("K")) for k, p in decode_jpegs(files, self.device)}
+
     def _fits(self, image: Array, batch: list[Array]) -> bool:
         alike = image.shape == batch[0].shape and on_gpu(image) == on_gpu(batch[0])
-        return alike and (len(batch) + 1) * image.size <= 3 * self._budget
+        return alike and (len(batch) + 1) * image.size <= 3 * self.budget
 
     def _evaluate(self, prepared: list[Array]) -> dict[str, Array]:
-        batch = namespace(prepared[0]).concatenate(prepared) if len(prepared) > 1 else prepared[0]
+        staged = None if on_gpu(prepared[0]) else self.device.stage(prepared)
         with self.device.active():
-            return self.columns(self.device.put(batch))
-
-    def columns(self, prepared: Array) -> dict[str, Array]:
-        """Call this while the device is active."""
-        return {name: self.home.put(array) for name, array in evaluate(prepared, self.settings).items()}
+            return self.columns(self.device.stage(prepared) if staged is None else staged)
 
 
 def defer_if_passing(cause: Exception) -> None:

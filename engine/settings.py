@@ -28,6 +28,7 @@ class ImageOptions:
 
     background: int = option(128, "the grey level behind transparent pixels")
     icc: Literal["stored", "srgb"] = option("stored", "score the stored values, or convert a profile to srgb")
+    jpeg: Literal["cpu", "cuda"] = option("cpu", "where JPEG is decoded; cuda gives slightly different pixels")
     max_pixels: int = option(180_000_000, "larger images are row errors")
     value_range: tuple[float, float] | None = option(None, "BLACK,WHITE of pixels that are not 8-bit")
 
@@ -116,7 +117,9 @@ def differences(stored: Mapping[str, Any], wanted: Mapping[str, Any]) -> str:
     """How two records of settings differ, in words; empty if they agree."""
 
     def flat(record: Mapping[str, Any]) -> dict[str, str]:
-        options = {f"{g}.{name}": v for g, values in record.get("options", {}).items() for name, v in values.items()}
+        groups = dict(record.get("options", {}))
+        groups["image"] = {"jpeg": "cpu", **groups.get("image", {})}  # what a record that does not say was made with
+        options = {f"{group}.{name}": value for group, values in groups.items() for name, value in values.items()}
         return {key: json.dumps(value, default=str) for key, value in {**record, **options}.items() if key != "options"}
 
     old, new = flat(stored), flat(wanted)

@@ -2,11 +2,15 @@
 
 import contextlib
 import dataclasses
+import io
 from types import SimpleNamespace
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 import torch
+from PIL import ExifTags, Image
 
 import pixmetrics as pm
 from pixmetrics import devices, selfcheck
@@ -31,6 +35,12 @@ class PretendGpu:
     fault: object = float
     current: bool = False
     entries: int = 0
+    free: int = 80 << 30
+    uploads: list = dataclasses.field(default_factory=list)
+
+    def upload(self, array):
+        self.uploads.append(array)
+        return np.array(array)
 
     @contextlib.contextmanager
     def enter(self, index):
@@ -44,10 +54,22 @@ class PretendGpu:
 @pytest.fixture
 def pretend_gpu(monkeypatch, tmp_path):
     gpu, honest = PretendGpu(), orientation.orientation_dominance
-    runtime = SimpleNamespace(getDeviceCount=lambda: 1, getDeviceProperties=lambda index: {"name": b"Pretend GPU"})
-    stream = contextlib.nullcontext()
-    cuda = SimpleNamespace(Device=gpu.enter, Stream=lambda **_: stream, runtime=runtime, get_device_id=lambda: 0)
-    monkeypatch.setattr(devices, "_cupy", lambda: SimpleNamespace(cuda=cuda, asarray=np.asarray))
+    runtime = SimpleNamespace(
+        getDeviceCount=lambda: 1,
+        getDeviceProperties=lambda index: {"name": b"Pretend GPU"},
+        memGetInfo=lambda: (gpu.free, gpu.free),
+    )
+    cuda = SimpleNamespace(
+        Device=gpu.enter,
+        Stream=lambda **_: contextlib.nullcontext(),
+        runtime=runtime,
+        get_device_id=lambda: 0,
+        get_current_stream=lambda: SimpleNamespace(synchronize=lambda: None),
+        alloc_pinned_memory=bytearray,
+    )
+    pool = SimpleNamespace(free_bytes=lambda: 0, free_all_blocks=lambda: None)
+    cupy = SimpleNamespace(cuda=cuda, asarray=gpu.upload, get_default_memory_pool=lambda: pool)
+    monkeypatch.setattr(devices, "_cupy", lambda: cupy)
     monkeypatch.setattr(devices, "cuda_obstacle", lambda: None)
     monkeypatch.setattr(orientation, "orientation_dominance", lambda x: honest(x) + (gpu.current and gpu.fault()))
     monkeypatch.setattr(selfcheck.platformdirs, "user_cache_path", lambda name: tmp_path)
@@ -82,6 +104,79 @@ def test_a_gpu_that_cannot_run_leaves_auto_on_the_cpu(pretend_gpu, caplog):
     assert "CUDA does not work here (ZeroDivisionError" in caplog.text
     with pytest.raises(pm.PixmetricsError, match="CUDA does not work here"):
         devices.choose("cuda")
+
+
+@pytest.mark.parametrize("free, batches", [(80 << 30, [256, 44]), (2 << 30, [128, 128, 44])])
+@pytest.mark.parametrize("pixels", [False, True])
+def test_uploads_are_pinned_and_fill_what_memory_allows(pretend_gpu, tmp_path, monkeypatch, pixels, free, batches):
+    devices.choose("cuda")
+    pretend_gpu.uploads.clear()
+    files = [jpeg(dead_leaves((40, 50), 9, seed=k)) for k in range(300)]
+    pq.write_table(pa.table({"image": files, "label": range(300)}), tmp_path / "a.parquet")
+    pm.pack(tmp_path / "a.parquet", tmp_path / "shards", pixels=pixels, keep="label")
+    pretend_gpu.free = free
+    found, expected = (
+        pm.score(tmp_path / "shards", "color", keep="label", device=d, workers=1) for d in ("cuda", "cpu")
+    )
+    assert found.equals(expected) and list(map(len, pretend_gpu.uploads)) == batches
+    for upload in pretend_gpu.uploads:
+        assert upload.flags.c_contiguous and isinstance(getattr(upload.base, "base", upload.base), bytearray)
+
+
+@pytest.mark.parametrize("error", [MemoryError, torch.OutOfMemoryError])
+@pytest.mark.parametrize("kind", [np.array, list])
+def test_batches_are_halved_when_memory_runs_out(error, kind, device):
+    tried, images = [], np.random.default_rng(0).integers(0, 256, (600, 8, 8, 3), np.uint8)
+
+    @pm.metric()
+    def greedy(planes):
+        tried.append(len(planes.pixels))
+        if len(planes.pixels) > 3:
+            raise error
+        return planes.pixels[:, 0, 0, 0]
+
+    found = pm.measure(kind(images), greedy, size=8, device=device, workers=1)["greedy"]
+    np.testing.assert_array_equal(found, images[:, 0, 0, 0])
+    assert tried[0] > 3 and max(tried[-20:]) <= 3
+
+
+def jpeg(pixels, **keywords):
+    Image.fromarray(pixels).save(file := io.BytesIO(), "JPEG", **keywords)
+    return file.getvalue()
+
+
+def assert_jpegs_are_decoded_or_left_to_the_cpu(monkeypatch, tolerance):
+    from pixmetrics.nets import jpeg as nvjpeg
+
+    def refusing(files, *args, decode=nvjpeg.decode_jpeg):
+        if any(data.numpy().tobytes() == refused for data in files):
+            raise RuntimeError("not supported")
+        decoded.extend(files)
+        return decode(files, *args)
+
+    monkeypatch.setattr(nvjpeg, "decode_jpeg", refusing)
+    (turned := Image.Exif())[ExifTags.Base.Orientation] = 6
+    decoded, refused, plain = [], jpeg(BATCH[3]), [jpeg(BATCH[0]), jpeg(BATCH[1, ..., 0]), jpeg(BATCH[2, :99])]
+    files = [plain[0], refused, plain[1], jpeg(BATCH[0], exif=turned), plain[0][:3000], BATCH[0], plain[2]]
+    found = pm.score(files, "luminance", options={"image": {"jpeg": "cuda"}}, device="cuda", workers=1)
+    expected = pm.score(files, "luminance", device="cpu")
+    assert [data.numpy().tobytes() for data in decoded] == plain
+    assert found.select(range(5)).equals(expected.select(range(5)))
+    np.testing.assert_allclose(found["luminance"], expected["luminance"], atol=tolerance)
+    with pytest.raises(pm.PixmetricsError, match=r'image.jpeg "cuda" \(not "cpu"'):
+        pm.compare(found, expected)
+    with pytest.raises(pm.PixmetricsError, match="needs a GPU"):
+        pm.score(files, options={"image": {"jpeg": "cuda"}}, device="cpu")
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+def test_gpu_decoding_on_a_pretend_gpu(pretend_gpu, monkeypatch):
+    assert_jpegs_are_decoded_or_left_to_the_cpu(monkeypatch, 1e-9)
+
+
+@pytest.mark.cuda
+def test_gpu_decoding(monkeypatch):
+    assert_jpegs_are_decoded_or_left_to_the_cpu(monkeypatch, 0.5)
 
 
 @pytest.mark.cuda

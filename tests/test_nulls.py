@@ -11,12 +11,12 @@ from PIL import Image
 from scipy import stats
 
 import pixmetrics as pm
-from pixmetrics import scoring
 from pixmetrics.arrays import to_host
 from pixmetrics.corpus import cluster
 from pixmetrics.devices import choose
 from pixmetrics.kernels import draws, phases
 from pixmetrics.kernels.permutation import permute, permute_pixels
+from pixmetrics.surrogates.plan import Plan
 from pixmetrics.surrogates.summary import against
 from pixmetrics.synthetic import dead_leaves, noise
 from tests.commands import run
@@ -148,7 +148,7 @@ def test_draws_depend_on_the_seed_the_content_and_the_number_alone(kind, monkeyp
 
     whole = scores(images, 600, workers=2)
     assert scores(images[2], 7, seed=1) != whole[1200:1207] and whole[0:7] != whole[7:14]
-    monkeypatch.setattr(scoring.Scorer, "batch_of", lambda *_: 1)
+    monkeypatch.setattr(Plan, "_batch", lambda *_: 1)
     assert scores(images[2], 7, workers=1) == whole[1200:1207]
 
 

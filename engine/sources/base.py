@@ -20,8 +20,8 @@ class Rows:
     sources: list[str]
     ids: list[str]
     images: Any
-    """An (N, H, W, channels) array; a function from a device to one; or for each row a location, bytes, a PIL
-    image, a batch of one or its error."""
+    """An (N, H, W, channels) array; a tuple of them; a function from a device to one; or a list with, for each
+    row, a location, bytes, a PIL image, a batch of one or its error."""
     sizes: Any = None  # (N, 2) the original heights and widths, if the pixels are already prepared
     carried: Any = None  # a pyarrow.Table of the columns to keep
 

@@ -76,7 +76,10 @@ class Plan:
         return table.replace_schema_metadata({METADATA_KEY: json.dumps(record)})
 
     def _batch(self, scorer: Scorer, one: _Input) -> int:
-        return BLOCK if KINDS[self.kind].takes_codes or one.error else scorer.batch_of(one.content.size // 3)
+        """It is fixed, since an FFT's or a network's rounding can depend on its batch."""
+        if KINDS[self.kind].takes_codes or one.error:
+            return BLOCK
+        return max(1, (128 if scorer.device.is_gpu else 8) * 256 * 256 // max(one.content.size // 3, 128 * 128))
 
     def _read(self, preparer: Scorer, rows: Rows) -> list[_Input]:
         rendering = rows.images if isinstance(rows.images, Rendering) else None
@@ -112,8 +115,8 @@ class Plan:
                 if kind.takes_codes and one.rendering:
                     images = one.rendering.generate(made.surrogates)
                     pixels, size = prepare(images, scorer.settings), images.shape[1:3]
-                columns = scorer.columns(pixels) | made.columns
-                groups.append({name: to_host(values)[succeeded] for name, values in columns.items()})
+                columns = scorer.columns(pixels) | scorer.device.fetch(made.columns)
+                groups.append({name: values[succeeded] for name, values in columns.items()})
                 for k in succeeded if self.save else ():
                     path = self.save / f"{plain(rows.ids[0])}-{one.digest.hex()[:8]}-{numbers[len(errors) + k]}"  # type: ignore[operator]
                     write_png(to_host(pixels[k]), Path(f"{path}.png"))
