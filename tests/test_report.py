@@ -169,11 +169,21 @@ def test_changed_and_damaged_images_are_not_shown():
     Image.new("L", (8, 8), 21).save(f"images/{GREYS.argmin():03}.png")
     Path(f"images/{GREYS.argmax():03}.png").write_text("no longer an image")
     assert greys(text := page(table)) == [120]
-    assert f"Left out 2 of 3 images chosen as thumbnails. {thumbnails.CHANGED}" in words(text)
+    assert f"Images not shown: 2 of 3. {thumbnails.CHANGED}" in words(text)
 
     table = pm.score(tar("in.tar"), **QUICK)
     Path("in.tar").write_text("no longer an archive")
     assert "in.tar cannot be read" in words(page(table))
+
+
+def test_a_result_that_a_gpu_decoded_needs_none():
+    table = pm.score(folder(), **QUICK)
+    table = table.set_column(5, "luminance", [table["luminance"].to_numpy() + 0.05])
+    assert greys(page(table)) == []
+    assert (
+        greys(page(table.replace_schema_metadata(Result(table).metadata(options={"image": {"jpeg": "cuda"}}))))
+        == SPREAD
+    )
 
 
 def test_images_in_memory_must_be_passed_again():
@@ -290,7 +300,7 @@ def test_groups_are_compared_with_the_last():
     interval = "{simple_difference:.2f} ({simple_difference_low:.2f} to {simple_difference_high:.2f}) for a."
     assert interval.format_map(expected).replace("-", "−") in words(section(page({"a": a, "b": b}), "luminance"))
     assert "The median difference is 0, and the adjusted p is 1." in words(page([a, b], pair_by="id"))
-    with pytest.raises(pm.PixmetricsError, match="no column 'monkey'"):
+    with pytest.raises(pm.PixmetricsError, match="table 1 has no column 'monkey'"):
         page([a, b], unit="monkey")
 
 
@@ -350,6 +360,7 @@ def test_many_rows_take_no_more_room_and_examples_keep_their_percentiles():
         ({"output": "scores.parquet"}, "must end in .html"),
         ({"results": "missing.parquet"}, "no such table"),
         ({"results": "."}, "is not a result"),
+        ({"results": "photo.JPG"}, "try pixmetrics explain"),
         ({"results": []}, "from 1 to 12 results"),
         ({"results": pa.table({"a": []})}, "has no rows"),
         ({"by": "label"}, "no column 'label'"),

@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 import pixmetrics as pm
-from pixmetrics.cli.common import Assignments, ImageColumn, Seed, Size, keywords_of, say
+from pixmetrics.cli.common import Assignments, ImageColumn, Seed, Size, Unit, keywords_of, say
 
 
 def report(
@@ -14,10 +14,8 @@ def report(
     output: Annotated[
         str, Option("-o", "--output", metavar="FILE.html", help="Where the report goes.")
     ] = "report.html",
-    by: Annotated[str | None, Option(metavar="COLUMN", help="Make a group of each value, such as of source.")] = None,
-    unit: Annotated[
-        str | None, Option(metavar="COLUMN", help="In effect sizes, rows that share this count once.")
-    ] = None,
+    by: Annotated[str | None, Option(metavar="COLUMN", help="Divide one result into groups by this column.")] = None,
+    unit: Unit = None,
     pair_by: Annotated[str | None, Option(metavar="COLUMN", help="In effect sizes, pair rows by this.")] = None,
     images: Annotated[
         list[str] | None, Option(metavar="PLACE", help="A folder, shard or URL where the images now are.")

@@ -1,5 +1,6 @@
 """Groups and their effect sizes: computed for results, and read from a null run."""
 
+import itertools
 import logging
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -42,6 +43,8 @@ class Comparison:
         self = cls(groups_of(results, by), unit, pair_by)
         *others, baseline = self.groups
         require(others or not (unit or pair_by), "--unit and --pair-by need groups: give more results, or --by")
+        for group, column in itertools.product(self.groups, filter(None, (unit, pair_by))):
+            group.require_column(column)
         for group in others:
             try:
                 table = compare(group.scored(), baseline.scored(), unit=unit, pair_by=pair_by)

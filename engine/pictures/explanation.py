@@ -15,7 +15,7 @@ from matplotlib.gridspec import SubplotSpec
 
 from pixmetrics import devices
 from pixmetrics.corpus.pack import prepared_pixels
-from pixmetrics.display import printable
+from pixmetrics.display import counted, printable
 from pixmetrics.errors import require
 from pixmetrics.job import Job
 from pixmetrics.kernels import resize
@@ -144,7 +144,8 @@ def _draw_parts(axes: Axes, planes: Planes) -> None:
     )
     upright = [((x + 0.5, y - 0.5), (x + 0.5, y + 0.5)) for y, x in np.argwhere(np.diff(parts, axis=1))]
     level = [((x - 0.5, y + 0.5), (x + 0.5, y + 0.5)) for y, x in np.argwhere(np.diff(parts, axis=0))]
-    axes.add_collection(LineCollection(upright + level, colors=_INK, linewidths=0.5), autolim=False)
+    ink = _INK if planes.lightness.mean() > 25 else "0.7"
+    axes.add_collection(LineCollection(upright + level, colors=ink, linewidths=0.5), autolim=False)
 
 
 def _draw_spectrum(panel: Axes, spectrum: Array, floor: float) -> None:
@@ -163,7 +164,8 @@ def _draw_complexity(figure: Figure, half: SubplotSpec, planes: Planes, scores: 
     levels = scores["complexity_levels"][::-1]
     for k, (cell, share) in enumerate(zip(_grid(figure, half, 3, heading), levels, strict=True), 1):
         count = round(share * planes.power.size)
-        title, caption = f"{100 - 100 / 2**k:.3g}% of the power", f"{count:,} coefficients, or {number(100 * share)}%"
+        title = f"{100 - 100 / 2**k:.3g}% of the power"
+        caption = counted(count, "coefficient") + f", or {number(100 * share)}%" * bool(share >= 1e-5)
         _panel(figure, cell, title, caption).imshow(rebuilt(planes, count), "gray", vmin=0, vmax=100)
 
 

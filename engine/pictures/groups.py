@@ -14,6 +14,7 @@ from pixmetrics.errors import PixmetricsError, require
 from pixmetrics.kernels.team import Array
 from pixmetrics.results import Result
 from pixmetrics.settings import IDENTITY
+from pixmetrics.sources.folders import IMAGE_SUFFIXES
 from pixmetrics.statistics.observations import numbers
 
 MOST_GROUPS = 12
@@ -37,10 +38,13 @@ class Group:
         places[order] = np.arange(len(table)) - np.repeat(counts.cumsum() - counts, counts)
         return cls(name, result, table, places)
 
-    def split(self, column: str) -> list["Group"]:
-        """A group for each value, in the order in which they first appear."""
+    def require_column(self, column: str) -> None:
         names = self.table.column_names
         require(column in names, f"{self.result.name} has no column {column!r}: carry it along with --keep")
+
+    def split(self, column: str) -> list["Group"]:
+        """A group for each value, in the order in which they first appear."""
+        self.require_column(column)
         numbers, values = _numbered(text_of(self.table, column))
         too_many = f"{column} has {len(values):,} values, and a report shows up to {MOST_GROUPS} groups: use fewer"
         require(len(values) <= MOST_GROUPS, too_many)
@@ -96,6 +100,8 @@ def groups_of(results: Any, by: str | None) -> list[Group]:
     names = (r if isinstance(r, str | Path) else f"table {k}" for k, r in enumerate(given, 1))
     named = list(zip(map(str, results if isinstance(results, Mapping) else names), given, strict=True))
     require(1 <= len(named) <= MOST_GROUPS, f"a report takes from 1 to {MOST_GROUPS} results")
+    for name in (str(result) for result in given if isinstance(result, str | Path)):
+        require(not name.lower().endswith(IMAGE_SUFFIXES), f"{name} is an image, not a result: try pixmetrics explain")
     groups = [Group.of(name, Result(result, name)) for name, result in named]
     require(by is None or len(groups) == 1, "--by divides a single result: give only one")
     return groups if by is None else groups[0].split(by)

@@ -64,8 +64,7 @@ def report(
     shown += [(group, row) for group in groups for _, row in outliers[group][1] if thumbnails]
     pictures = _pictures(shown, given)
     obstacles = Counter(picture.obstacle for picture in pictures.values() if picture.obstacle).most_common(5)
-    sought = counted(len(pictures), "image")
-    notes = [f"Left out {count:,} of {sought} chosen as thumbnails. {obstacle}" for obstacle, count in obstacles]
+    notes = [f"Images not shown: {count:,} of {len(pictures):,}. {obstacle}" for obstacle, count in obstacles]
 
     page = _template().generate(
         vars(comparison), notes=comparison.notes + notes, scores=scores, outliers=outliers, pictures=pictures,

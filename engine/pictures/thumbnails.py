@@ -39,6 +39,7 @@ from pixmetrics.threads import cores, in_order
 MOVED = "They have moved or gone: say where they are with --images."
 CHANGED = "They have changed since they were scored: score them again, or give the originals with --images."
 REMOTE = "They are on another machine, which is contacted only if you give its URL with --images."
+UNNAMED = "The result has no source for them: say where they are with --images."
 UNSTORED = "They were scored from memory: pass them to pixmetrics.report as images."
 
 
@@ -78,7 +79,7 @@ class Finder:
         self.locations: dict[str, str] = {}  # by source, as a result folder's manifest has them
         self.surveys: dict[tuple[str, int], Survey] = {}  # the same, by source and its size in bytes
         if result.files and (folder := Path(result.name)).is_dir():
-            plan = Manifest.open(folder, "surrogates" if self.null else "scores", {})
+            plan = Manifest.open(folder, "surrogates" if self.null else "scores", result.settings)
             marks = defaultdict(set)
             for segment in itertools.chain(*plan.parts.values()):
                 marks[segment.source].add(Mark(segment.mark_row, segment.mark_position))
@@ -97,16 +98,19 @@ class Finder:
     def _settings(self) -> Settings:
         """The result's own preparation, and the first of its built-in metrics, by which an image is recognised."""
         record = self.result.settings
-        checks = [name for name in METRICS if name in record.get("metrics", ())][:1]
-        options = {group: values for group, values in record.get("options", {}).items() if group in ("image", *checks)}
+        image = record.get("options", {}).get("image", {})
+        can_agree = (
+            image.get("jpeg") != "cuda" or self.null
+        )  # a GPU decodes otherwise; surrogates must agree regardless
+        checks = [name for name in METRICS if name in record.get("metrics", ()) and can_agree][:1]
+        options = {group: values for group, values in record.get("options", {}).items() if group in checks}
         codes = {name: value for name, value in record.get("codes", {}).items() if name in ("variable", "length", "sd")}
+        options |= {"image": image | {"jpeg": "cpu"}, "codes": codes | {**self.given.codes}}
         keywords = {name: record[name] for name in ("size", "seed", "column") if name in record}
-        return Settings.of(
-            [prepared_pixels, *checks], options=options | {"codes": codes | {**self.given.codes}}, **keywords
-        )
+        return Settings.of([prepared_pixels, *checks], options=options, **keywords)
 
     def _from_source(self, name: str, rows: dict[int, dict[str, Any]]) -> dict[int, Thumbnail]:
-        obstacle = UNSTORED if name == MEMORY else REMOTE if _is_remote(name) else MOVED
+        obstacle = UNSTORED if name == MEMORY else REMOTE if _is_remote(name) else MOVED if name else UNNAMED
         found = dict.fromkeys(rows, Thumbnail(obstacle=obstacle))
         for location in self._locations(name):
             if not (inputs := self._inputs({place: row for place, row in rows.items() if not found[place].url})):
@@ -173,7 +177,7 @@ class Finder:
         if settings.codes.generator or settings.codes.weights:
             return settings
         stored = self.result.settings.get("codes", {})
-        cure = f"to import it, pass --set codes.generator={stored.get('generator')}"
+        cure = f"if you trust it, pass --set codes.generator={stored.get('generator')}"
         require(not stored.get("generator"), f"they came from a generator of your own; {cure}")
         weights.require_torch()
         from huggingface_hub import try_to_load_from_cache
