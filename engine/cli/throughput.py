@@ -1,1 +1,34 @@
-COMMANDS = ()
+"""The command that times this machine."""
+
+from typing import Annotated
+
+from typer import Argument, Option
+
+import pixmetrics as pm
+from pixmetrics.cli.common import Assignments, Device, ImageColumn, Metrics, Seed, Size, Workers, keywords_of, say
+
+
+def bench(
+    sources: Annotated[
+        list[str] | None, Argument(metavar="[SOURCE]", help="As for `score`. Without one, JPEG files are generated.")
+    ] = None,
+    outputs: Annotated[
+        list[str] | None,
+        Option("-o", "--output", metavar="FILE", help="Also write .json, or a .png, .pdf or .svg plot. Repeatable."),
+    ] = None,
+    metrics: Metrics = None,
+    sample: Annotated[int, Option(metavar="N", help="The most images to time, from the start.")] = 256,
+    assignments: Assignments = None,
+    size: Size = "256",
+    seed: Seed = 0,
+    column: ImageColumn = None,
+    device: Device = "auto",
+    workers: Workers = None,
+) -> None:
+    """Time each stage of scoring on this machine."""
+    names, keywords = ",".join(metrics or ["default"]), keywords_of(assignments, size, column, None)
+    keywords.update(sample=sample, seed=seed, device=device, workers=workers)
+    say([str(pm.bench(sources or None, names, output=outputs or (), **keywords))])
+
+
+COMMANDS = (bench,)

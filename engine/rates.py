@@ -1,0 +1,117 @@
+"""What ``bench`` measured, as text, JSON and a plot."""
+
+import dataclasses
+import json
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from pixmetrics import __version__
+from pixmetrics.display import counted, printable
+from pixmetrics.output import atomically
+from pixmetrics.pictures.common import check_picture, number
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+ENDINGS = (".json", ".png", ".pdf", ".svg")
+_COLOURS = {"stage": "#2563c9", "metric": "#a9c2ec", "limit": "#d9622b", "whole": "#1b2230"}
+
+
+@dataclass(frozen=True)
+class Rates:
+    """Rates are in images a second, on all workers, and memory is in bytes."""
+
+    source: str
+    images: int
+    """How many were timed. Those that ``failed`` are not among them."""
+    failed: int
+    device: str
+    hardware: str
+    workers: int
+    settings: dict[str, Any]
+    stages: dict[str, float]
+    """Those of reading, decoding, generating, preparing, copying and scoring that the job has, each run alone."""
+    metrics: dict[str, float]
+    """Each run alone. They share planes such as L*, so scoring takes less time than their sum."""
+    whole: float
+    peak_memory: int
+    gpu_memory: int | None
+
+    @property
+    def limit(self) -> str:
+        """The slowest stage."""
+        return min(self.stages, key=self.stages.__getitem__)
+
+    @property
+    def seconds_for_a_million(self) -> float:
+        """The whole job was timed on files that the system had cached, so reading them may be slower still."""
+        return 1e6 / min(self.whole, self.stages.get("reading", self.whole))
+
+    def record(self) -> dict[str, Any]:
+        """Plain data, as the JSON file holds it."""
+        derived = {"limit": self.limit, "seconds_for_a_million": self.seconds_for_a_million}
+        return {"version": __version__, **dataclasses.asdict(self), **derived}
+
+    def save(self, output: str | Path) -> None:
+        """Write JSON or a plot, by the file's ending."""
+        check_picture(output, ENDINGS, ())
+        ending = Path(output).suffix.lower()
+        with atomically(Path(output)) as file:
+            if ending == ".json":
+                file.write(json.dumps(self.record(), indent=2, default=str).encode() + b"\n")
+            else:
+                self.figure().savefig(file, format=ending[1:])
+
+    def __str__(self) -> str:
+        rows = [("", "images a second", "ms an image", "")]
+        for name, rate, kind in self._rows():
+            rows.append(
+                ("  " * (kind == "metric") + name, number(rate), f"{1e3 / rate:.3f}", "limit" * (kind == "limit"))
+            )
+        width = max(len(row[0]) for row in rows)
+        table = [f"{name:{width}}  {rate:>15}  {time:>11}  {note}".rstrip() for name, rate, time, note in rows]
+        return "\n".join([self._heading(), "", *table, "", *self._findings()])
+
+    def figure(self) -> "Figure":
+        """A bar for the time of each stage, each metric and the whole."""
+        from matplotlib.figure import Figure
+
+        names, rates, kinds = zip(*self._rows(), strict=True)
+        figure = Figure((8, 1.7 + 0.28 * len(names)), dpi=150, layout="constrained")
+        axes = figure.subplots()
+        bars = axes.barh(range(len(names)), [1e3 / rate for rate in rates], 0.7, color=[_COLOURS[k] for k in kinds])
+        axes.bar_label(bars, [f"{number(rate)} a second" for rate in rates], padding=4, fontsize=9)
+        axes.set_yticks(range(len(names)), names, parse_math=False)
+        for label, kind in zip(axes.get_yticklabels(), kinds, strict=True):
+            label.set(fontsize=9, color="#667085") if kind == "metric" else label.set(fontweight="bold")
+        axes.set(xlabel="ms an image", xlim=(0, 1.25e3 / min(rates)), ylim=(len(names) - 0.4, -0.6))
+        axes.spines[["top", "right"]].set_visible(False)
+        axes.tick_params(axis="y", length=0)
+        figure.suptitle(self._heading(), x=0.01, ha="left", fontsize=11, wrap=True, parse_math=False)
+        figure.supxlabel(" ".join(self._findings()), x=0.01, ha="left", fontsize=9, wrap=True)
+        return figure
+
+    def _rows(self) -> Iterator[tuple[str, float, str]]:
+        yield from ((name, rate, "limit" if name == self.limit else "stage") for name, rate in self.stages.items())
+        yield from ((printable(name), rate, "metric") for name, rate in self.metrics.items())
+        yield "whole job", self.whole, "whole"
+
+    def _heading(self) -> str:
+        images = counted(self.images, "image") + f" ({self.failed:,} more failed)" * bool(self.failed)
+        return f"{images} from {printable(self.source)}, on {self.device} ({self.hardware}) with " + counted(
+            self.workers, "worker"
+        )
+
+    def _findings(self) -> Iterator[str]:
+        yield f"The limit is {self.limit}."
+        on_gpu = "" if self.gpu_memory is None else f", and {self.gpu_memory / 1e6:,.0f} MB on the GPU"
+        yield f"Peak memory is {self.peak_memory / 1e6:,.0f} MB{on_gpu}."
+        yield f"A million images would take {_duration(self.seconds_for_a_million)}."
+
+
+def _duration(seconds: float) -> str:
+    units = {"days": 86_400, "hours": 3600, "minutes": 60}
+    unit = next((name for name, length in units.items() if seconds >= 2 * length), "seconds")
+    return f"{number(seconds / units.get(unit, 1), 2)} {unit}"
