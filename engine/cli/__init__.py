@@ -2,7 +2,9 @@
 
 import io
 import os
+import signal
 import sys
+import threading
 import warnings
 
 import typer
@@ -12,6 +14,8 @@ from pixmetrics.cli.common import say
 from pixmetrics.errors import IncompleteError, PixmetricsError, one_line
 
 _INTERRUPTED = 130
+_GRACE_SECONDS = 1.2
+_interrupted = threading.Event()
 
 app = typer.Typer(
     help="Complexity, texture and segmentation metrics for many images, on the CPU or a GPU.",
@@ -41,11 +45,14 @@ app.add_typer(networks.ensemble, name="ensemble")
 
 
 def main() -> None:
+    if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
+        signal.signal(signal.SIGINT, _interrupt)
     warnings.filterwarnings("ignore", module="PIL")  # about metadata; faults in pixels become row errors
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        status = app(sys.argv[1:] or ["--help"], prog_name="pixmetrics", standalone_mode=False)
+        arguments = sys.argv[1:] + ["--help"] * (sys.argv[1:] in ([], ["ensemble"]))
+        status = app(arguments, prog_name="pixmetrics", standalone_mode=False)
     except (PixmetricsError, OSError, MemoryError, typer.TyperException) as error:
         from pixmetrics.display import printable
 
@@ -56,6 +63,24 @@ def main() -> None:
         else:
             lines, status = [f"pixmetrics: {getattr(error, 'format_message', error.__str__)()}"], 2
         say(map(printable, lines), sys.stderr)
-    if status == _INTERRUPTED:
-        os._exit(status)  # without waiting for threads to finish work that is no longer wanted
+    finally:
+        if _interrupted.is_set():  # compiled code can turn the interrupt into another error
+            _leave()
     sys.exit(status)
+
+
+def _interrupt(*_: object) -> None:
+    """Ctrl-C unwinds the command as usual, but that may take only so long."""
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    _interrupted.set()
+    threading.Timer(_GRACE_SECONDS, _leave).start()
+    raise KeyboardInterrupt
+
+
+def _leave() -> None:
+    """Without waiting for threads and processes to finish work that is no longer wanted."""
+    import multiprocessing
+
+    for process in multiprocessing.active_children():
+        process.terminate()
+    os._exit(_INTERRUPTED)

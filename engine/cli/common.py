@@ -1,5 +1,6 @@
 """What the commands share."""
 
+import os
 import sys
 import time
 from collections.abc import Iterable
@@ -83,5 +84,8 @@ def deliver(table: Any, output: str | None, lines: Iterable[str] | None = None) 
     elif sys.stdout.isatty():
         say(lines or table_lines(table))
     else:
-        write_csv(table, sys.stdout.buffer, mark=False)
-        sys.stdout.flush()
+        try:
+            write_csv(table, sys.stdout.buffer, mark=False)
+            sys.stdout.flush()
+        except BrokenPipeError:  # a reader such as head has all that it wants
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

@@ -1,5 +1,6 @@
 """Where tasks run: on this process's threads, on a local Dask cluster, or on the user's."""
 
+import asyncio
 import contextlib
 import ctypes
 import functools
@@ -37,9 +38,9 @@ class Pool(contextlib.ExitStack):
             from distributed import Client
 
             gpus = visible_gpus() if self.device in ("auto", "cuda") else []
-            self.client = self.enter_context(
-                Client(self.enter_context(local_cluster(self.workers, gpus)), set_as_default=False)
-            )
+            cluster = self.enter_context(local_cluster(self.workers, gpus))
+            self.callback(cluster.sync, _dismiss, cluster)
+            self.client = self.enter_context(Client(cluster, set_as_default=False))
             logging.getLogger("pixmetrics").warning("Dashboard: %s", self.client.dashboard_link)
 
     def map(self, function: Callable[[T], R], tasks: list[T], lost: Callable[[T], R]) -> Iterator[R]:
@@ -49,6 +50,12 @@ class Pool(contextlib.ExitStack):
         if isinstance(self.client, str):
             self.client = self.enter_context(_connect(self.client))
         return _on_dask(self.client, function, tasks, lost)
+
+
+async def _dismiss(cluster: Any) -> None:
+    """Dask would give each worker seconds to finish a part that is no longer wanted."""
+    closings = (nanny.close(timeout=0.3) for nanny in cluster.workers.values())
+    await asyncio.gather(*closings, return_exceptions=True)
 
 
 def _connect(address: str) -> Any:
