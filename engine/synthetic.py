@@ -25,6 +25,15 @@ def grating(shape: tuple[int, int], period: float, degrees: float = 0) -> Array:
     return _pixels(np.dstack([128 + 100 * np.cos(2 * np.pi * across / period)] * 3))
 
 
+def gabor(shape: tuple[int, int], period: float, degrees: float = 0, *, bend: float = 0) -> Array:
+    """A grating in a Gaussian window. ``bend`` curves its stripes: it is one over their radius, in pixels."""
+    y, x = np.indices(shape) + 0.5 - np.reshape(shape, (2, 1, 1)) / 2
+    turned = (x + 1j * y) * np.exp(-1j * np.radians(degrees))
+    window = np.exp(-0.5 * (abs(turned) / (min(shape) / 6)) ** 2)
+    across = turned.imag + bend / 2 * turned.real**2
+    return _pixels(np.dstack([128 + 100 * window * np.cos(2 * np.pi * across / period)] * 3))
+
+
 def noise(shape: tuple[int, int], *, seed: int = 0) -> Array:
     return np.random.default_rng(seed).integers(0, 256, (*shape, 3), np.uint8)
 

@@ -1,9 +1,10 @@
 """Do viewed patches resemble a set of targets more than their controls do?
 
-    python examples/gaze_to_similarity.py [FOLDER [WEIGHTS]]
+    python examples/gaze_to_similarity.py [FOLDER]
 
 FOLDER holds eye.csv and trials.csv (in seconds and degrees, with y up), their photographs, and targets/ of images.
-Without it, an experiment is made up in which the observer looks at a grating. WEIGHTS is a state dict of AlexNet.
+Without it, an experiment is made up in which the observer looks at a grating.
+It needs the nets extra, and downloads ResNet-18 (47 MB) once.
 """
 
 import sys
@@ -13,8 +14,6 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 import pyarrow.csv
-import torch
-import torchvision
 from PIL import Image
 
 import pixmetrics as pm
@@ -43,19 +42,11 @@ def make_up(folder):
 
 with tempfile.TemporaryDirectory() as scratch:
     folder = Path(sys.argv[1]) if len(sys.argv) > 1 else make_up(Path(scratch))
-    if len(sys.argv) > 2:
-        network = {"weights": sys.argv[2]}
-    else:
-        print("No weights were given, so the network is a seeded, untrained SqueezeNet: this shows only the method.")
-        network = {"model": "squeezenet1_1", "layer": "features", "weights": Path(scratch, "untrained.pth")}
-        torch.manual_seed(0)
-        torch.save(torchvision.models.squeezenet1_1().state_dict(), network["weights"])
-
     viewing = pm.gaze(folder / "eye.csv", folder / "trials.csv", "viewing", y="up")
     print(f"{len(viewing.viewed)} of {len(viewing.trials)} trials have patches. They and the pictures are in viewing/.")
 
     viewed, control, targets = (
-        pm.score(source, ["fc6"], options={"fc6": network})
+        pm.score(source, ["fc6"], options={"fc6": {"model": "timm/resnet18.a1_in1k", "layer": "layer4"}})
         for source in ("viewing/viewed.arrow", "viewing/control.arrow", folder / "targets")
     )
     test = pm.similarity_test(pm.similar(viewed, targets), pm.similar(control, targets))
