@@ -12,9 +12,7 @@ from pixmetrics.errors import require
 
 _STORED = "A result of `score -m fc6`"
 
-ensemble = typer.Typer(
-    help="Choose a layer's units by what they prefer, and score images with them.", rich_markup_mode=None
-)
+ensemble = typer.Typer(help="Choose a network's units, and score images with them.", rich_markup_mode=None)
 
 
 def similar(
@@ -54,7 +52,7 @@ def choose(
     output: Annotated[str, Option("-o", "--output", metavar="FILE.json", help="Where the ensemble is saved.")],
     alpha: Annotated[float, Option(metavar="P", help="The rank-sum test's threshold.")] = 1e-4,
 ) -> None:
-    """Save the units that respond more to the targets than to the contrast."""
+    """Save the units that prefer the targets to the contrast."""
     require(output.lower().endswith(".json"), "an ensemble's file must end in .json")
     chosen = pm.Ensemble.choose(targets, contrast, alpha=alpha)
     chosen.save(output)

@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Iterator
-from typing import Annotated, Any
+from typing import Annotated
 
 from typer import Argument, Option
 
@@ -67,11 +67,10 @@ def null(
 
     require(not output or is_folder(output), "a null run writes several tables, so it needs a folder: -o FOLDER/")
     require(output or not (save or scheduler or part or redo), "--save, --scheduler, --part and --redo need -o FOLDER/")
-    keywords = keywords_of(assignments, size, column, keep) | {"seed": seed, "device": device, "workers": workers}
-    keywords |= {"output": output, "save": save, "client": scheduler, "part": part, "redo": redo}
-    result = pm.null(
-        sources, kind, n, ",".join(metrics or ["default"]), unit=unit, start=start, progress=True, **keywords
-    )
+    keywords = keywords_of(assignments, size, column, keep)
+    keywords.update(seed=seed, device=device, workers=workers, client=scheduler, part=part, redo=redo)
+    keywords.update(output=output, save=save, unit=unit, start=start)
+    result = pm.null(sources, kind, n, ",".join(metrics or ["default"]), progress=True, **keywords)
 
     def lines() -> Iterator[str]:
         if each or result.outcome.rows <= _FEW_INPUTS * n:
@@ -103,9 +102,9 @@ def evolve(
     seed: Annotated[int, Option(metavar="N", help="Seeds the evolution.")] = 0,
     device: Device = "auto",
 ) -> None:
-    """Grow a generator's image that a unit, ensemble or metric favours."""
-    keywords: dict[str, Any] = keywords_of(assignments, size, None, None) | {"seed": seed, "device": device}
-    keywords |= {"output": output, "all_images": not best_only, "minimize": minimize, "start": start}
+    """Grow the image that a unit, ensemble or metric favours."""
+    keywords = keywords_of(assignments, size, None, None)
+    keywords.update(seed=seed, device=device, output=output, all_images=not best_only, minimize=minimize, start=start)
     grown = pm.evolve(target, generations, runs, progress=True, **keywords)
     deliver(grown.success, None)
     close("Scored", Outcome(len(grown.scores), 0, len(grown.scores), 0), strict=False)

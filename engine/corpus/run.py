@@ -186,11 +186,11 @@ def _plan(
     spans = [Span(n, start, stop or surveys[n].rows) for n in gaps if n in surveys for start, stop in gaps[n]]
     for part in list(product.divide([span for span in spans if span.start < span.stop], sources, manifest)):
         name = f"part-{part[0].number:06}-{part[0].start:010}{product.suffix}"
-        manifest.parts[name] = [Segment(*span, *_mark_before(surveys[span.number], span.start)) for span in part]
+        manifest.parts[name] = [Segment(*span, *mark_before(surveys[span.number], span.start)) for span in part]
     return sources, stale, unreadable
 
 
-def _mark_before(survey: Survey, row: int) -> Mark:
+def mark_before(survey: Survey, row: int) -> Mark:
     return survey.marks[bisect.bisect_right(survey.marks, row, key=lambda mark: mark.row) - 1]
 
 

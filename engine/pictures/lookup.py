@@ -5,7 +5,7 @@ import sys
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
-from pixmetrics.corpus.run import _mark_before
+from pixmetrics.corpus.run import mark_before
 from pixmetrics.settings import Settings
 from pixmetrics.sources.archives import Tar
 from pixmetrics.sources.base import Mark, Rows, Source, Survey
@@ -54,6 +54,6 @@ def _each(batches: Iterator[Rows]) -> Iterator[tuple[Rows, int]]:
 def _runs(source: Source, places: list[int], survey: Survey) -> Iterator[tuple[int, int, Mark]]:
     """Ranges that cover the places. Tar and Parquet are read on from a mark, so places that share one share a range."""
     streams = isinstance(source, Tar | Parquet)
-    for _, sharing in itertools.groupby(places, lambda place: _mark_before(survey, place) if streams else place):
+    for _, sharing in itertools.groupby(places, lambda place: mark_before(survey, place) if streams else place):
         run = list(sharing)
-        yield run[0], run[-1] + 1, _mark_before(survey, run[0])
+        yield run[0], run[-1] + 1, mark_before(survey, run[0])

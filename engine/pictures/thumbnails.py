@@ -26,9 +26,9 @@ from pixmetrics.nets import weights
 from pixmetrics.options import build
 from pixmetrics.pictures.lookup import look_up
 from pixmetrics.results import Result
-from pixmetrics.scoring import Scored, Scorer
+from pixmetrics.scoring import Scorer
 from pixmetrics.settings import GROUPS, Options, Settings
-from pixmetrics.sources import MEMORY, Inputs, _names_codes
+from pixmetrics.sources import MEMORY, Inputs, names_codes
 from pixmetrics.sources.base import Mark, Rows, Shard, Source, Survey
 from pixmetrics.sources.folders import SHARD_SUFFIXES
 from pixmetrics.sources.generated import RANDOM
@@ -99,9 +99,8 @@ class Finder:
         """The result's own preparation, and the first of its built-in metrics, by which an image is recognised."""
         record = self.result.settings
         image = record.get("options", {}).get("image", {})
-        can_agree = (
-            image.get("jpeg") != "cuda" or self.null
-        )  # a GPU decodes otherwise; surrogates must agree regardless
+        # A GPU decodes otherwise, but surrogates must agree regardless.
+        can_agree = image.get("jpeg") != "cuda" or self.null
         checks = [name for name in METRICS if name in record.get("metrics", ()) and can_agree][:1]
         options = {group: values for group, values in record.get("options", {}).items() if group in checks}
         codes = {name: value for name, value in record.get("codes", {}).items() if name in ("variable", "length", "sd")}
@@ -159,7 +158,7 @@ class Finder:
         sources: list[Source] = []
         if location is None:
             sources = Inputs(self.given.held, settings).sources
-        elif not Path(location).is_dir() and _names_codes(location, settings):
+        elif not Path(location).is_dir() and names_codes(location, settings):
             sources = Inputs(location, self._with_generator(settings)).sources
         elif not Path(location).is_dir() and public(location).lower().endswith(SHARD_SUFFIXES):
             sources = Inputs(location, settings).sources
@@ -182,7 +181,7 @@ class Finder:
         weights.require_torch()
         from huggingface_hub import try_to_load_from_cache
 
-        repository, file, revision = weights._DEEPSIM_FILE
+        repository, file, revision = weights.DEEPSIM_FILE
         path = stored.get("weights") or try_to_load_from_cache(repository, file, revision=revision)
         cure = "run pixmetrics fetch deepsim, or pass --set codes.weights=FILE"
         require(
@@ -195,7 +194,7 @@ class Finder:
         require(("surrogate" in row) == bool(self.null), "surrogates need both their numbers and their run's settings")
         if self.null:
             require(not self.null["start"], "they drifted from start codes, which a result does not hold")
-            scored = _Remaking(self.null["kind"], self.null["n"], None, None).one(scorer, one, row["surrogate"])
+            scored = Plan(self.null["kind"], self.null["n"], None, None).remake(scorer, one, row["surrogate"])
         else:
             scored = scorer.score(one)
         if scored.errors[0]:
@@ -212,13 +211,6 @@ class Finder:
         image.thumbnail((self.side, self.side), Image.Resampling.LANCZOS)
         image.save(file := io.BytesIO(), "JPEG", quality=82, optimize=True)
         return Thumbnail(f"data:image/jpeg;base64,{base64.b64encode(file.getvalue()).decode()}")
-
-
-class _Remaking(Plan):
-    def one(self, scorer: Scorer, row: Rows, number: int) -> Scored:
-        """One input's surrogate of that number."""
-        (given,) = self._read(scorer, row)
-        return self._score(scorer, given, range(number, number + 1))
 
 
 def _is_remote(location: str) -> bool:

@@ -23,7 +23,7 @@ from pixmetrics.sources.storage import filesystem, is_url, public, stamp
 MEMORY = "memory"  # the source of images that came from no file
 
 
-def _names_codes(given: str, settings: Settings) -> bool:
+def names_codes(given: str, settings: Settings) -> bool:
     """A table is taken for one of codes only if their column is named."""
     return given.startswith(RANDOM) or given.lower().endswith(
         CODE_SUFFIXES + TABLE_SUFFIXES * bool(settings.codes.variable)
@@ -52,7 +52,7 @@ class Inputs:
         fleeting = not isinstance(items, Collection)  # an iterator may reuse or close what it has yielded
         for index, item in enumerate(items):
             if isinstance(item, Codes) or (
-                isinstance(item, str | os.PathLike) and _names_codes(os.fspath(item), settings)
+                isinstance(item, str | os.PathLike) and names_codes(os.fspath(item), settings)
             ):
                 codes, module = vars(item).values() if isinstance(item, Codes) else (item, None)
                 codes = os.fspath(codes) if isinstance(codes, os.PathLike) else codes

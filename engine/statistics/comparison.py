@@ -50,7 +50,8 @@ def compare(
     require(len(more) <= 24, "at most 26 groups can be compared")
     if adjust not in _ADJUSTMENTS:
         raise unknown("adjustment", adjust, _ADJUSTMENTS)
-    results = [Result(group, letter) for group, letter in zip((a, b, *more), string.ascii_uppercase, strict=False)]
+    named = zip((a, b, *more), string.ascii_uppercase, strict=False)
+    results = [Result(group, letter) for group, letter in named]
     columns = _columns(results, metrics, exclude=(unit, pair_by))
     notes = _notes(results, columns)
     observations = Observations(results, unit, pair_by)

@@ -69,6 +69,10 @@ class Plan:
         )
         return in_order(lambda block: self._score(scorer, *block), blocks, scorer.workers)
 
+    def remake(self, scorer: Scorer, row: Rows, number: int) -> Scored:
+        """One input's surrogate of that number."""
+        return self._score(scorer, self._read(scorer, row)[0], range(number, number + 1))
+
     def tabulate(self, scorer: Scorer, results: Iterable[Scored], kept: pa.Schema, sources: list[Source]) -> pa.Table:
         carried = pa.schema([pa.field("surrogate", pa.int32()), *(kept or ())])
         table = tabulate(results, scorer.settings, scorer.device, carried, sources, KINDS[self.kind].columns)

@@ -127,7 +127,9 @@ def _find_fixations(trials: list[Trial], seed: int, workers: int, progress: bool
     processes = min(workers, len(trials), 1 + int(seconds / _SECONDS_FOR_A_PROCESS))
     calls = (delayed(find)(trial.time, trial.trace, seed) for trial in trials)
     results = Parallel(processes, return_as="generator", max_nbytes=None)(calls)
-    for trial, found in zip(trials, track(results, len(trials), lambda _: 1) if progress else results, strict=True):
+    if progress:
+        results = track(results, len(trials), lambda _: 1, noun="trials")
+    for trial, found in zip(trials, results, strict=True):
         trial.fixations = found
 
 
