@@ -1,15 +1,25 @@
 """Inputs for the benchmarks, and the closing table of ratios."""
 
+import itertools
+import platform
+import re
+import shutil
+from importlib.metadata import version
+from pathlib import Path
+
 import cv2
 import numpy as np
 import pytest
 from PIL import Image
 from threadpoolctl import threadpool_limits
 
+from bench import targets
 from pixmetrics.synthetic import dead_leaves
+from pixmetrics.threads import cores
 from tests import reference
 
 TIMES = {}  # work → contender → seconds for each image
+TABLES = {}  # title → lines
 
 
 @pytest.fixture(scope="session")
@@ -31,11 +41,36 @@ def photographs(files):
     return np.array([reference.prepare(cv2.imread(file, cv2.IMREAD_COLOR_RGB)) for file in chosen], order="C")
 
 
+@pytest.fixture(scope="session")
+def sixty_four(files):
+    """The files that most benchmarks start from. The kernels were tuned on the even-numbered ones, which come last."""
+    return np.resize(files[1::2] + files[::2], 64).tolist()
+
+
+@pytest.fixture(scope="session")
+def batch(sixty_four):
+    """Those, prepared. Slow baselines take every fourth."""
+    return np.array([reference.prepare(cv2.imread(file, cv2.IMREAD_COLOR_RGB)) for file in sixty_four], order="C")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def warm_allocator():
+    """Once a large array has been freed, glibc keeps memory for reuse. Until then NumPy baselines are slower."""
+    np.empty(30 << 20, np.uint8)
+
+
 @pytest.fixture(autouse=True)
 def one_core():
     cv2.setNumThreads(1)
     with threadpool_limits(1):
         yield
+
+
+@pytest.fixture
+def fresh(tmp_path):
+    """A new output folder for each call. All are deleted afterwards, since they are large."""
+    yield (tmp_path / f"out{number}" for number in itertools.count())
+    shutil.rmtree(tmp_path)
 
 
 @pytest.fixture
@@ -52,12 +87,31 @@ def race(benchmark):
     return run
 
 
+def machine():
+    details = Path("/proc/cpuinfo").read_text() if Path("/proc/cpuinfo").exists() else ""
+    name = next(iter(re.findall(r"model name\s*: (.*)", details)), platform.processor())
+    vectors = next((flag for flag in ("avx512f", "avx2") if flag in details), platform.machine())
+    yield f"{name} ({vectors}), {cores()} cores, {platform.system()}, Python {platform.python_version()}"
+    names = "numba", "numpy", "scipy", "scikit-learn", "scikit-image", "pillow", "torch"
+    yield ", ".join([*(f"{name} {version(name)}" for name in names), f"OpenCV {cv2.__version__}"])
+
+
+def times():
+    for work, contenders in TIMES.items():
+        yield work
+        for contender, seconds in contenders.items():
+            ratio = seconds / next(iter(contenders.values()))
+            yield f"  {contender:44}{seconds * 1e3:12.4f} ms{1 / seconds:12,.1f} a second{ratio:10.2f}×"
+
+
 def pytest_terminal_summary(terminalreporter):
-    if TIMES:
-        terminalreporter.section("median time for each image, and its ratio to the first of its group")
-    for work, times in TIMES.items():
-        terminalreporter.line(work)
-        for contender, seconds in times.items():
-            terminalreporter.line(
-                f"  {contender:28}{seconds * 1e3:12.4f} ms{seconds / next(iter(times.values())):10.2f}×"
-            )
+    sections = {
+        "machine": machine() if TIMES else [],
+        "median time for each image, and its ratio to the first of its group": times(),
+        **TABLES,
+        "targets": targets.lines(TIMES),
+    }
+    for title, lines in sections.items():
+        if lines := list(lines):
+            terminalreporter.section(title)
+            terminalreporter.line("\n".join(lines))

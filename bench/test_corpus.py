@@ -1,6 +1,5 @@
 """Resumable jobs, through the command line: start-up, planning and writing are all in the times."""
 
-import itertools
 import os
 import shutil
 import subprocess
@@ -17,13 +16,6 @@ from pixmetrics.corpus import manifest
 pytestmark = pytest.mark.slow
 
 
-@pytest.fixture
-def fresh(tmp_path):
-    """A new output folder for each call. All are deleted afterwards, since they are large."""
-    yield (tmp_path / f"out{number}" for number in itertools.count())
-    shutil.rmtree(tmp_path)
-
-
 def write_pixels(path, rows, side=32):
     pixels = np.random.default_rng(0).integers(0, 256, (min(rows, 1000), side, side, 3), np.uint8)
     batch = pa.record_batch({"image": pa.FixedShapeTensorArray.from_numpy_ndarray(pixels)})
@@ -34,7 +26,7 @@ def write_pixels(path, rows, side=32):
 
 @pytest.mark.parametrize("contender", ["in one process", "on a local Dask cluster"])
 def test_dask_overhead(race, files, tmp_path, fresh, contender):
-    count = 50_000
+    count = 45_000  # about a minute
     folder, flags = link_copies(files, tmp_path / "in", count), ["--part", "0/1"] * (contender == "in one process")
     race(
         f"{count:,} JPEGs to a folder",
@@ -72,7 +64,7 @@ def test_ten_thousand_shards(race, tmp_path, fresh, step):
 
 @pytest.mark.parametrize("contender", ["tar", "pixmetrics pack", "pixmetrics pack --pixels"])
 def test_pack(race, files, tmp_path, fresh, contender):
-    count, out = 20_000, next(fresh)
+    count, out = 10_000, next(fresh)
     (tmp_path / "in").mkdir()
     for number in range(count):
         shutil.copy(files[number % len(files)], tmp_path / "in" / f"{number}.jpg")
@@ -88,12 +80,12 @@ def test_pack(race, files, tmp_path, fresh, contender):
         else:
             pixmetrics(*contender.split()[1:], tmp_path / "in", "-o", out)
 
-    race(f"packing {count:,} JPEGs", contender, run, count, 1 if "pixels" in contender else 5, clear)
+    race(f"packing {count:,} JPEGs", contender, run, count, 1 if "pixels" in contender else 3, clear)
 
 
 @pytest.mark.parametrize("form", ["files", "packed bytes", "packed pixels"])
 def test_reading(race, files, tmp_path, fresh, form):
-    source = link_copies(files, tmp_path / "in", 2000)
+    source = link_copies(files, tmp_path / "in", 1000)
     if form != "files":
         pm.pack(source, source := next(fresh), pixels=form == "packed pixels")
-    race("the default set on all cores, by source", form, lambda: pm.score(source, device="cpu"), 2000, rounds=3)
+    race("the default set on all cores, by source", form, lambda: pm.score(source, device="cpu"), 1000, rounds=3)

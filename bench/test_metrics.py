@@ -1,67 +1,75 @@
-"""Each metric beside its baselines, from prepared pixels that are already on the device."""
+"""Each metric and the resize beside their baselines, on one core, from pixels in memory."""
 
+import functools
+
+import cv2
 import numpy as np
 import pytest
-import torch
+from scipy import sparse
 
 import pixmetrics as pm
-from bench import cpu_baselines, torch_baselines
+from bench import cpu_baselines as cpu
+from bench.targets import LAB, OURS, REFERENCE, RESIZE, SAME_PIXELS, on_one_core
+from pixmetrics.kernels import resize
 from pixmetrics.metrics import METRICS
 from tests import reference
 from tests.checks import assert_close
 
-every_metric = pytest.mark.parametrize("metric", METRICS)
+LIBRARIES = "OpenCV, SciPy, NumPy"
+CONTENDERS = {
+    metric: {LIBRARIES: getattr(cpu, metric)} if hasattr(cpu, metric) else {REFERENCE: getattr(reference, metric)}
+    for metric in METRICS
+}
+CONTENDERS["complexity"][LAB] = functools.partial(cpu.complexity, lightness=cpu.by_opencv)
+CONTENDERS["color"]["scikit-image"] = cpu.scikit_image_color
+SLOW = {"stationarity", "stationarity_five_way", "tamura", "parts"}  # their baselines take 16 images
 
 
-@every_metric
-@pytest.mark.parametrize("contender", ["pixmetrics", "baseline"])
-def test_cpu(race, photographs, metric, contender):
-    def ours():
-        return pm.measure(photographs, metric, device="cpu", workers=1)
+@pytest.mark.parametrize("metric, contender", [(m, name) for m in METRICS for name in [OURS, *CONTENDERS[m]]])
+def test_metric(race, batch, metric, contender):
+    def ours(images):
+        return pm.measure(images, metric, device="cpu", workers=1)
 
-    work = f"{metric} on one core"
-    if contender == "pixmetrics":
-        race(work, contender, ours, len(photographs), rounds=50)
+    # The cost of parts depends on the image, so both sides take the same ones.
+    images = batch[::4].copy() if metric == "parts" or (metric in SLOW and contender != OURS) else batch
+    if contender == OURS:
+        race(on_one_core(metric), OURS, lambda: ours(images), len(images), rounds=30)
         return
-    baseline = cpu_baselines.WITH_LIBRARIES.get(metric) or getattr(reference, metric)
-    name = "OpenCV, SciPy, NumPy" if metric in cpu_baselines.WITH_LIBRARIES else "NumPy reference"
-    rows = race(work, name, lambda: [baseline(image) for image in photographs], len(photographs))
-    for column in rows[0]:  # the same quantity, though OpenCV's Lab is interpolated from a coarse table
-        assert np.median([row[column] for row in rows]) == pytest.approx(
-            np.median(ours()[column]), rel=0.05, abs=0.1 * (metric == "color")
-        )
+    baseline, expected = CONTENDERS[metric][contender], ours(images)
+    rows = race(on_one_core(metric), contender, lambda: [baseline(image) for image in images], len(images), rounds=5)
+    for column in rows[0]:
+        if contender == LAB:  # its L* is approximate
+            assert np.median([row[column] for row in rows]) == pytest.approx(np.median(expected[column]), rel=0.05)
+        else:
+            for row, value, image in zip(rows, expected[column], images, strict=True):
+                assert_close(column, row[column], value, image)
 
 
 @pytest.mark.slow
-def test_scikit_learn(race, photographs):
-    some = photographs[::4]
-    race("parts on one core", "scikit-learn MeanShift", lambda: list(map(cpu_baselines.scikit_learn_modes, some)), 4, 1)
+def test_scikit_learn(race, batch):
+    some = batch[::16]
+    race(on_one_core("parts"), "scikit-learn MeanShift", lambda: list(map(cpu.scikit_learn_modes, some)), len(some), 1)
 
 
-@every_metric
-def test_the_torch_baseline_computes_the_same(photographs, metric, device):
-    some = photographs[:2]
-    found = getattr(torch_baselines, metric)(torch.from_numpy(some).permute(0, 3, 1, 2).to(device))
-    expected = pm.measure(some, metric, device="cpu")
-    for column, values in found.items():
-        for row, image in enumerate(some):
-            assert_close(column, values[row].item(), expected[column][row], image)
+RESIZES = {
+    OURS: lambda square: resize.prepare(square[None], 256)[0],
+    SAME_PIXELS[0]: functools.partial(cpu.resize_by_matrix, kind=np.asarray),
+    SAME_PIXELS[1]: functools.partial(cpu.resize_by_matrix, kind=sparse.csr_array),
+    "torch, with other pixels": cpu.resize_by_torch,
+    "Pillow, with other pixels": cpu.resize_by_pillow,
+}
 
 
-@pytest.mark.cuda
-@pytest.mark.parametrize("metric", [*METRICS, "default"])
-@pytest.mark.parametrize("contender", ["pixmetrics", "torch, kornia"])
-def test_cuda(race, photographs, metric, contender):
-    count = 2048 if contender == "pixmetrics" else 256  # the baselines hold far more memory for each image
-    batch = torch.from_numpy(photographs).cuda().permute(0, 3, 1, 2).repeat(count // len(photographs), 1, 1, 1)
-    names = [chosen.name for chosen in pm.settings.Settings.of(metric).metrics]
+def central_square(file):
+    image = cv2.imread(file, cv2.IMREAD_COLOR_RGB)
+    side = min(image.shape[:2])
+    top, left = ((length - side + 1) // 2 for length in image.shape[:2])
+    return image[top : top + side, left : left + side]
 
-    def run():
-        if contender == "pixmetrics":
-            pm.measure(batch, names, device="cuda")
-        else:
-            for name in names:
-                getattr(torch_baselines, name)(batch)
-        torch.cuda.synchronize()
 
-    race(f"{metric} on {torch.cuda.get_device_name()}", contender, run, len(batch), rounds=3)
+@pytest.mark.parametrize("contender", RESIZES)
+def test_resize(race, sixty_four, batch, contender):
+    squares, function = list(map(central_square, sixty_four)), RESIZES[contender]
+    race(RESIZE, contender, lambda: [function(square).shape for square in squares], len(squares), rounds=15)
+    difference = np.abs(np.array(list(map(function, squares)), int) - batch).mean()
+    assert difference < 0.5 if "other pixels" in contender else difference == 0

@@ -54,7 +54,7 @@ def loader_loop(network, loader, device):
 @pytest.mark.parametrize("form", ["JPEG files", "packed pixels"])
 @pytest.mark.parametrize("contender", ["pixmetrics", "DataLoader, no workers", "DataLoader, a worker a core"])
 def test_embedding(race, all_cores, files, alexnet_file, tmp_path, device, form, contender):
-    count = 8000 if device == "cuda" else 500
+    count = 8000 if device == "cuda" else 256
     source = link_copies(files, tmp_path / "in", count)
     images = sorted(map(str, source.iterdir()))
     if form == "packed pixels":

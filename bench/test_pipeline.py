@@ -5,24 +5,30 @@ import pytest
 
 import pixmetrics as pm
 from bench.commands import link_copies, peak_memory, pixmetrics
-from bench.conftest import TIMES
+from bench.conftest import TABLES, TIMES
+from bench.targets import FILES
 from pixmetrics.threads import cores
+from tests.commands import run
 
-FILES = "the default set from JPEG files"
 
-
-def test_imread_alone(race, files):
-    race(FILES, "cv2.imread alone, one core", lambda: [cv2.imread(file).shape for file in files], len(files))
+def test_imread_alone(race, sixty_four):
+    race(FILES, "cv2.imread alone, one core", lambda: [cv2.imread(file).shape for file in sixty_four], 64, 15)
 
 
 @pytest.mark.parametrize("workers", sorted({1, cores()}))
-def test_files(race, files, workers):
-    race(
-        FILES,
-        f"pixmetrics, {workers} of {cores()} cores",
-        lambda: pm.score(files * 4, device="cpu", workers=workers),
-        4 * len(files),
+def test_files(race, sixty_four, workers):
+    files, contender = (
+        sixty_four * 2 * workers,
+        "pixmetrics, one core" if workers == 1 else f"pixmetrics, {workers} cores",
     )
+    race(FILES, contender, lambda: pm.score(files, device="cpu", workers=workers), len(files))
+
+
+@pytest.mark.slow
+def test_stages(sixty_four):
+    TABLES["pixmetrics bench, on the 64 photographs"] = run(
+        "bench", *sixty_four, "--device", "cpu"
+    ).stdout.splitlines()[2:]
 
 
 @pytest.mark.cuda

@@ -12,6 +12,11 @@ from pixmetrics.kernels import stationarity as walks
 from tests import reference
 
 
+def table(function):
+    """Made once, and not again in each call of a compiled baseline."""
+    return torch.compiler.disable(functools.cache(function))
+
+
 def lightness(rgb):
     return rgb_to_lab(rgb / 255)[:, 0]
 
@@ -20,13 +25,13 @@ def arange(like, *bounds):
     return torch.arange(*bounds, device=like.device)
 
 
-@functools.cache
+@table
 def dct_matrix(device):
     k = torch.arange(256, dtype=torch.float64, device=device)
     return (torch.cos(k[:, None] * (k + 0.5) * math.pi / 256) * ((2 - (k == 0) * 1.0)[:, None] / 256).sqrt()).float()
 
 
-@functools.cache
+@table
 def resize_matrix(side, device, dtype):
     return torch.tensor(reference.resize_matrix(256, side), device=device, dtype=dtype)
 
@@ -53,9 +58,9 @@ def complexity(rgb):
 
 
 def spectrum(rgb):
-    k = arange(rgb, 256).double()
+    k, powers = arange(rgb, 256).double(), power(rgb)
     radius = (k.hypot(k[:, None]) + 0.5).long().flatten()
-    means = torch.zeros(len(rgb), 362, device=rgb.device).index_add_(1, radius, power(rgb)) / radius.bincount()
+    means = torch.index_add(powers.new_zeros(len(rgb), 362), 1, radius, powers) / radius.bincount()
     x = k[4:129].log().float()
     x -= x.mean()
     return {"spectral_slope": means[:, 4:129].log() @ x / (x @ x)}
@@ -72,7 +77,7 @@ def entropy(rgb):
     return {"entropy": torch.special.entr(p).sum(1), "energy": p.square().sum(1)}
 
 
-@functools.cache
+@table
 def padded_steps(tabulate, device):
     """pixmetrics' tables of walks, as (walks, steps, longest step) tensors."""
     tables = tabulate()
@@ -86,13 +91,17 @@ def padded_steps(tabulate, device):
     return [torch.tensor(c, device=device) for c in (*columns, sizes, tables.origins, exists * tables.weights[:, None])]
 
 
+@torch.compiler.disable  # it would unroll hundreds of steps
+def accumulate(x, inners):
+    for step in range(1, x.shape[2]):
+        x[:, :, step] += x[:, :, step - 1].gather(2, inners[:, step].expand(len(x), -1, -1))
+    return x
+
+
 def follow(plane, tabulate):
     pixels, inners, scales, sizes, origins, weights = padded_steps(tabulate, plane.device)
     base = (plane[:, origins] * (origins >= 0))[..., None]
-    x = plane[:, pixels] - base[..., None]
-    for step in range(1, x.shape[2]):
-        x[:, :, step] += x[:, :, step - 1].gather(2, inners[:, step].expand(len(x), -1, -1))
-    x *= scales
+    x = accumulate(plane[:, pixels] - base[..., None], inners) * scales
 
     def ranked(values, *ranks):
         return values.sort().values.gather(3, torch.stack(ranks, 2).expand(len(x), -1, -1, -1)).unbind(3)
@@ -183,28 +192,44 @@ def orientation_dominance(rgb):
     }
 
 
-def parts(rgb):
+@table
+def order_of_starts(device):
+    return torch.tensor(np.random.RandomState(0).permutation(10000), device=device)
+
+
+def shift(points, norms, position, voted, modes, counts, active):
+    """One step of every image's climb. It returns the next positions, and updates the rest."""
+    rows = arange(points, len(points))
+    near = norms - 2 * (points @ position[..., None])[..., 0] < 4080**2 - position.square().sum(1, keepdim=True)
+    voted |= near
+    mean = ((near[:, None].double() @ points)[:, 0] / near.sum(1, keepdim=True) + 0.5).floor()
+    ended = active & ((mean - position).square().sum(1) <= 16)
+    merges, first = ((modes - mean[:, None]).square().sum(2) < 2040**2).byte().max(1)
+    slot = torch.where(merges.bool(), first, counts)
+    joined = torch.where(merges.bool()[:, None], (modes[rows, slot] + mean + 1) // 2, mean)
+    modes[rows, slot] = torch.where(ended[:, None], joined, modes[rows, slot])
+    counts += ended & ~merges.bool()
+    done, start = voted.byte().min(1)
+    active &= ~(ended & done.bool())
+    return torch.where(ended[:, None], points[rows, start], mean)
+
+
+def parts(rgb, shift=shift):
     """All images climb in step. Only the modes are counted: torch has no connected components."""
     matrix, small = resize_matrix(100, rgb.device, torch.float32), rgb.float()
     for _ in range(2):
         small = (matrix @ small + 0.5).floor().clamp(0, 255).mT
     place = 204 * (torch.cartesian_prod(arange(rgb, 100), arange(rgb, 100)) + 1)
-    order = torch.tensor(np.random.RandomState(0).permutation(10000), device=rgb.device)
-    points = torch.cat([80 * small.flatten(2).mT, place.expand(len(rgb), -1, -1)], 2)[:, order].double()
-    norms, rows = points.square().sum(2), arange(rgb, len(rgb))
-    voted, counts = torch.zeros_like(norms, dtype=torch.bool), torch.zeros_like(rows)
-    modes, position, active = (points.new_full((len(rgb), 256, 5), 1e9), points[:, 0], torch.ones_like(rows).bool())
+    points = torch.cat([80 * small.flatten(2).mT, place.expand(len(rgb), -1, -1)], 2)
+    points = points[:, order_of_starts(rgb.device)].double()
+    norms, counts = points.square().sum(2), torch.zeros_like(arange(rgb, len(rgb)))
+    voted, active = torch.zeros_like(norms, dtype=torch.bool), torch.ones_like(counts).bool()
+    modes, position = points.new_full((len(rgb), 256, 5), 1e9), points[:, 0].clone()
     while active.any():
-        near = norms - 2 * (points @ position[..., None])[..., 0] < 4080**2 - position.square().sum(1, keepdim=True)
-        voted |= near
-        mean = ((near[:, None].double() @ points)[:, 0] / near.sum(1, keepdim=True) + 0.5).floor()
-        ended = active & ((mean - position).square().sum(1) <= 16)
-        merges, first = ((modes - mean[:, None]).square().sum(2) < 2040**2).byte().max(1)
-        slot = torch.where(merges.bool(), first, counts)
-        joined = torch.where(merges.bool()[:, None], (modes[rows, slot] + mean + 1) // 2, mean)
-        modes[rows, slot] = torch.where(ended[:, None], joined, modes[rows, slot])
-        counts += ended & ~merges.bool()
-        done, start = voted.byte().min(1)
-        active &= ~(ended & done.bool())
-        position = torch.where(ended[:, None], points[rows, start], mean)
+        position = shift(points, norms, position, voted, modes, counts, active)
     return {"modes": counts}
+
+
+def compiled(function):
+    """The loop of parts depends on the data, so there only the step is compiled."""
+    return functools.partial(parts, shift=torch.compile(shift)) if function is parts else torch.compile(function)
