@@ -105,8 +105,8 @@ class _Trial:
 
     def rates(self, source: str) -> Rates:
         job, stages = self.job, {}
-        if job.inputs.named:  # first and only once, since afterwards the system has the files in its cache
-            stages["reading"] = self.count / _seconds(lambda: self._map(_read, self._batches()))
+        if job.inputs.named:
+            stages["reading"] = self.count / self._reading()
         self._shorten()
         with _peak_memory() as peak:
             errors = self._whole(1)["error"].to_pylist()
@@ -146,6 +146,13 @@ class _Trial:
         batches = self.scorer.cut(self._stream(), sys.maxsize)
         step = functools.partial(self.scorer._step, total=sys.maxsize)
         return joined(batches, step) if self.job.device.is_gpu else batches
+
+    def _reading(self) -> float:
+        """Timed first and only once, since afterwards the system has the files in its cache."""
+        sources = zip(self.job.inputs.sources, self.job.surveys, strict=True)
+        for source in {type(source): source for source, survey in sources if survey.rows}.values():
+            self._map(_read, rows_of(source, 0, 1, Mark(), self.job.settings))  # each kind imports what it needs
+        return _seconds(lambda: self._map(_read, self._batches()))
 
     def _shorten(self) -> None:
         """Score one batch to compile the kernels, and again to see how many more there is time and room for."""

@@ -10,7 +10,7 @@ from pixmetrics.cli.common import Assignments, Device, ImageColumn, Metrics, See
 
 def bench(
     sources: Annotated[
-        list[str] | None, Argument(metavar="[SOURCE]", help="As for `score`. Without one, JPEG files are generated.")
+        list[str] | None, Argument(metavar="SOURCE", help="As for `score`. Without one, JPEG files are generated.")
     ] = None,
     outputs: Annotated[
         list[str] | None,
