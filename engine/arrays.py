@@ -30,7 +30,7 @@ def like(array: Array, model: Any) -> Any:
 
 def as_batch(value: Any, options: ImageOptions, *, single: bool = False) -> Array:
     """A view of one image or of a batch as (N, H, W, channels), in NumPy or CuPy. ``single`` rules out a batch."""
-    array, tensor = _unwrap(value), is_tensor(value)
+    array, tensor = unwrap(value), is_tensor(value)
     shape = tuple(array.shape)
     require(array.dtype.kind in "buif", f"pixels must be numbers, not {array.dtype}")
     if options.value_range is None and _natural_range(array.dtype) is None:
@@ -56,7 +56,7 @@ def as_batch(value: Any, options: ImageOptions, *, single: bool = False) -> Arra
     return array.transpose(0, 2, 3, 1) if (first, tensor) > (last, False) else array
 
 
-def _unwrap(value: Any) -> Array:
+def unwrap(value: Any) -> Array:
     if not is_tensor(value):
         return value if on_gpu(value) else np.asarray(value)
     tensor = value.detach()

@@ -61,16 +61,17 @@ def is_image(path: Path) -> bool:
     return False
 
 
-def is_plain_jpeg(data: bytes, options: ImageOptions) -> bool:
-    """Whether this is a JPEG that ends properly, and whose decoded pixels need nothing more done to them."""
+def plain_jpeg_area(data: bytes, options: ImageOptions) -> int:
+    """The pixels in a JPEG that ends properly, and that needs nothing done after decoding. For other files, 0."""
     with contextlib.suppress(Exception), _pillow_rules():
         image = Image.open(io.BytesIO(data), formats=["JPEG"])
         check_size(*image.size, options)
         is_usual = image.mode == "L" or (image.mode == "RGB" and image.info.get("adobe_transform", 1) == 1)
         needs_profile = options.icc == "srgb" and "icc_profile" in image.info
         is_upright = image.getexif().get(ExifTags.Base.Orientation, 1) == 1
-        return is_usual and is_upright and not needs_profile and data.endswith(b"\xff\xd9")
-    return False
+        if is_usual and is_upright and not needs_profile and data.endswith(b"\xff\xd9"):
+            return image.width * image.height
+    return 0
 
 
 def _open(file: IO[bytes]) -> Image.Image:

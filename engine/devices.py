@@ -3,7 +3,6 @@
 import contextlib
 import ctypes
 import functools
-import logging
 import math
 import platform
 import queue
@@ -18,6 +17,7 @@ import numpy as np
 from pixmetrics.arrays import is_tensor, to_host
 from pixmetrics.errors import PixmetricsError, require
 from pixmetrics.kernels.team import Array, namespace, on_gpu
+from pixmetrics.text import warn
 
 _STREAMS = 4
 
@@ -162,7 +162,7 @@ def choose(request: str, home: Device = CPU) -> Device:
         problem = f"CUDA does not work here ({type(error).__name__}: {str(error).partition(chr(10))[0]})"
         if kind == "cuda" or home.is_gpu:
             raise PixmetricsError(f"{problem}: use the cpu device") from error
-        logging.getLogger("pixmetrics").warning("%s, so the CPU is used.", problem)
+        warn(f"{problem}, so the CPU is used.")
         return CPU
     return device
 

@@ -13,15 +13,11 @@ from pixmetrics.errors import PixmetricsError
 from pixmetrics.metrics import DEFAULT, KNOWN
 from pixmetrics.outcome import Outcome
 from pixmetrics.settings import GROUPS
+from pixmetrics.text import counted, printable
 from pixmetrics.threads import cores
 
 if TYPE_CHECKING:
     import pyarrow as pa
-
-
-def printable(text: str) -> str:
-    """Users' text with its control characters spelled out, so that it cannot drive the terminal."""
-    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
 
 
 def _cell(value: Any) -> str:
@@ -106,10 +102,6 @@ def closing_line(verb: str, outcome: Outcome, seconds: float, noun: str) -> str:
     if outcome.passed_over:
         clauses.append(f"{counted(outcome.passed_over, 'other file')} passed over")
     return "; ".join(clauses + ["other shares remain"] * (not outcome.finished)) + "."
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def info_lines() -> Iterator[str]:

@@ -5,6 +5,7 @@ import difflib
 import math
 import operator
 import os
+import pkgutil
 import types
 import typing
 from collections.abc import Collection, Mapping
@@ -24,6 +25,14 @@ def unknown(kind: str, name: object, known: Collection[str]) -> PixmetricsError:
     close = difflib.get_close_matches(str(name), known, 1)
     cure = f"did you mean {close[0]}?" if close else f"choose from {', '.join(known)}" if known else "there are none"
     return PixmetricsError(f"unknown {kind} {name!r}: {cure}")
+
+
+def imported(kind: str, name: Any) -> Any:
+    """What ``module:name`` stands for. Anything but text stands for itself."""
+    try:
+        return pkgutil.resolve_name(name) if isinstance(name, str) else name
+    except (ImportError, AttributeError, ValueError) as error:
+        raise PixmetricsError(f"cannot import the {kind} {name}: {error}. Is it on PYTHONPATH?") from error
 
 
 def build(group: str, options: type[T], values: Mapping[str, Any]) -> T:

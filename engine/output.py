@@ -5,7 +5,7 @@ import json
 import os
 import re
 import uuid
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from pathlib import Path
 from typing import IO, Any
 
@@ -26,11 +26,16 @@ def is_folder(output: str) -> bool:
     return output.endswith(("/", os.sep)) or Path(output).is_dir() or not Path(output).suffix
 
 
-def check_destination(output: str) -> None:
-    """Refuse, before any work is done, a file that could not be written afterwards."""
-    path = Path(output)
-    require("://" not in output, "the output must be a local file")
-    require(path.suffix.lower() in _WRITERS, f"the output {str(path)!r} must end in {', '.join(_WRITERS)} or /")
+def check_output(output: str | Path | None, inputs: Iterable[Any] = (), endings: Collection[str] = ()) -> None:
+    """Refuse, before any work, a file that could not be written or would replace an input. By default it is a table."""
+    if output is None:
+        return
+    path, endings = Path(output), endings or _WRITERS
+    require("://" not in str(output), "the output must be a local file")
+    require(not path.is_dir(), f"the output {str(path)!r} is a folder: name a file")
+    require(path.suffix.lower() in endings, f"the output {str(path)!r} must end in {', '.join(endings)}")
+    taken = (Path(given).resolve() for given in inputs if isinstance(given, str | Path))
+    require(not path.exists() or path.resolve() not in taken, "the output would replace an input")
     path.parent.mkdir(parents=True, exist_ok=True)
     require(os.access(path.parent, os.W_OK), f"cannot write in the folder {str(path.parent)!r}")
 

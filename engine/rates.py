@@ -8,9 +8,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from pixmetrics import __version__
-from pixmetrics.display import counted, printable
-from pixmetrics.output import atomically
-from pixmetrics.pictures.common import check_picture, number
+from pixmetrics.output import atomically, check_output
+from pixmetrics.text import counted, number, printable
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -56,7 +55,7 @@ class Rates:
 
     def save(self, output: str | Path) -> None:
         """Write JSON or a plot, by the file's ending."""
-        check_picture(output, ENDINGS, ())
+        check_output(output, (), ENDINGS)
         ending = Path(output).suffix.lower()
         with atomically(Path(output)) as file:
             if ending == ".json":

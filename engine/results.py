@@ -5,11 +5,15 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from pixmetrics.corpus import manifest
 from pixmetrics.errors import PixmetricsError, one_line, require
+from pixmetrics.kernels.team import Array
+from pixmetrics.settings import IDENTITY
 from pixmetrics.spreadsheet import read_table
 from pixmetrics.tables import METADATA_KEY
 
@@ -22,6 +26,16 @@ def is_stored(result: Any) -> bool:
     if path.is_dir():
         return (path / manifest.NAME).exists() and not any(path.glob("part-*.arrow"))
     return path.suffix.lower() == ".parquet" and path.exists() and METADATA_KEY in (pq.read_schema(path).metadata or {})
+
+
+def as_text(column: Any) -> Any:
+    """Trimmed strings, null where empty. 7.0 becomes 7, as MATLAB has no other way to store it."""
+    text = pc.utf8_trim_whitespace(column.cast(pa.string()))
+    if pa.types.is_floating(column.type):
+        is_whole = pc.and_(pc.equal(pc.floor(column), column), pc.less(pc.abs(column), 2.0**53))
+        text = pc.if_else(is_whole, column.cast(pa.int64(), safe=False).cast(pa.string()), text)
+        text = pc.if_else(pc.is_nan(column), None, text)
+    return pc.if_else(pc.equal(text, ""), None, text)
 
 
 class Result:
@@ -59,6 +73,21 @@ class Result:
         names = self.schema.names
         return [f"input_{name}" if f"input_{name}" in names else name for name in self.settings.get("keep", [])]
 
+    @property
+    def measures(self) -> list[str]:
+        """The columns of numbers that say something of an image: its scores, and kept ones."""
+        names = (f.name for f in self.schema if pa.types.is_floating(f.type) or pa.types.is_integer(f.type))
+        index = (self.schema.pandas_metadata or {}).get("index_columns", [])
+        return [name for name in names if name not in (*IDENTITY, "surrogate", *index)]
+
+    def numbers(self, column: str) -> Array:
+        """float64, with NaN for all that is missing or infinite."""
+        try:
+            values = self.read([column])[column].cast(pa.float64(), safe=False).to_numpy()
+        except pa.ArrowException as error:
+            raise PixmetricsError(f"{column} in {self.name} must be plain numbers: {one_line(error)}") from None
+        return np.where(np.isfinite(values), values, np.nan)
+
     def batches(self, columns: list[str], rows: int = 1 << 16) -> Iterator[Any]:
         if self.table is not None:
             yield from self.table.select(columns).to_batches(rows)
@@ -77,6 +106,18 @@ class Result:
             require(name in self.schema.names, f"{self.name} has no column {name!r}: carry it along with --keep")
         schema = pa.schema(map(self.schema.field, names), self.schema.metadata)
         return pa.Table.from_batches([batch.cast(schema) for batch in self.batches(names)], schema)
+
+    def split(self, column: str, most: int) -> dict[str, tuple[Array, pa.Table]]:
+        """For each value of a column, in order of appearance: its name, which rows have it, and those rows."""
+        try:
+            texts = as_text(self.read([column])[column])
+        except pa.ArrowException:
+            raise PixmetricsError(f"the column {column!r} must hold names or numbers") from None
+        values, table = pc.unique(texts), self.read()
+        require(len(values) <= most, f"{column} has {len(values):,} values, and there may be {most} groups: use fewer")
+        numbers = np.asarray(pc.index_in(texts, values))
+        names = (f"{column} = {'none' if value is None else value}" for value in values.to_pylist())
+        return {name: (numbers == k, table.filter(numbers == k)) for k, name in enumerate(names)}
 
     def metadata(self, **additions: Any) -> dict[bytes, str]:
         """For the schema of a result that is derived from this one."""

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from pixmetrics.arrays import check_size, is_array, to_rgb
+from pixmetrics.arrays import check_size, is_array, is_tensor, to_rgb, unwrap
 from pixmetrics.batching import joined
 from pixmetrics.decode import decode
 from pixmetrics.devices import CPU, Device
@@ -49,7 +49,7 @@ def evaluate(prepared: Array, settings: Settings) -> dict[str, Array]:
         is_complete = isinstance(values, list | tuple) and len(values) == len(metric.columns)
         require(is_complete, f"{metric.name} must return a tuple, with an array for each of its columns")
         for column, value in zip(metric.columns, values, strict=True):
-            array = scores[column.name] = namespace(prepared).asarray(value)
+            array = scores[column.name] = namespace(prepared).asarray(unwrap(value) if is_tensor(value) else value)
             if array.shape[:1] != (len(prepared),) or (array.ndim > 1) != column.vector:
                 wanted = f"({len(prepared)}, length)" if column.vector else f"({len(prepared)},)"
                 raise PixmetricsError(f"{metric.name} gave {column.name} the shape {array.shape}, not {wanted}")
@@ -90,10 +90,11 @@ class Scorer:
 
     def run(self, stream: Iterable[Rows], total: int) -> Iterator[Scored]:
         """Score ``total`` rows, in order, on all workers."""
-        batches = self.cut(stream, total)
-        if self.device.is_gpu:
-            batches = joined(batches, functools.partial(self._step, total=total))
-        return in_order(self.score, batches, self.workers if total > 1 else 1)
+        return in_order(self.score, self.batches(stream, total), self.workers if total > 1 else 1)
+
+    def batches(self, stream: Iterable[Rows], total: int) -> Iterator[Rows]:
+        pieces = self.cut(stream, total)
+        return joined(pieces, functools.partial(self._step, total=total)) if self.device.is_gpu else pieces
 
     def cut(self, stream: Iterable[Rows], total: int) -> Iterator[Rows]:
         """The rows, no more than a batch at a time. A generator's block stays whole."""
@@ -105,7 +106,8 @@ class Scorer:
                 start += step
 
     def _step(self, rows: Rows, total: int) -> int:
-        pixels = math.prod(rows.images.shape[1:3]) if is_array(rows.images) else 256 * 256
+        is_held_whole = self.settings.size == "native" and self.settings.image.jpeg == "cuda"
+        pixels = math.prod(rows.images.shape[1:3]) if is_array(rows.images) else (1024 if is_held_whole else 256) ** 2
         return min(self.batch_of(pixels), -(-total // self.workers)) or 1
 
     def batch_of(self, pixels: int) -> int:
@@ -119,7 +121,7 @@ class Scorer:
         errors: list[str | None] = []
         if isinstance(rows.images, list):
             sizes: list[Any] = []
-            groups = [self._evaluate(batch) for batch in self._batches(rows.images, errors, sizes)]
+            groups = [self._evaluate(batch) for batch in self._prepared(rows.images, errors, sizes)]
         else:
             parts = rows.images if isinstance(rows.images, tuple) else [rows.images]
             staged = None if callable(rows.images) else self.device.stage(parts)  # before taking a turn on a stream
@@ -145,7 +147,7 @@ class Scorer:
         first, second = (self.columns(part, is_prepared=is_prepared) for part in (pixels[:half], pixels[half:]))
         return {name: namespace(array).concatenate([array, second[name]]) for name, array in first.items()}
 
-    def _batches(self, images: list[Any], errors: list[str | None], sizes: list[Any]) -> Iterator[list[Array]]:
+    def _prepared(self, images: list[Any], errors: list[str | None], sizes: list[Any]) -> Iterator[list[Array]]:
         """Prepare each image, note its error and size, and yield runs of those that can be scored together."""
         waiting: list[Array] = []
         ready = self._decode_on_gpu(images) if self.settings.image.jpeg == "cuda" else {}
@@ -188,11 +190,11 @@ class Scorer:
             return {}
         require(self.device.is_gpu, "image.jpeg=cuda needs a GPU: drop it, or use the cuda device")
         require_torch()
-        from pixmetrics.nets.jpeg import decode_jpegs, plain_jpegs
+        from pixmetrics.nets.jpeg import decode_jpegs
 
-        files = plain_jpegs(images, self.settings.image)
         with self.device.active():
-            return {k: (p.shape[1:3], prepare(p, self.settings).copy("K")) for k, p in decode_jpegs(files, self.device)}
+            decoded = decode_jpegs(images, self.settings.image, self.device)
+            return {k: (p.shape[1:3], prepare(p, self.settings).copy("K")) for k, p in decoded}
 
     def _fits(self, image: Array, batch: list[Array]) -> bool:
         alike = image.shape == batch[0].shape and on_gpu(image) == on_gpu(batch[0])

@@ -2,7 +2,6 @@
 
 import functools
 import hashlib
-import logging
 import sys
 from contextlib import suppress
 
@@ -16,6 +15,7 @@ from pixmetrics.kernels.team import source_digest
 from pixmetrics.scoring import evaluate, prepare
 from pixmetrics.settings import Settings
 from pixmetrics.synthetic import dead_leaves
+from pixmetrics.text import warn
 
 
 @functools.cache
@@ -30,9 +30,7 @@ def verify(device: Device) -> None:
     )
     if passed.exists():
         return
-    logging.getLogger("pixmetrics").warning(
-        "Compiling kernels for the %s, and checking them against the CPU.", device.hardware
-    )
+    warn(f"Compiling kernels for the {device.hardware}, and checking them against the CPU.")
     differing = ", ".join(disagreements(device))
     require(
         not differing, f"the {device.hardware} and the CPU disagree on {differing}: use the cpu device, and report this"

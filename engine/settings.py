@@ -2,7 +2,6 @@
 
 import dataclasses
 import json
-import pkgutil
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, Literal, TypeAlias
@@ -10,7 +9,7 @@ from typing import Any, Literal, TypeAlias
 from pixmetrics.errors import PixmetricsError, require
 from pixmetrics.metrics import DEFAULT, KNOWN, METRICS
 from pixmetrics.nets.options import CodeOptions
-from pixmetrics.options import build, convert, option, unknown
+from pixmetrics.options import build, convert, imported, option, unknown
 from pixmetrics.record import Column, Metric
 
 Size: TypeAlias = int | Literal["native"]
@@ -147,10 +146,7 @@ def _find(name: Any) -> Metric:
         if name not in KNOWN:
             raise unknown("metric", name, KNOWN)
         return KNOWN[name]
-    try:
-        found = pkgutil.resolve_name(name) if isinstance(name, str) else name
-    except (ImportError, AttributeError, ValueError) as error:
-        raise PixmetricsError(f"cannot import the metric {name}: {error}. Is it on PYTHONPATH?") from error
+    found = imported("metric", name)
     if not isinstance(found, Metric):
         raise PixmetricsError(f"{name!r} is not a metric: decorate it with @pixmetrics.metric()")
     return found

@@ -22,13 +22,12 @@ import psutil
 from PIL import Image
 
 from pixmetrics.arrays import is_array
-from pixmetrics.batching import joined
 from pixmetrics.decode import decode
 from pixmetrics.errors import PixmetricsError, require
 from pixmetrics.job import Job
 from pixmetrics.kernels.team import Array, on_gpu
 from pixmetrics.options import convert
-from pixmetrics.pictures.common import check_picture
+from pixmetrics.output import check_output
 from pixmetrics.rates import ENDINGS, Rates
 from pixmetrics.record import Metric
 from pixmetrics.scoring import Scorer, prepare
@@ -69,7 +68,7 @@ def bench(
         job = Job(given, settings, device, workers)
         require(job.total, "there are no images to time")
         for path in outputs:
-            check_picture(path, ENDINGS, _files(job))
+            check_output(path, _files(job), ENDINGS)
         with job.home.active():
             rates = _Trial(job, sample).rates("generated JPEG files of 500×375" if images is None else _name(job))
     for path in outputs:
@@ -143,9 +142,7 @@ class _Trial:
 
     def _batches(self) -> Iterator[Rows]:
         """As a long job would have them."""
-        batches = self.scorer.cut(self._stream(), sys.maxsize)
-        step = functools.partial(self.scorer._step, total=sys.maxsize)
-        return joined(batches, step) if self.job.device.is_gpu else batches
+        return self.scorer.batches(self._stream(), sys.maxsize)
 
     def _reading(self) -> float:
         """Timed first and only once, since afterwards the system has the files in its cache."""
@@ -210,9 +207,9 @@ class _Trial:
         options = self.job.settings.image
         ready = dict(enumerate(images))
         if options.jpeg == "cuda":
-            from pixmetrics.nets.jpeg import decode_jpegs, plain_jpegs
+            from pixmetrics.nets.jpeg import decode_jpegs
 
-            ready.update(decode_jpegs(plain_jpegs(images, options), self.job.device))
+            ready.update(decode_jpegs(images, options, self.job.device))
         return [image if is_array(image) else decode(image, options)[None] for image in ready.values()]
 
     def _runs(self, images: list[Array]) -> Iterator[list[Array]]:

@@ -7,6 +7,7 @@ import os
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 import scipy.io
@@ -128,3 +129,11 @@ def test_only_the_first_run_compiles_and_it_says_so(folder, monkeypatch):
     monkeypatch.setenv("NUMBA_CACHE_DIR", str(folder / ".cache"))
     said = ["Compiling" in run("score", folder, "-m", "luminance", "--device", "cpu").stderr for _ in range(2)]
     assert said == [True, False]
+
+
+def test_scores_never_replace_a_shard(tmp_path):
+    pq.write_table(pa.table({"image": [b"not an image"]}), shard := tmp_path / "a.parquet")
+    for source in shard, tmp_path:
+        assert "would replace an input" in run("score", source, "-o", shard, status=2).stderr
+    for _ in range(2):  # an earlier result among the shards is no input
+        run("score", tmp_path, "-o", tmp_path / "scores.parquet")

@@ -14,6 +14,7 @@ from pixmetrics.display import comparison_lines
 from pixmetrics.statistics import pairs, samples
 from pixmetrics.synthetic import dead_leaves, noise
 from tests.commands import run
+from tests.networks import embeddings
 
 
 def scores(x, **columns):
@@ -185,3 +186,32 @@ def test_the_command(tmp_path):
     assert "-1.00 [-1.00, -0.35]" in "".join(comparison_lines(table, ["a", "b"]))
     assert run("compare", a, b, "--percentiles", "-m", "complexity").stdout.splitlines()[1] == '"memory","0",,0'
     assert "no column 'run': carry it along with --keep" in run("compare", a, b, "--unit", "run", status=2).stderr
+
+
+def test_groups_within_one_result():
+    frame = pd.DataFrame({"x": np.random.default_rng(0).normal(size=60), "label": [7, 3] * 30}).sample(
+        frac=1, random_state=0
+    )
+    first = frame.label == frame.label.iloc[0]
+    assert pm.compare(frame, by="label").equals(pm.compare(frame[first][["x"]], frame[~first][["x"]]))
+
+
+def test_a_stray_cell_is_named_and_numbers_match_whatever_their_type(tmp_path):
+    (tmp_path / "a.csv").write_text("x,y,key\n1,2,20210304101500\n#DIV/0!,inf,7\n")
+    other = {"x": [1, 2], "y": [3, 4], "key": [7.0, 20210304101500.0]}
+    with pytest.raises(pm.PixmetricsError, match=r"x in .*a.csv must be plain numbers: .*#DIV/0!"):
+        pm.compare(tmp_path / "a.csv", other)
+    assert pm.compare(tmp_path / "a.csv", other, metrics="y", pair_by="key")["median_difference"].to_pylist() == [-2]
+
+
+def test_derived_scores_must_have_one_meaning():
+    a, b, c = (embeddings(np.random.default_rng(k).normal(k, size=(20, 8)), set=[0, 1] * 10) for k in range(3))
+    assert len(pm.compare(pm.similar(a, c), pm.similar(b, c), metrics="similarity")) == 1
+    with pytest.raises(pm.PixmetricsError, match=r"similar\.targets_hash"):
+        pm.compare(pm.similar(a, c), pm.similar(b, a))
+    ensemble = pm.Ensemble.choose(c, a)
+    with pytest.raises(pm.PixmetricsError, match="relative to their own run"):
+        pm.compare(ensemble.score(a), ensemble.score(c))
+    assert pm.compare(ensemble.score(a), by="set")["metric"].to_pylist() == ["ensemble"]
+    with pytest.raises(pm.PixmetricsError, match="percentiles_of"):
+        pm.compare(pm.percentiles(scores([1, 2]), scores([1, 3])), scores([1, 2]))

@@ -159,3 +159,15 @@ def test_the_commands(tmp_path, monkeypatch):
     responses(np.arange(20)).set_axis(["block", "rate"], axis=1).to_csv(tmp_path / "cell.csv", sep=";", decimal=",")
     assert ",true," in run("success", tmp_path / "cell.csv", "--generation", "block", "--response", "rate").stdout
     assert "no column 'score', only block, rate" in run("success", tmp_path / "cell.csv", status=2).stderr
+
+
+def test_too_few_responses_are_not_tested(caplog):
+    table = pm.success(responses(np.arange(20)).groupby("generation", as_index=False).mean())
+    assert table["rise"][0].as_py() > 10 and table["succeeded"].null_count == 1 and "5 responses" in caplog.text
+
+
+def test_a_run_with_no_scores_stays():
+    evolution = pm.Evolution(2)
+    evolution.ask()
+    evolution.tell([[np.nan] * 40, range(40)])
+    assert list(evolution.means.any(axis=1)) == [False, True]

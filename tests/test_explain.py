@@ -10,8 +10,8 @@ from skimage.measure import label
 import pixmetrics as pm
 from pixmetrics.kernels.parts import NO_PART, count_parts, part_map
 from pixmetrics.kernels.tamura import NO_EDGE
-from pixmetrics.pictures.common import number
 from pixmetrics.synthetic import dead_leaves, grating, noise
+from pixmetrics.text import number
 from tests import reference
 from tests.commands import run
 

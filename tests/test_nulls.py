@@ -165,10 +165,10 @@ def test_codes_keep_their_norm(kind, tmp_path, device):
         device=device,
         **QUICK,
     )
-    codes = np.array([np.load(path) for path in sorted((tmp_path / "out/images").glob("codes.npy_0-*.npy"))])
+    codes = np.array([np.load(path) for path in sorted((tmp_path / "out/images").rglob("codes.npy_0-*.npy"))])
     assert len(np.unique(codes, axis=0)) == 35
     np.testing.assert_allclose(np.linalg.norm(codes, axis=1), np.linalg.norm(CODES[0]), rtol=1e-6)
-    (image,) = (tmp_path / "out/images").glob("codes.npy_0-*-34.png")
+    (image,) = (tmp_path / "out/images").rglob("codes.npy_0-*-34.png")
     assert pm.score(image, **QUICK)["complexity"][0] == result.surrogates["complexity"][34]
     errors = set(result.surrogates["error"][35:].to_pylist())
     assert errors == {"the first generation of drift already reaches this code's norm" if kind == "drift" else None}
@@ -221,3 +221,15 @@ def test_the_command(photos, tmp_path):
     assert "already holds other files" in run(*arguments, "-o", photos, status=2).stderr
     assert "needs codes" in run("null", photos, "--kind", "drift", "-o", tmp_path / "d", status=2).stderr
     assert not (tmp_path / "d").exists()
+
+
+def test_saved_surrogates_follow_their_sources(photos, tmp_path):
+    def saved():
+        result = pm.null(photos, "pixels", 2, output=tmp_path / "out", save=True, redo=True, **QUICK)
+        assert result.overall["left_out_a"][0].as_py() == 1
+        return {path.name for path in (tmp_path / "out/images").rglob("*.png")}
+
+    before = saved()
+    (photos / "0.png").unlink()
+    (tmp_path / "out/report.html").touch()
+    assert len(before) == 14 and saved() == {name for name in before if not name.startswith("0.png")}

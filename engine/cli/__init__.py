@@ -12,6 +12,7 @@ import typer
 from pixmetrics.cli import images, networks, nulls, pictures, statistics, throughput, viewing
 from pixmetrics.cli.common import say
 from pixmetrics.errors import IncompleteError, PixmetricsError, one_line
+from pixmetrics.text import printable
 
 _INTERRUPTED = 130
 _GRACE_SECONDS = 1.2
@@ -25,21 +26,10 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 for _command in (
-    images.score,
-    images.pack,
-    images.generate,
-    statistics.compare,
-    nulls.null,
-    nulls.evolve,
-    nulls.success,
-    networks.similar,
-    networks.fetch,
-    *pictures.COMMANDS,
-    *viewing.COMMANDS,
-    *throughput.COMMANDS,
-    images.demo,
-    images.info,
-):
+    images.score, images.pack, pictures.report, pictures.explain, statistics.compare, nulls.null, nulls.evolve,
+    nulls.success, viewing.gaze, viewing.labels, networks.similar, images.generate, networks.fetch, throughput.bench,
+    images.demo, images.info,
+):  # fmt: skip
     app.command()(_command)
 app.add_typer(networks.ensemble, name="ensemble")
 
@@ -54,8 +44,6 @@ def main() -> None:
         arguments = sys.argv[1:] + ["--help"] * (sys.argv[1:] in ([], ["ensemble"]))
         status = app(arguments, prog_name="pixmetrics", standalone_mode=False)
     except (PixmetricsError, OSError, MemoryError, typer.TyperException) as error:
-        from pixmetrics.display import printable
-
         if isinstance(error, IncompleteError):
             lines, status = [*error.reasons, "pixmetrics: the job is incomplete. What did not need these was done."], 3
         elif isinstance(error, MemoryError):

@@ -37,6 +37,10 @@ Part = Annotated[str | None, Option(metavar="I/N", help="Do one of N shares of t
 Unit = Annotated[
     str | None, Option(metavar="COLUMN", help="Treat rows that share this, such as an experiment, as one observation.")
 ]
+By = Annotated[str | None, Option(metavar="COLUMN", help="Divide one result into groups by this column.")]
+PairBy = Annotated[
+    str | None, Option(metavar="COLUMN", help="Match rows or units that share this, and test within the pairs.")
+]
 Redo = Annotated[bool, Option("--redo", help="Let a folder lose the rows of sources that have changed or gone.")]
 Strict = Annotated[bool, Option("--strict", help="Exit with status 1 if any image fails.")]
 Seed = Annotated[int, Option(metavar="N", help="Seeds the mean shift, and the codes of random:N.")]
@@ -53,13 +57,9 @@ def keywords_of(assignments: list[str] | None, size: str, column: str | None, ke
 
 
 def check_output(output: str | None, *inputs: str | None) -> None:
-    """Refuse, before any work is done, a table that could not be written or would replace an input."""
-    from pixmetrics.output import check_destination
+    from pixmetrics import output as files
 
-    if output:
-        check_destination(output)
-        taken = {Path(given).resolve() for given in inputs if given}
-        require(Path(output).resolve() not in taken, "the output would replace an input")
+    files.check_output(output, inputs)
 
 
 def close(verb: str, outcome: Outcome, strict: bool, noun: str = "image") -> None:

@@ -51,7 +51,7 @@ def score(
     """Score images."""
     from pixmetrics import display
     from pixmetrics.job import Job
-    from pixmetrics.output import check_destination, is_folder
+    from pixmetrics.output import check_output, is_folder
 
     names, keywords = ",".join(metrics or ["default"]), keywords_of(assignments, size, column, keep)
     keywords["seed"] = seed
@@ -61,9 +61,9 @@ def score(
         return
 
     require(not (scheduler or part or redo), "--scheduler, --part and --redo need a folder as the output: -o FOLDER/")
-    if output:
-        check_destination(output)
     job = Job(sources, Settings.of(names, **keywords), device, workers, persevere=True)
+    read = (source.location for source, survey in zip(job.inputs.sources, job.surveys, strict=True) if survey.rows)
+    check_output(output, [*sources, *read, job.settings.codes.table])
     table = job.table(progress=True)
     deliver(table, output)
     say(display.problem_lines(table), sys.stderr)

@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 import pixmetrics as pm
-from pixmetrics.cli.common import Assignments, ImageColumn, Seed, Size, Unit, keywords_of, say
+from pixmetrics.cli.common import Assignments, By, ImageColumn, PairBy, Seed, Size, Unit, keywords_of, say
 
 
 def report(
@@ -14,9 +14,9 @@ def report(
     output: Annotated[
         str, Option("-o", "--output", metavar="FILE.html", help="Where the report goes.")
     ] = "report.html",
-    by: Annotated[str | None, Option(metavar="COLUMN", help="Divide one result into groups by this column.")] = None,
+    by: By = None,
     unit: Unit = None,
-    pair_by: Annotated[str | None, Option(metavar="COLUMN", help="In effect sizes, pair rows by this.")] = None,
+    pair_by: PairBy = None,
     images: Annotated[
         list[str] | None, Option(metavar="PLACE", help="A folder, shard or URL where the images now are.")
     ] = None,
@@ -46,6 +46,3 @@ def explain(
     """Draw what the metrics see in one image."""
     pm.explain(image, output, id=name, dpi=dpi, seed=seed, **keywords_of(assignments, size, column, None))
     say([f"Wrote {output}."], sys.stderr)
-
-
-COMMANDS = (report, explain)

@@ -5,7 +5,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 import pixmetrics as pm
-from pixmetrics.cli.common import Output, Unit, check_output, deliver
+from pixmetrics.cli.common import By, Output, PairBy, Unit, check_output, deliver
 from pixmetrics.errors import require
 
 
@@ -16,10 +16,9 @@ def compare(
         list[str] | None,
         Option("-m", "--metrics", metavar="NAMES", help="Metrics or columns, with commas between. The default is all."),
     ] = None,
+    by: By = None,
     unit: Unit = None,
-    pair_by: Annotated[
-        str | None, Option(metavar="COLUMN", help="Match rows or units that share this, and test within the pairs.")
-    ] = None,
+    pair_by: PairBy = None,
     adjust: Annotated[
         str, Option(metavar="benjamini-hochberg|bonferroni", help="How p is adjusted for the number of columns.")
     ] = "benjamini-hochberg",
@@ -29,15 +28,13 @@ def compare(
 ) -> None:
     """Compare sets of scores: effect sizes and rank tests."""
     from pixmetrics.display import comparison_lines
+    from pixmetrics.results import Result
 
-    require(len(results) > 1, "compare needs at least two results")
     check_output(output, *results)
     names = ",".join(metrics) if metrics else None
     if percentiles:
-        require(
-            len(results) == 2 and not (unit or pair_by), "--percentiles takes two results, and no --unit or --pair-by"
-        )
+        require(len(results) == 2 and not (by or unit or pair_by), "--percentiles takes two results, and no grouping")
         deliver(pm.percentiles(results[0], results[1], metrics=names), output)
         return
-    table = pm.compare(*results, unit=unit, pair_by=pair_by, metrics=names, adjust=adjust)
-    deliver(table, output, comparison_lines(table, results))
+    table = pm.compare(*results, by=by, unit=unit, pair_by=pair_by, metrics=names, adjust=adjust)
+    deliver(table, output, comparison_lines(table, Result(table).settings["comparison"]["groups"]))

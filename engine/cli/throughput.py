@@ -29,6 +29,3 @@ def bench(
     names, keywords = ",".join(metrics or ["default"]), keywords_of(assignments, size, column, None)
     keywords.update(sample=sample, seed=seed, device=device, workers=workers)
     say([str(pm.bench(sources or None, names, output=outputs or (), **keywords))])
-
-
-COMMANDS = (bench,)

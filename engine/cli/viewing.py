@@ -12,6 +12,7 @@ from typer import Argument, Option
 import pixmetrics as pm
 from pixmetrics.cli.common import Output, Workers, check_output, deliver, say
 from pixmetrics.errors import require
+from pixmetrics.text import counted, printable
 
 _ROLES = "ROLE=NAME,..."
 _SET = "a folder of images, a result or table with ids, or a .txt file of names"
@@ -55,7 +56,6 @@ def gaze(
     strict: Annotated[bool, Option("--strict", help="Exit with status 1 if any trial is left out.")] = False,
 ) -> None:
     """Find fixations, and cut out the viewed patches."""
-    from pixmetrics.display import counted, printable
 
     viewing = pm.gaze(
         eye,
@@ -87,8 +87,6 @@ def gaze(
 
 
 def _reason_lines(trials: Any) -> Iterator[str]:
-    from pixmetrics.display import counted
-
     causes = defaultdict(list)
     for row in trials.filter(trials["reason"].is_valid()).to_pylist():
         cause, _, details = row["reason"].partition(": ")
@@ -141,6 +139,3 @@ def _names(flag: str, assignments: list[str] | None) -> dict[str, str]:
         require(equals, f"{flag} takes {_ROLES}, not {assignment!r}")
         names[role.strip()] = name.strip()
     return names
-
-
-COMMANDS = (gaze, labels)

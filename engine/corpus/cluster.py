@@ -15,6 +15,7 @@ from typing import Any, TypeVar
 
 from pixmetrics import devices
 from pixmetrics.errors import PixmetricsError, one_line
+from pixmetrics.text import warn
 from pixmetrics.threads import cores, in_order
 
 T = TypeVar("T")
@@ -41,7 +42,7 @@ class Pool(contextlib.ExitStack):
             cluster = self.enter_context(local_cluster(self.workers, gpus))
             self.callback(cluster.sync, _dismiss, cluster)
             self.client = self.enter_context(Client(cluster, set_as_default=False))
-            logging.getLogger("pixmetrics").warning("Dashboard: %s", self.client.dashboard_link)
+            warn(f"Dashboard: {self.client.dashboard_link}")
 
     def map(self, function: Callable[[T], R], tasks: list[T], lost: Callable[[T], R]) -> Iterator[R]:
         """The results, in any order. ``lost`` gives that of a task on which workers keep dying."""
@@ -66,7 +67,7 @@ def _connect(address: str) -> Any:
     except (OSError, ValueError) as error:
         raise PixmetricsError(f"no Dask scheduler answers at {address}: {one_line(error)}") from error
     if not client.nthreads():
-        logging.getLogger("pixmetrics").warning("Waiting for workers to join %s.", address)
+        warn(f"Waiting for workers to join {address}.")
     return client
 
 

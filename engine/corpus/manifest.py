@@ -3,7 +3,6 @@
 import base64
 import hashlib
 import json
-import logging
 from collections.abc import Collection
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -17,6 +16,7 @@ from pixmetrics.output import DRAFTS, atomically
 from pixmetrics.settings import differences
 from pixmetrics.sources.base import Source
 from pixmetrics.sources.storage import public
+from pixmetrics.text import warn
 
 FORMAT = 1
 NAME, FINISHED = "_manifest.json", "_SUCCESS"
@@ -137,7 +137,7 @@ class Manifest:
                 require(
                     redo or not is_finished, f"{source.name} has changed since it was read: pass --redo to do it again"
                 )
-                logging.getLogger("pixmetrics").warning("%s has changed, and is done again.", source.name)
+                warn(f"{source.name} has changed, and is done again.")
                 stale |= parts
                 self.sources[number] = entry
             self.sources[number].location = entry.location

@@ -1,7 +1,6 @@
 """A corpus as Arrow shards of even size, holding the original bytes or the prepared pixels."""
 
 import json
-import logging
 import math
 import shutil
 from abc import abstractmethod
@@ -25,6 +24,7 @@ from pixmetrics.sources.base import READ_ROWS, Rows, Source
 from pixmetrics.sources.columns import PACKED_FORMAT, PACKED_KEY
 from pixmetrics.sources.storage import fetch
 from pixmetrics.tables import IDENTITY_FIELDS, carried_arrays, carried_fields, merged, size_arrays
+from pixmetrics.text import warn
 
 
 @metric(Column("pixels", vector=True))
@@ -79,7 +79,7 @@ class _Pack(Product):
             free = shutil.disk_usage(next(p for p in (manifest.folder, *manifest.folder.parents) if p.exists())).free
             space = f"about {decimal(needed)} of disk space; {decimal(free)} is free"
             require(needed < free, f"packing needs {space}")
-            logging.getLogger("pixmetrics").warning("Packing needs %s.", space)
+            warn(f"Packing needs {space}.")
 
     def write(self, stream: Iterator[Rows], task: Task, file: IO[bytes]) -> None:
         own = [*IDENTITY_FIELDS[:3], *self._fields()]

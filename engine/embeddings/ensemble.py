@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from pixmetrics import api
-from pixmetrics.embeddings.stored import Embeddings
+from pixmetrics.embeddings.stored import Embeddings, digest
 from pixmetrics.errors import PixmetricsError, require
 from pixmetrics.output import atomically
 from pixmetrics.results import is_stored
@@ -92,4 +92,4 @@ class Ensemble:
         for rows, block in embeddings.blocks():
             scores[rows] = (block[:, self.units].astype(np.float64) - pivot - sums / count) @ factors
         table = table.append_column("ensemble", pa.array(scores, mask=np.isnan(scores)))
-        return table.replace_schema_metadata(embeddings.metadata(ensemble={"units": self.units}))
+        return table.replace_schema_metadata(embeddings.metadata(ensemble={"units": self.units, "scale": digest(sd)}))

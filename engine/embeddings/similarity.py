@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from pixmetrics.embeddings.stored import Embeddings
+from pixmetrics.embeddings.stored import Embeddings, digest
 from pixmetrics.errors import require
 from pixmetrics.kernels.team import Array
 from pixmetrics.progress import track
@@ -68,7 +68,8 @@ def similar(images: Any, targets: Any, *, measure: str = "cosine", k: int = 0, p
         for name, values in found.items():
             lists = pa.ListArray.from_arrays(offsets, values.combine_chunks(), mask=pa.array(missing))
             table = table.append_column(f"nearest_{name}", lists)
-    return table.replace_schema_metadata(images.metadata(similar={"targets": targets.name, "measure": measure}))
+    record = {"targets": targets.name, "measure": measure, "targets_hash": digest(total / count)}
+    return table.replace_schema_metadata(images.metadata(similar=record))
 
 
 def _search(vectors: Array, targets: Iterator[tuple[Array, Array]], k: int) -> tuple[Array, Array]:

@@ -1,5 +1,6 @@
 """Embeddings that an earlier job stored, read a block at a time."""
 
+import hashlib
 from collections.abc import Iterator
 from typing import Any
 
@@ -11,6 +12,11 @@ from pixmetrics.results import Result
 
 _BLOCK = 1024
 NETWORK = ("model", "layer", "sha256")  # the options that decide what a unit means
+
+
+def digest(summary: Array) -> str:
+    """Tells a summary of one set of embeddings from that of another."""
+    return hashlib.sha256(summary.astype(np.float32)).hexdigest()[:16]
 
 
 class Embeddings(Result):

@@ -43,7 +43,10 @@ class Evolution:
         return self._codes
 
     def tell(self, scores: Any) -> None:
-        """Advance, given a score for each code: (runs, population), or flat. NaN, as for a lost trial, ranks last."""
+        """Advance, given a score for each code: (runs, population), or flat. NaN, as for a lost trial, ranks last.
+
+        A run with no score at all stays where it is.
+        """
         require(self._codes is not None, "call ask() before each tell()")
         codes, xp = self.ask(), namespace(self.means)
         runs, count, length = codes.shape
@@ -55,6 +58,8 @@ class Evolution:
         weights /= weights.sum()
         best = xp.ascontiguousarray(xp.argsort(-scores.reshape(runs, count), axis=1, kind="stable")[:, :parents])
         means = strategy.recombine(codes, best, weights)
+        is_blank = xp.isnan(scores).reshape(runs, count).all(axis=1)
+        means = xp.where(is_blank[:, None], self.means, means)
 
         if not self._is_given:  # start codes were not steps from a mean
             effective = 1 / (weights @ weights)

@@ -5,13 +5,13 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from pixmetrics.errors import PixmetricsError, require
+from pixmetrics.errors import require
 from pixmetrics.kernels.team import Array
 from pixmetrics.results import Result
-from pixmetrics.statistics.observations import numbers
 from pixmetrics.statistics.samples import rank_sum_greater
+from pixmetrics.text import warn
 
-_RESAMPLES, _SMOOTHING, _LAST = 500, 5, 10
+_RESAMPLES, _SMOOTHING, _LAST, _FEWEST = 500, 5, 10, 5
 _TYPES = {
     "generations": pa.int64(),
     "rise": pa.float64(),
@@ -60,6 +60,8 @@ def success(
         if reference is not None and (others := baselines.get(name, baselines.get(None))) is not None:
             p = rank_sum_greater(groups[-1], baseline[others])
             rows[-1] |= {"p_reference": p, "beat_reference": p < 0.01}
+    if untested := sum("succeeded" not in row for row in rows):
+        warn(f"Success takes {_LAST + 1} generations of {_FEWEST} responses to test. Runs with fewer: {untested:,}.")
     fields = ({"run": result.schema.field(run).type} if run else {}) | _TYPES
     fields |= {} if reference is None else {"p_reference": pa.float64(), "beat_reference": pa.bool_()}
     return pa.Table.from_pylist(rows, pa.schema(fields, result.metadata()))
@@ -69,10 +71,7 @@ def _numbers(result: Result, column: str) -> Array:
     require(
         column in result.schema.names, f"{result.name} has no column {column!r}, only {', '.join(result.schema.names)}"
     )
-    try:
-        return numbers(result, column)
-    except pa.ArrowException as error:
-        raise PixmetricsError(f"the column {column!r} of {result.name} must hold numbers: {error}") from None
+    return result.numbers(column)
 
 
 def _runs(result: Result, run: str | None, values: Array) -> dict[Any, Array]:
@@ -101,10 +100,13 @@ def _test(groups: list[Array], labels: Array, random: np.random.Generator) -> di
     if len(groups) <= _LAST:
         return row
     weights = smooth[-_LAST:].mean(axis=0) - smooth[0]
+    row["rise"] = weights @ means
+    if np.median([len(groups[k]) for k in np.flatnonzero(weights)]) < _FEWEST:
+        return row  # resampling so few responses would miss most of their noise
     rises = sum(
         weight * random.choice(group, (_RESAMPLES, len(group))).mean(axis=1)
         for weight, group in zip(weights, groups, strict=True)
         if weight
     )
     low, high = np.percentile(rises, [2.5, 97.5])
-    return row | {"rise": weights @ means, "rise_low": low, "rise_high": high, "succeeded": low > 0}
+    return row | {"rise_low": low, "rise_high": high, "succeeded": low > 0}

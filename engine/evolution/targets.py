@@ -1,6 +1,5 @@
 """What an evolution tries to raise."""
 
-import pkgutil
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -9,10 +8,10 @@ import numpy as np
 
 from pixmetrics.arrays import is_tensor, to_host
 from pixmetrics.embeddings.ensemble import Ensemble
-from pixmetrics.errors import PixmetricsError, require
+from pixmetrics.errors import require
 from pixmetrics.kernels.team import Array
 from pixmetrics.metrics import METRICS
-from pixmetrics.options import convert, unknown
+from pixmetrics.options import convert, imported, unknown
 from pixmetrics.record import Metric, Planes, metric
 from pixmetrics.scoring import evaluate
 from pixmetrics.settings import Settings
@@ -67,10 +66,7 @@ def _metric_and_column(target: Any) -> tuple[Metric, str]:
         if target not in owners:
             raise unknown("target", target, [*owners, f"{UNIT}N", "FILE.json", "module:name"])
         return owners[target], target
-    try:
-        found = pkgutil.resolve_name(target) if isinstance(target, str) else target
-    except (ImportError, AttributeError, ValueError) as error:
-        raise PixmetricsError(f"cannot import the target {target}: {error}. Is it on PYTHONPATH?") from error
+    found = imported("target", target)
     if not isinstance(found, Metric):
         require(callable(found), f"the target {target!r} is not a unit, an ensemble, a metric or a function")
         found = _as_metric(found)

@@ -3,7 +3,6 @@
 import copy
 import functools
 import hashlib
-import pkgutil
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,6 +14,7 @@ from pixmetrics.kernels.team import Array
 from pixmetrics.nets import weights
 from pixmetrics.nets.deepsim import DeePSiM
 from pixmetrics.nets.running import beside
+from pixmetrics.options import imported
 from pixmetrics.settings import ImageOptions
 
 
@@ -47,10 +47,7 @@ class Generator:
 
 
 def _resolved(module: Any) -> Any:
-    try:
-        module = pkgutil.resolve_name(module) if isinstance(module, str) else module
-    except (ImportError, AttributeError, ValueError) as error:
-        raise PixmetricsError(f"cannot import the generator {module}: {error}") from error
+    module = imported("generator", module)
     require(isinstance(module, torch.nn.Module), "a generator must be an instance of torch.nn.Module")
     return module
 

@@ -1,7 +1,8 @@
 """Decoding JPEG files a batch at a time on a GPU, by torchvision's nvJPEG."""
 
 import contextlib
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -9,38 +10,38 @@ import numpy as np
 import torch
 from torchvision.io import ImageReadMode, decode_jpeg
 
-from pixmetrics.decode import is_plain_jpeg
+from pixmetrics.decode import plain_jpeg_area
 from pixmetrics.devices import Device
 from pixmetrics.kernels.team import Array, namespace
 from pixmetrics.nets.running import beside
 from pixmetrics.settings import ImageOptions
 from pixmetrics.sources.storage import fetch
 
+_AREA = 64 << 20  # pixels that are decoded at once
 
-def plain_jpegs(images: list[Any], options: ImageOptions) -> dict[int, bytes]:
-    """By number, the files that nvJPEG may be given. Whatever is amiss with the others is for the CPU to report."""
-    files = {}
+
+def decode_jpegs(images: list[Any], options: ImageOptions, device: Device) -> Iterator[tuple[int, Array]]:
+    """The number and the uint8 (1, H, W, 3) of each plain JPEG that nvJPEG takes, on the active device."""
+    anchor = device.put(np.zeros(1))
+    for files in _plain_jpegs(images, options):
+        with beside(anchor) as place:
+            decoded = _decode(files, place)
+        for number, image in decoded:
+            yield number, namespace(anchor).from_dlpack(image).transpose(1, 2, 0)[None]
+        device.wait()  # before torch may reuse the images' memory
+
+
+def _plain_jpegs(images: list[Any], options: ImageOptions) -> Iterable[list[tuple[int, Array]]]:
+    """In groups of about the same area. Whatever is amiss with the other images is for the CPU to report."""
+    groups, total = defaultdict(list), 0
     for number, image in enumerate(images):
         with contextlib.suppress(OSError):
             data = fetch(image) if isinstance(image, str) else image
             data = data.read_bytes() if isinstance(data, Path) and data.is_file() else data
-            if isinstance(data, bytes) and is_plain_jpeg(data, options):
-                files[number] = data
-    return files
-
-
-def decode_jpegs(files: dict[int, bytes], device: Device) -> Iterator[tuple[int, Array]]:
-    """Each file's number and its uint8 (1, H, W, 3) on the active device. Files that nvJPEG refuses are left out."""
-    if not files:
-        return
-    anchor = device.put(np.zeros(1))
-    with beside(anchor) as place:
-        decoded = dict(
-            _decode([(k, torch.frombuffer(bytearray(f), dtype=torch.uint8)) for k, f in files.items()], place)
-        )
-    for number, image in decoded.items():
-        yield number, namespace(anchor).from_dlpack(image).transpose(1, 2, 0)[None]
-    device.wait()  # before torch may reuse the images' memory
+            if isinstance(data, bytes) and (area := plain_jpeg_area(data, options)):
+                total += area
+                groups[total // _AREA].append((number, torch.frombuffer(bytearray(data), dtype=torch.uint8)))
+    return groups.values()
 
 
 def _decode(files: list[tuple[int, Array]], place: Array) -> list[tuple[int, Array]]:

@@ -1,7 +1,6 @@
 """Groups and their effect sizes: computed for results, and read from a null run."""
 
 import itertools
-import logging
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -10,12 +9,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from pixmetrics.display import printable
 from pixmetrics.errors import PixmetricsError, require
 from pixmetrics.pictures.groups import Group, groups_of, listed
 from pixmetrics.results import Result, is_stored
 from pixmetrics.statistics.comparison import compare
 from pixmetrics.surrogates.null import Null
+from pixmetrics.text import warn
 
 
 @dataclass
@@ -52,7 +51,7 @@ class Comparison:
                 if unit or pair_by:  # the user asked for this very comparison
                     raise
                 remarks = [f"There are no effect sizes, as {error}."]
-                logging.getLogger("pixmetrics").warning("%s", printable(remarks[0]))  # as compare does its own notes
+                warn(remarks[0])  # as compare does its own notes
             else:
                 remarks = Result(table).settings["comparison"]["notes"]
                 self._add(group, table)

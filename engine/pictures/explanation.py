@@ -15,7 +15,6 @@ from matplotlib.gridspec import SubplotSpec
 
 from pixmetrics import devices
 from pixmetrics.corpus.pack import prepared_pixels
-from pixmetrics.display import counted, printable
 from pixmetrics.errors import require
 from pixmetrics.job import Job
 from pixmetrics.kernels import resize
@@ -24,13 +23,13 @@ from pixmetrics.kernels.mean_shift import SIDE, mean_shift
 from pixmetrics.kernels.parts import NO_PART, part_map
 from pixmetrics.kernels.tamura import NO_EDGE, edge_map
 from pixmetrics.kernels.team import Array
-from pixmetrics.output import atomically
-from pixmetrics.pictures.common import check_picture, number
+from pixmetrics.output import atomically, check_output
 from pixmetrics.pictures.lookup import look_up
 from pixmetrics.record import Planes
 from pixmetrics.scoring import Scorer
 from pixmetrics.settings import Settings
 from pixmetrics.sources.loose import Loose
+from pixmetrics.text import counted, number, printable
 
 _FORMATS = (".png", ".jpg", ".pdf", ".svg")
 _METRICS = ("default", "spectrum", prepared_pixels)
@@ -54,7 +53,7 @@ def explain(
     job = Job(image, Settings.of(_METRICS, **keywords), "cpu", 1)
     if output is not None:
         files = (item for source in job.inputs.sources if isinstance(source, Loose) for item in source.rows.images)
-        check_picture(output, _FORMATS, (file for file in files if isinstance(file, str)))
+        check_output(output, (file for file in files if isinstance(file, str)), _FORMATS)
     name, scores = _score(job, id)
 
     figure = Figure((12, 8.9), dpi=dpi, facecolor="white")

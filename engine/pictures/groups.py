@@ -13,9 +13,7 @@ import pyarrow.compute as pc
 from pixmetrics.errors import PixmetricsError, require
 from pixmetrics.kernels.team import Array
 from pixmetrics.results import Result
-from pixmetrics.settings import IDENTITY
 from pixmetrics.sources.folders import IMAGE_SUFFIXES
-from pixmetrics.statistics.observations import numbers
 
 MOST_GROUPS = 12
 
@@ -44,14 +42,8 @@ class Group:
 
     def split(self, column: str) -> list["Group"]:
         """A group for each value, in the order in which they first appear."""
-        self.require_column(column)
-        numbers, values = _numbered(text_of(self.table, column))
-        too_many = f"{column} has {len(values):,} values, and a report shows up to {MOST_GROUPS} groups: use fewer"
-        require(len(values) <= MOST_GROUPS, too_many)
-        return [
-            replace(self, name=name, table=self.table.filter(numbers == k), places=self.places[numbers == k])
-            for k, name in enumerate(f"{column} = {'none' if v is None else v}" for v in values.to_pylist())
-        ]
+        parts = self.result.split(column, MOST_GROUPS).items()
+        return [replace(self, name=name, table=rows, places=self.places[chosen]) for name, (chosen, rows) in parts]
 
     @functools.cached_property
     def failed(self) -> int:
@@ -60,11 +52,8 @@ class Group:
     @functools.cached_property
     def numbers(self) -> dict[str, Array]:
         """The numeric columns, scores first. NaN stands for null or infinity."""
-        fields = (f for f in self.table.schema if pa.types.is_floating(f.type) or pa.types.is_integer(f.type))
-        names = sorted(
-            (f.name for f in fields if f.name not in (*IDENTITY, "surrogate")), key=self.result.kept.__contains__
-        )
-        return {name: numbers(Result(self.table), name) for name in names}
+        rows = Result(self.table)
+        return {name: rows.numbers(name) for name in sorted(rows.measures, key=self.result.kept.__contains__)}
 
     def scored(self) -> pa.Table:
         return self.table.filter(self.table["error"].is_null()) if self.failed else self.table

@@ -45,7 +45,7 @@ SURROGATES = {
     "pixels": "its own pixels in random places, which keeps its colours and loses its structure",
     "phase": "noise with its power spectrum, which keeps its contrast at each scale and loses its edges and shapes",
     "shuffle": "made from the values of its code in a random order",
-    "drift": "made from codes that evolved without selection, until they were as large as its own",
+    "drift": "made from codes that evolved towards a shuffled copy of its own, until they were as large",
 }
 KEPT = "A number that came with the images, and was kept beside their scores."
 UNKNOWN = "A measure of your own. The images at either end show what it responds to."

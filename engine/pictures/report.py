@@ -1,7 +1,6 @@
 """Stored results as one HTML page, which needs nothing beside it."""
 
 import json
-import logging
 import math
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
@@ -11,11 +10,9 @@ from typing import Any
 import jinja2
 
 from pixmetrics import __version__
-from pixmetrics.display import counted, printable
 from pixmetrics.errors import require
-from pixmetrics.output import atomically
+from pixmetrics.output import atomically, check_output
 from pixmetrics.pictures import summaries
-from pixmetrics.pictures.common import check_picture, number
 from pixmetrics.pictures.comparisons import Comparison
 from pixmetrics.pictures.groups import Group, listed
 from pixmetrics.pictures.meanings import SURROGATES
@@ -23,6 +20,7 @@ from pixmetrics.pictures.summaries import Score
 from pixmetrics.pictures.thumbnails import Finder, Thumbnail, Whereabouts
 from pixmetrics.results import Result
 from pixmetrics.settings import Options
+from pixmetrics.text import counted, number, printable, warn
 from pixmetrics.threads import cores, in_order
 
 _MOST_THUMBNAILS = 24
@@ -52,7 +50,7 @@ def report(
         options: ``{"codes": {...}}``, to name the generator or the weights that made the images.
     """
     require(0 <= thumbnails <= _MOST_THUMBNAILS, f"thumbnails must be from 0 to {_MOST_THUMBNAILS}")
-    check_picture(output, (".html", ".htm"), [r for r in listed(results) if isinstance(r, str | Path)])
+    check_output(output, listed(results), (".html", ".htm"))
     given = Whereabouts.of(images, options)
     comparison = Comparison.of(results, by, unit, pair_by)
     groups, labels = comparison.groups, (by, comparison.unit, pair_by)
@@ -73,7 +71,7 @@ def report(
     with atomically(Path(output)) as file:
         file.writelines(piece.encode(errors="backslashreplace") for piece in page)
     for note in notes:
-        logging.getLogger("pixmetrics").warning("%s", printable(note))
+        warn(note)
     return Path(output)
 
 

@@ -13,9 +13,9 @@ from matplotlib.ticker import MaxNLocator
 from scipy.stats import rankdata
 
 from pixmetrics.kernels.team import Array
-from pixmetrics.pictures.common import number
 from pixmetrics.pictures.groups import Group, text_of
 from pixmetrics.pictures.meanings import KEPT, MEANINGS, UNKNOWN
+from pixmetrics.text import number
 
 CORRELATED_ROWS = 100_000  # a sample of this size is within about 0.01 of all the rows
 FENCE = 3  # Tukey's "far out", in interquartile ranges beyond a quartile

@@ -1,7 +1,6 @@
 """Comparing results, column by column."""
 
 import json
-import logging
 import string
 from collections.abc import Iterable
 from typing import Any
@@ -17,19 +16,22 @@ from pixmetrics.options import unknown
 from pixmetrics.results import Result
 from pixmetrics.settings import IDENTITY, differences
 from pixmetrics.statistics import samples
-from pixmetrics.statistics.observations import Observations, numbers
+from pixmetrics.statistics.observations import Observations
 from pixmetrics.tables import METADATA_KEY, from_rows
+from pixmetrics.text import warn
 
 Names = str | Iterable[str] | None
 
 _ADJUSTMENTS = ("benjamini-hochberg", "bonferroni")
+_MOST_GROUPS = len(string.ascii_lowercase)
 _SCALE_RATIO = 1.5  # of the groups' median sides, from which they are said to differ
 
 
 def compare(
     a: Any,
-    b: Any,
+    b: Any = None,
     *more: Any,
+    by: str | None = None,
     unit: str | None = None,
     pair_by: str | None = None,
     metrics: Names = None,
@@ -39,6 +41,7 @@ def compare(
 
     Args:
         a, b, more: Results of scoring: tables, files or folders. Their settings must agree.
+        by: A column that divides ``a`` alone into the groups, in the order of their first rows.
         unit: A column whose rows are not independent. Each of its values becomes one observation, their median.
         pair_by: A column that matches each row, or each unit, with one in every other group.
         metrics: Which metrics or columns. The default is every score that the results share.
@@ -47,16 +50,19 @@ def compare(
     Returns:
         A row for each column, as docs/statistics.md lists. Failed rows are left out and counted.
     """
-    require(len(more) <= 24, "at most 26 groups can be compared")
     if adjust not in _ADJUSTMENTS:
         raise unknown("adjustment", adjust, _ADJUSTMENTS)
-    named = zip((a, b, *more), string.ascii_uppercase, strict=False)
-    results = [Result(group, letter) for group, letter in named]
-    columns = _columns(results, metrics, exclude=(unit, pair_by))
+    require((b is None) == (by is not None), "compare needs at least two results, or else one and --by")
+    if by is None:
+        results = [Result(group, chr(ord("A") + k)) for k, group in enumerate((a, b, *more))]
+    else:
+        results = [Result(rows, name) for name, (_, rows) in Result(a).split(by, _MOST_GROUPS).items()]
+    require(2 <= len(results) <= _MOST_GROUPS, f"there must be from 2 to {_MOST_GROUPS} groups, not {len(results)}")
+    columns = _columns(results, metrics, exclude=(by, unit, pair_by))
     notes = _notes(results, columns)
     observations = Observations(results, unit, pair_by)
     rows = [row_of(column, *observations.of(column), are_matched=pair_by is not None) for column in columns]
-    test = (("rank-sum", "Kruskal-Wallis"), ("signed-rank", "Friedman"))[pair_by is not None][bool(more)]
+    test = (("rank-sum", "Kruskal-Wallis"), ("signed-rank", "Friedman"))[pair_by is not None][len(results) > 2]
     record = {"groups": [r.name for r in results], "test": test, "unit": unit, "pair_by": pair_by, "notes": notes}
     return table_of(rows, record, adjust)
 
@@ -69,7 +75,7 @@ def percentiles(images: Any, reference: Any, *, metrics: Names = None) -> pa.Tab
     table = results[0].read([name for name in IDENTITY[:3] if name in results[0].schema.names])
     found = dict(zip(table.column_names, table.columns, strict=True))
     for column in columns:
-        values, corpus = (numbers(result, column) for result in results)
+        values, corpus = (result.numbers(column) for result in results)
         corpus = np.sort(corpus[~np.isnan(corpus)])
         twice = np.searchsorted(corpus, values) + np.searchsorted(corpus, values, "right")
         found[column] = pa.array(50 * twice / max(len(corpus), 1), mask=np.isnan(values) | (not len(corpus)))
@@ -109,13 +115,12 @@ def table_of(rows: list[dict[str, Any]], record: dict[str, Any], adjust: str = _
 
 
 def _columns(results: list[Result], metrics: Names, exclude: Iterable[str | None] = ()) -> list[str]:
-    def numeric(result: Result) -> list[str]:
-        return [f.name for f in result.schema if pa.types.is_floating(f.type) or pa.types.is_integer(f.type)]
-
-    shared = [name for name in numeric(results[0]) if all(name in numeric(result) for result in results)]
+    # A column that is text in one result, as a stray cell makes it, is not passed over: reading it names the cell.
+    named = dict.fromkeys(name for result in results for name in result.measures)
+    shared = [name for name in named if all(name in result.schema.names for result in results)]
     if metrics is None:
         kept = {name for result in results for name in result.kept}
-        chosen = [name for name in shared if name not in {*IDENTITY, "surrogate", *kept, *exclude}]
+        chosen = [name for name in shared if name not in {*kept, *exclude}]
         require(chosen, f"{' and '.join(result.name for result in results)} have no column of scores in common")
         return chosen
     chosen = []
@@ -138,8 +143,11 @@ def _deciding(settings: dict[str, Any], columns: list[str]) -> dict[str, Any]:
         for group, values in settings.get("options", {}).items()
         if group not in idle
     }
-    keys = ["size", "similar", "ensemble", "percentiles_of"] + ["seed"] * ("parts" not in idle)
-    return {key: settings[key] for key in keys if key in settings} | {"options": options}
+    if "similarity" in columns:  # the targets are known by their hash, since their name may be anything
+        options["similar"] = {k: value for k, value in settings.get("similar", {}).items() if k != "targets"}
+    keys = ["size"] + ["seed"] * ("parts" not in idle)
+    record = {key: settings[key] for key in keys if key in settings}
+    return record | {"options": options, "percentiles_of": settings.get("percentiles_of")}
 
 
 def _notes(results: list[Result], columns: list[str]) -> list[str]:
@@ -147,6 +155,9 @@ def _notes(results: list[Result], columns: list[str]) -> list[str]:
     notes: list[str] = []
     sides: dict[str, float] = {}
     recorded = [result for result in results if result.settings]
+    scales = {result.settings.get("ensemble", {}).get("scale", result.name) for result in recorded}
+    cure = "score both sets in one run, and compare them with --by"
+    require("ensemble" not in columns or len(scales) < 2, f"ensemble scores are relative to their own run: {cure}")
     for number, result in enumerate(recorded):
         for other in recorded[:number]:
             changed = differences(_deciding(other.settings, columns), _deciding(result.settings, columns))
@@ -158,7 +169,7 @@ def _notes(results: list[Result], columns: list[str]) -> list[str]:
         if "error" in names and (failed := sum(len(b) - b["error"].null_count for b in result.batches(["error"]))):
             notes.append(f"Failed rows left out of {result.name}: {failed:,}.")
         if "width" in names and "height" in names:
-            shorter = np.minimum(numbers(result, "width"), numbers(result, "height"))
+            shorter = np.minimum(result.numbers("width"), result.numbers("height"))
             sides |= {} if np.isnan(shorter).all() else {result.name: np.nanmedian(shorter)}
     if sides and max(sides.values()) >= _SCALE_RATIO * min(sides.values()):
         size = recorded[0].settings.get("size", "native") if recorded else "native"
@@ -166,5 +177,5 @@ def _notes(results: list[Result], columns: list[str]) -> list[str]:
         medians = " and ".join(f"{side:,.0f} in {name}" for name, side in sides.items())
         notes.append(f"The images {how}: the median shorter side is {medians}. That alone changes most scores.")
     for note in notes:
-        logging.getLogger("pixmetrics").warning("%s", note)
+        warn(note)
     return notes

@@ -8,13 +8,7 @@ import pyarrow.compute as pc
 
 from pixmetrics.errors import PixmetricsError, require
 from pixmetrics.kernels.team import Array
-from pixmetrics.results import Result
-
-
-def numbers(result: Result, column: str) -> Array:
-    """float64, with NaN for all that is missing or infinite."""
-    values = result.read([column])[column].cast(pa.float64(), safe=False).to_numpy()
-    return np.where(np.isfinite(values), values, np.nan)
+from pixmetrics.results import Result, as_text
 
 
 class Observations:
@@ -39,7 +33,7 @@ class Observations:
     def _match_units(self, keys: list[Array], units: list[Array], pair_by: str) -> list[Array]:
         keys_of_units = []
         for result, key, unit in zip(self.results, keys, units, strict=True):
-            of_unit = np.full(unit.max() + 1, -1)
+            of_unit = np.full(unit.max(initial=0) + 1, -1)
             of_unit[unit[unit >= 0]] = key[unit >= 0]
             is_one_to_one = (of_unit[unit] == key)[unit >= 0].all() and _repeated(of_unit) is None
             require(is_one_to_one, f"in {result.name}, {pair_by} must name either one row or one whole unit")
@@ -48,7 +42,7 @@ class Observations:
 
     def of(self, column: str) -> tuple[list[Array], list[int]]:
         """Each group's observations, and how many of its rows are not behind any."""
-        values = [numbers(result, column) for result in self.results]
+        values = [result.numbers(column) for result in self.results]
         sizes, units = list(map(len, values)), self.units
         if self.rows:
             complete = functools.reduce(
@@ -82,7 +76,7 @@ def _codes(results: list[Result], column: str) -> list[Array]:
     for result in results:
         labels = result.read([column])[column]
         try:
-            labels = pc.if_else(pc.is_null(labels, nan_is_null=True), None, labels.cast(pa.large_string()))
+            labels = as_text(labels).cast(pa.large_string())
         except pa.ArrowException:
             raise PixmetricsError(f"{column} cannot group rows, since it holds {labels.type}") from None
         if labels.null_count:

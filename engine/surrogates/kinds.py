@@ -3,6 +3,8 @@
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
+import numpy as np
+
 from pixmetrics.arrays import to_host
 from pixmetrics.evolution.drift import MOST_GENERATIONS, drift
 from pixmetrics.kernels import phases
@@ -39,11 +41,11 @@ def _shuffle(code: Array, batches: list[Array], start: Array) -> Iterator[Made]:
 
 
 def _drift(code: Array, batches: list[Array], start: Array) -> Iterator[Made]:
-    for keys in batches:
-        codes, generations = drift(permute(code, keys), keys ^ 2**61, start)  # far from the shuffle's draws
-        yield Made(
-            codes, {"drift_generations": generations}, list(map(_DRIFT_ERRORS.get, to_host(generations).tolist()))
-        )
+    keys, ends = np.concatenate(batches), np.cumsum([0, *map(len, batches)]).tolist()
+    codes, generations = drift(permute(code, keys), keys ^ 2**61, start)  # far from the shuffle's draws
+    errors = list(map(_DRIFT_ERRORS.get, to_host(generations).tolist()))
+    for rows in map(slice, ends[:-1], ends[1:]):
+        yield Made(codes[rows], {"drift_generations": generations[rows]}, errors[rows])
 
 
 class Kind(NamedTuple):

@@ -1,7 +1,7 @@
 """A null run, in memory or as a resumable folder."""
 
 import functools
-import logging
+import shutil
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -29,8 +29,9 @@ from pixmetrics.surrogates.kinds import KINDS
 from pixmetrics.surrogates.plan import Plan
 from pixmetrics.surrogates.summary import Summary
 from pixmetrics.tables import common_columns
+from pixmetrics.text import warn
 
-_FOLDERS, _ANSWERS = ("observed", "surrogates", "images"), ("summary.parquet", "overall.parquet")
+_FOLDERS, _ANSWERS = ("observed", "surrogates"), ("summary.parquet", "overall.parquet")
 _FEWEST_SURROGATES, _FEWEST_INPUTS = 39, 6  # with which a two-sided p can be 0.05
 _MOST_SURROGATES = 1_000_000
 
@@ -96,7 +97,7 @@ def null(
     start = None if start is None else load_codes(start, settings.codes.length)
     plan = Plan(kind, n, start, Path(output).resolve() / "images" if output and save else None)
     if KINDS[kind].is_exact and n < _FEWEST_SURROGATES:
-        _say(f"With n = {n}, no single input's p can be under {2 / (n + 1):.2g}: 0.05 needs n = {_FEWEST_SURROGATES}.")
+        warn(f"With n = {n}, no single input's p can be under {2 / (n + 1):.2g}: 0.05 needs n = {_FEWEST_SURROGATES}.")
 
     if output is None:
         require(not (save or client or part or redo), "saving, a cluster, a part and redo all need an output folder")
@@ -113,12 +114,8 @@ def null(
         count = max(result.overall["n_a"].to_pylist())
         if count < _FEWEST_INPUTS:
             noun = "units" if unit else "inputs"
-            _say(f"The test of the whole set needs {_FEWEST_INPUTS} {noun} for p to reach 0.05, and has {count}.")
+            warn(f"The test of the whole set needs {_FEWEST_INPUTS} {noun} for p to reach 0.05, and has {count}.")
     return result
-
-
-def _say(text: str) -> None:
-    logging.getLogger("pixmetrics").warning("%s", text)
 
 
 def _in_memory(job: Job, plan: Plan, unit: str | None, progress: bool) -> Null:
@@ -139,8 +136,7 @@ def _in_memory(job: Job, plan: Plan, unit: str | None, progress: bool) -> Null:
 def _in_folder(output: str | Path, do: Callable[[str], Outcome], unit: str | None) -> Null:
     folder = Path(output)
     require("://" not in str(output) and not folder.is_file(), f"the output {str(output)!r} must be a local folder")
-    present = {path.name for path in folder.glob("[!._]*")}
-    is_ours = present <= {*_FOLDERS, *_ANSWERS} and (not present or "surrogates" in present)
+    is_ours = (folder / "surrogates").is_dir() or not any(folder.glob("[!._]*"))
     require(is_ours, f"{folder} already holds other files: choose a new or empty folder")
     outcomes, reasons = [], set()
     for name in ("surrogates", "observed"):
@@ -178,9 +174,14 @@ class _Surrogates(Scores):
         self.plan.check(sources.values())
         for name in _ANSWERS if tasks or manifest.gaps() else ():  # they are about to be out of date
             (manifest.folder.parent / name).unlink(missing_ok=True)
+        current = {Path(name).stem for name in manifest.parts} - {task.path.stem for task in tasks}
+        for saved in self.plan.save.glob("part-*") if self.plan.save else ():
+            if saved.name not in current:
+                shutil.rmtree(saved, ignore_errors=True)
 
     def _table(self, scorer: Scorer, stream: Iterator[Rows], task: Task) -> Any:
-        if self.plan.save:
-            self.plan.save.mkdir(exist_ok=True)
-        results = self.plan.score(scorer, stream, task.rows // self.plan.n)
+        plan = replace(self.plan, save=self.plan.save and self.plan.save / task.path.stem)
+        if plan.save:
+            plan.save.mkdir(parents=True, exist_ok=True)
+        results = plan.score(scorer, stream, task.rows // self.plan.n)
         return self.plan.tabulate(scorer, results, task.carried, task.sources)

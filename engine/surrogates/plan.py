@@ -2,6 +2,7 @@
 
 import functools
 import hashlib
+import itertools
 import json
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
@@ -25,6 +26,7 @@ from pixmetrics.tables import METADATA_KEY, tabulate
 from pixmetrics.threads import in_order
 
 _BATCHES = 4  # of images in a block, which share one upload and one transform of their input
+_GPU_CODE_BATCHES = 32  # of codes in a block, which drift together
 
 
 class _Input(NamedTuple):
@@ -60,11 +62,11 @@ class Plan:
         inputs = in_order(
             functools.partial(self._read, preparer), preparer.cut(stream, total), -(-scorer.workers // self.n)
         )
+        batches = (_GPU_CODE_BATCHES if scorer.device.is_gpu else 1) if KINDS[self.kind].takes_codes else _BATCHES
         blocks = (
             (one, range(first, min(first + step, self.n)))
-            for batch in inputs
-            for one in batch
-            for step in [self._batch(scorer, one) * (1 if KINDS[self.kind].takes_codes else _BATCHES)]
+            for one in itertools.chain.from_iterable(inputs)
+            for step in [self._batch(scorer, one) * batches]
             for first in range(0, self.n, step)
         )
         return in_order(lambda block: self._score(scorer, *block), blocks, scorer.workers)

@@ -14,7 +14,7 @@ from pixmetrics.statistics.comparison import compare
 from pixmetrics.surrogates.kinds import KINDS
 
 # A surrogate this close to the observed value ties with it: the order of a float32 sum can move a score so far.
-_RELATIVE, _ABSOLUTE = 1e-6, 1e-9
+_RELATIVE, _ABSOLUTE = 1e-6, 1e-12
 _NUMBERS = ("observed", "null_mean", "null_sd", "z", "p")
 _PAIR = "input number"
 
@@ -57,8 +57,11 @@ class Summary:
             pa.table(labels | dict(zip(self.columns, side, strict=True)), metadata=self.schema.metadata)
             for side in sides
         )
-        require(pc.any(scored).as_py(), "no input could be read")
+        require(pc.any(scored).as_py(), f"no input could be read. The first: {inputs['error'][0]}")
         table = compare(a.filter(scored), b.filter(scored), unit=unit, pair_by=_PAIR, metrics=self.columns)
+        for name in ("left_out_a", "left_out_b"):
+            counts = pc.add(table[name], len(inputs) - inputs["error"].null_count)
+            table = table.set_column(table.column_names.index(name), name, counts)
         return table.replace_schema_metadata(self.surrogates.metadata(unit=unit))
 
 

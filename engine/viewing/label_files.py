@@ -13,9 +13,9 @@ import pyarrow.compute as pc
 import yaml
 
 from pixmetrics.errors import PixmetricsError, one_line, require
-from pixmetrics.results import is_stored
+from pixmetrics.results import as_text, is_stored
 from pixmetrics.sources.folders import SHARD_SUFFIXES, find_files
-from pixmetrics.viewing.roles import Names, Roles, as_text, is_list
+from pixmetrics.viewing.roles import Names, Roles, is_list
 
 _SHAPE = 'an object from each image to its labels, such as {"a.jpg": ["cat", ["grass", 0.9]]}'
 

@@ -1,7 +1,6 @@
 """Which labels mark a set of images. The image is the unit of both tests, since its labels are not independent."""
 
 import json
-import logging
 import os
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable
@@ -12,10 +11,10 @@ import pyarrow as pa
 from scipy import stats
 
 from pixmetrics import __version__
-from pixmetrics.display import counted, printable
 from pixmetrics.errors import require
 from pixmetrics.kernels.team import Array
 from pixmetrics.tables import METADATA_KEY
+from pixmetrics.text import counted, warn
 from pixmetrics.viewing.label_files import match, read_hierarchy, read_labels, read_names
 from pixmetrics.viewing.roles import Names
 
@@ -133,7 +132,7 @@ def _prepare(
     others = sorted((label for label in uses if label.casefold() not in parents), key=lambda x: (-uses[x], x))
     require(len(others) < len(uses), "the hierarchy has none of these labels")
     if others:
-        _warn(f"{len(others):,} of {len(uses):,} labels are in no category. The commonest: {', '.join(others[:5])}.")
+        warn(f"{len(others):,} of {len(uses):,} labels are in no category. The commonest: {', '.join(others[:5])}.")
     grouped = {image: {c for label in own for c in parents[label.casefold()]} for image, own in held.items()}
     return grouped, sorted(categories)
 
@@ -147,7 +146,7 @@ def _sets(sources: list[Any], known: Collection[str], column: str | None) -> lis
         found = match(names, known)
         require(found, f"no image of {what} is in the labels: it has {names[0]!r}, and they have {next(iter(known))!r}")
         if unlabelled := [name for name in names if name not in found]:
-            _warn(f"Left out of {what}, as not in the labels: {_some(unlabelled)}.")
+            warn(f"Left out of {what}, as not in the labels: {_some(unlabelled)}.")
         sets.append(set(found.values()))
     return sets
 
@@ -168,7 +167,3 @@ def _result(
 
 def _some(names: list[str]) -> str:
     return f"{counted(len(names), 'image')} ({', '.join(names[:3])}{', …' * (len(names) > 3)})"
-
-
-def _warn(message: str) -> None:
-    logging.getLogger("pixmetrics").warning("%s", printable(message))

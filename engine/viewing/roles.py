@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from pixmetrics.errors import PixmetricsError, require
 from pixmetrics.kernels.team import Array
 from pixmetrics.options import unknown
-from pixmetrics.results import Result
+from pixmetrics.results import Result, as_text
 
 Names: TypeAlias = Mapping[str, str | float] | None
 
@@ -92,16 +92,6 @@ class Roles:
 
 def is_list(column: Any) -> bool:
     return isinstance(column.type, pa.ListType | pa.LargeListType | pa.FixedSizeListType)
-
-
-def as_text(column: Any) -> Any:
-    """Trimmed strings, null where empty. 7.0 becomes 7, as MATLAB has no other way to store it."""
-    text = pc.utf8_trim_whitespace(column.cast(pa.string()))
-    if pa.types.is_floating(column.type):
-        is_whole = pc.and_(pc.equal(pc.floor(column), column), pc.less(pc.abs(column), 2.0**53))
-        text = pc.if_else(is_whole, column.cast(pa.int64(), safe=False).cast(pa.string()), text)
-        text = pc.if_else(pc.is_nan(column), None, text)
-    return pc.if_else(pc.equal(text, ""), None, text)
 
 
 def _plain(name: str) -> str:
