@@ -166,7 +166,8 @@ def embed(
     the name of one of its modules. Without a file of ``weights``, the published ones are downloaded once.
     """
     network = {"model": model, "layer": layer, "weights": weights, "precision": precision}
-    return measure(images, "fc6", options={**(keywords.pop("options", None) or {}), "fc6": network}, **keywords)["fc6"]
+    options = keywords.pop("options", None) or {}
+    return measure(images, "fc6", options={**options, "fc6": {**network, **options.get("fc6", {})}}, **keywords)["fc6"]
 
 
 def save_images(

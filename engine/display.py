@@ -37,11 +37,12 @@ def table_lines(table: "pa.Table") -> Iterator[str]:
     columns = {f.name: table[f.name].to_pylist() for f in is_shown if f.name not in ("error", "nearest_source")}
     if "source" in columns and "id" in columns:
         sources, ids = columns.pop("source"), columns.pop("id")
-        columns = {"id": list(map("{}/{}".format, sources, ids)) if len(set(sources)) > 1 else ids, **columns}
+        paths = (f"{source.rstrip('/')}/{name}" for source, name in zip(sources, ids, strict=True))
+        columns = {"id": list(paths) if len(set(sources)) > 1 else ids, **columns}
     return _blocks(columns)
 
 
-def comparison_lines(table: "pa.Table", names: Sequence[str]) -> Iterator[str]:
+def comparison_lines(table: "pa.Table", names: Sequence[str], test: str) -> Iterator[str]:
     """A comparison of the groups with these names: first the effects with their intervals, then p and the medians."""
     rows, letters = table.to_pylist(), string.ascii_lowercase[: len(names)]
 
@@ -49,21 +50,21 @@ def comparison_lines(table: "pa.Table", names: Sequence[str]) -> Iterator[str]:
         values = ([row[key] for key in keys] for row in rows)
         return [template.format(*v) if None not in v else _cell(v[0]) for v in values]
 
-    columns = {"metric": table["metric"].to_pylist()}
+    columns, fractions = {"metric": table["metric"].to_pylist()}, {}
     for letter in letters.replace("b", ""):
         end, versus = "" if letter == "a" else f"_{letter}", f"{letter.upper()} − B " * (len(names) > 2)
         for effect, form in ("simple_difference", "+.2f"), ("median_difference", "+.3g"):
             keys = (f"{effect}{bound}{end}" for bound in ("", "_low", "_high"))
-            columns[f"{versus}{effect.replace('_', ' ')} [95%]"] = cells(
-                f"{{:{form}}} [{{:{form}}}, {{:{form}}}]", *keys
-            )
-        columns[f"{versus}fractional"] = cells("{:.3g}", f"fractional_difference{end}")
-    columns |= {"p": cells("{:.2g}", "p"), "adjusted": cells("{:.2g}", "p_adjusted")}
+            columns[f"{versus}{effect.replace('_', ' ')}"] = cells(f"{{:{form}}} [{{:{form}}}, {{:{form}}}]", *keys)
+        fractions[f"{versus}fractional"] = cells("{:.3g}", f"fractional_difference{end}")
+    columns |= {"adjusted p": cells("{:.2g}", "p_adjusted"), "p": cells("{:.2g}", "p"), **fractions}
     for letter in letters:
         columns[f"median {letter.upper()} ± SE"] = cells("{:.4g} ± {:.2g}", f"median_{letter}", f"se_{letter}")
         columns[f"n {letter.upper()}"] = cells("{:,}", f"n_{letter}")
     yield from (f"{letter.upper()}: {printable(name)}" for letter, name in zip(letters, names, strict=True))
-    yield "Positive means larger than B. A simple difference runs from −1 to +1.\n"
+    yield "Positive means larger than B. A simple difference runs from −1 to +1."
+    yield f"Brackets hold 95% intervals. p is by the {test} test."
+    yield "That also weighs the sizes of the pairs' differences, so it can find more.\n" * (test == "signed-rank")
     yield from _blocks(columns)
 
 

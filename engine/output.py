@@ -19,6 +19,7 @@ from pixmetrics.scoring import Scored
 from pixmetrics.tables import METADATA_KEY
 
 DRAFTS = ".pixmetrics-*.tmp"  # readers of data sets pass over names that start with a dot
+_FORMULA = r"(\s*[=+\-@]|[\t\r])"
 
 
 def is_folder(output: str) -> bool:
@@ -36,6 +37,8 @@ def check_output(output: str | Path | None, inputs: Iterable[Any] = (), endings:
     require(path.suffix.lower() in endings, f"the output {str(path)!r} must end in {', '.join(endings)}")
     taken = (Path(given).resolve() for given in inputs if isinstance(given, str | Path))
     require(not path.exists() or path.resolve() not in taken, "the output would replace an input")
+    is_inside = (path.parent / "_manifest.json").exists() and not path.name.startswith(("_", "."))
+    require(not is_inside, f"{path.parent} is a data set, whose readers another file would break: write beside it")
     path.parent.mkdir(parents=True, exist_ok=True)
     require(os.access(path.parent, os.W_OK), f"cannot write in the folder {str(path.parent)!r}")
 
@@ -109,12 +112,18 @@ def write_csv(table: pa.Table, file: IO[bytes], *, mark: bool = True) -> None:
             column = pc.binary_join_element_wise("[", items, "]", "")
         elif not _is_number(column.type):
             column = _as_text(column)
-            column = pc.replace_substring_regex(column, r"^(\s*[=+\-@]|[\t\r])", r"'\1")
+            column = pc.replace_substring_regex(column, f"^{_FORMULA}", r"'\1")
             is_ascii &= pc.all(pc.string_is_ascii(column), min_count=0).as_py()
         columns.append(column)
     if mark and not is_ascii:
         file.write("\N{BYTE ORDER MARK}".encode())  # Excel reads UTF-8 only after this
     pyarrow.csv.write_csv(pa.table(columns, table.column_names), file)
+
+
+def unguarded(table: pa.Table) -> pa.Table:
+    """A table from CSV, without the apostrophes that ``write_csv`` adds."""
+    columns = (pc.replace_substring_regex(c, f"^'{_FORMULA}", r"\1") if c.type == pa.string() else c for c in table)
+    return pa.table(list(columns), table.column_names)
 
 
 def _is_number(kind: Any) -> bool:

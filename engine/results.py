@@ -13,6 +13,7 @@ import pyarrow.parquet as pq
 from pixmetrics.corpus import manifest
 from pixmetrics.errors import PixmetricsError, one_line, require
 from pixmetrics.kernels.team import Array
+from pixmetrics.output import unguarded
 from pixmetrics.settings import IDENTITY
 from pixmetrics.spreadsheet import read_table
 from pixmetrics.tables import METADATA_KEY
@@ -51,7 +52,10 @@ class Result:
         try:
             if not isinstance(result, str | Path):
                 self.table = result if isinstance(result, pa.Table) else pa.table(result)
-            elif (path := Path(result)).is_dir():
+            elif generations := sorted((path := Path(result)).glob("generation-*/_scores.parquet")):
+                self.files = generations  # of an evolution, which may have been stopped
+            elif path.is_dir():
+                require(not is_stored(path / "observed"), f"{path} is a null run: give its observed/ or surrogates/")
                 require(is_stored(path), f"{path} is not a result: make one with pixmetrics score {path} -o OUT")
                 require((path / manifest.FINISHED).exists(), f"{path} is unfinished: run its job again")
                 self.files = sorted(path.glob("part-*.parquet"))
@@ -59,7 +63,7 @@ class Result:
             elif path.suffix.lower() == ".parquet" and path.exists():
                 self.files = [path]
             else:
-                self.table = read_table(path)
+                self.table = unguarded(read_table(path)) if path.suffix.lower() == ".csv" else read_table(path)
             self.schema = pq.read_schema(self.files[0]) if self.table is None else self.table.schema
         except PixmetricsError:
             raise

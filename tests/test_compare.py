@@ -11,6 +11,7 @@ from scipy import stats
 
 import pixmetrics as pm
 from pixmetrics.display import comparison_lines
+from pixmetrics.output import write
 from pixmetrics.statistics import pairs, samples
 from pixmetrics.synthetic import dead_leaves, noise
 from tests.commands import run
@@ -110,8 +111,10 @@ def test_several_groups():
 @pytest.mark.parametrize("count", [2, 3])
 def test_equal_and_empty_groups(count, pair_by):
     assert compared(*[scores([2.0] * 20, id=range(20))] * count, pair_by=pair_by, metrics="x")["p"] == 1
-    groups = [scores([None] * 3, id=range(3))] + [scores([1, 2, 3], id=range(3))] * (count - 1)
-    row = compared(*groups, pair_by=pair_by)
+    groups = [scores([None] * 3, id=range(3), y=range(3))] + [scores([1, 2, 3], id=range(3), y=range(3))] * (count - 1)
+    with pytest.raises(pm.PixmetricsError, match="A has no row with a score"):
+        compared(*groups, metrics="x")
+    row = pm.compare(*groups, pair_by=pair_by).to_pylist()[0]
     assert (row["p"], row["p_adjusted"], row["n_a"], row["left_out_a"]) == (None, None, 0, 3)
 
 
@@ -183,7 +186,7 @@ def test_the_command(tmp_path):
     table = pq.read_table(tmp_path / "out.parquet")
     assert table["metric"].to_pylist() == ["complexity", "parts", "clusters", "modes"]
     assert table["simple_difference"][0].as_py() == -1 and table["left_out_a"][0].as_py() == 1
-    assert "-1.00 [-1.00, -0.35]" in "".join(comparison_lines(table, ["a", "b"]))
+    assert "-1.00 [-1.00, -0.35]" in "".join(comparison_lines(table, ["a", "b"], "rank-sum"))
     assert run("compare", a, b, "--percentiles", "-m", "complexity").stdout.splitlines()[1] == '"memory","0",,0'
     assert "no column 'run': carry it along with --keep" in run("compare", a, b, "--unit", "run", status=2).stderr
 
@@ -215,3 +218,10 @@ def test_derived_scores_must_have_one_meaning():
     assert pm.compare(ensemble.score(a), by="set")["metric"].to_pylist() == ["ensemble"]
     with pytest.raises(pm.PixmetricsError, match="percentiles_of"):
         pm.compare(pm.percentiles(scores([1, 2]), scores([1, 3])), scores([1, 2]))
+
+
+def test_ids_survive_csv_and_rows_with_no_partner_are_counted(tmp_path, caplog):
+    table = scores([1, 2, 3], id=["=a.jpg", "-b.jpg", "c.jpg"])
+    write(table, tmp_path / "a.csv")
+    assert pm.compare(tmp_path / "a.csv", table[:2], pair_by="id", metrics="all")["n_a"].to_pylist() == [2]
+    assert "a.csv left out for want of a partner: 1." in caplog.text

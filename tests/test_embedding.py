@@ -167,3 +167,8 @@ def test_a_crop_is_nearest_to_its_original(resnet, data):
     crops = [image[len(image) // 7 :, image.shape[1] // 7 :] for image in images]
     found = pm.similar(resnet(crops), resnet(files), k=1)["nearest_id"].to_pylist()
     assert found == [[file.name] for file in files[::4]]
+
+
+def test_embed_takes_its_options_in_either_way(alexnet_file):
+    image, network = np.full((8, 8, 3), 200, np.uint8), {"weights": alexnet_file, "layer": "relu6"}
+    np.testing.assert_array_equal(pm.embed(image, options={"fc6": network}), pm.embed(image, **network))

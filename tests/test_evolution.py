@@ -154,7 +154,7 @@ def test_the_commands(tmp_path, monkeypatch):
     assert ",true," in done.stdout and len(list((tmp_path / "e").rglob("*.png"))) == 31
     scores = pq.read_table(tmp_path / "e/scores.parquet").to_pandas().groupby("generation").score.mean()
     assert scores[30] < scores[1]
-    assert run("success", tmp_path / "e/scores.parquet").stdout == done.stdout
+    assert run("success", tmp_path / "e/scores.parquet").stdout == run("success", tmp_path / "e").stdout == done.stdout
 
     responses(np.arange(20)).set_axis(["block", "rate"], axis=1).to_csv(tmp_path / "cell.csv", sep=";", decimal=",")
     assert ",true," in run("success", tmp_path / "cell.csv", "--generation", "block", "--response", "rate").stdout

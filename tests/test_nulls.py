@@ -218,6 +218,7 @@ def test_the_command(photos, tmp_path):
     assert done.stdout.startswith('"metric","simple_difference"') and "273 surrogates" in done.stderr
     assert "312 came from other runs" in run(*arguments, "-o", photos / "null", "--save").stderr
     assert each["p"].equals(pq.read_table(photos / "null/summary.parquet")["p"])
+    assert len(pm.score(photos, **QUICK)) == 8
     assert "already holds other files" in run(*arguments, "-o", photos, status=2).stderr
     assert "needs codes" in run("null", photos, "--kind", "drift", "-o", tmp_path / "d", status=2).stderr
     assert not (tmp_path / "d").exists()

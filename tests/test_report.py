@@ -324,7 +324,7 @@ def test_a_null_run_shows_its_very_surrogates(kind):
     assert ("p is 0.05 or less for 6 of 6 images" in said) == (kind == "pixels")
 
     highest = result.surrogates.sort_by("complexity").to_pylist()[-1]
-    (saved,) = Path("null/images").glob(f"{highest['id']}-*-{highest['surrogate']}.png")
+    (saved,) = Path("null/images").rglob(f"{highest['id']}-*-{highest['surrogate']}.png")
     shown, expected = (
         np.asarray(image.convert("L")) for image in (pictures(text, "complexity")[-1], Image.open(saved))
     )

@@ -6,9 +6,11 @@ import signal
 import sys
 import threading
 import warnings
+from typing import Annotated
 
 import typer
 
+from pixmetrics import __version__
 from pixmetrics.cli import images, networks, nulls, pictures, statistics, throughput, viewing
 from pixmetrics.cli.common import say
 from pixmetrics.errors import IncompleteError, PixmetricsError, one_line
@@ -32,6 +34,13 @@ for _command in (
 ):  # fmt: skip
     app.command()(_command)
 app.add_typer(networks.ensemble, name="ensemble")
+
+
+@app.callback(invoke_without_command=True)
+def _version(version: Annotated[bool, typer.Option("--version", help="Show the version and exit.")] = False) -> None:
+    if version:
+        say([f"pixmetrics {__version__}"])
+        raise typer.Exit
 
 
 def main() -> None:

@@ -104,7 +104,7 @@ def generate(
     sources: Annotated[list[str], Argument(metavar="CODES", help="Files of codes, or random:N.")],
     output: Annotated[str, Option("-o", "--output", metavar="FOLDER", help="A new folder for the images.")],
     assignments: Assignments = None,
-    seed: Seed = 0,
+    seed: Annotated[int, Option(metavar="N", help="Seeds the codes of random:N.")] = 0,
     device: Device = "auto",
 ) -> None:
     """Save a generator's images as PNG files."""

@@ -77,7 +77,7 @@ def null(
             yield from [*display.table_lines(result.summary), ""]
         if not each and result.outcome.rows > n and len(result.overall):
             yield from display.comparison_lines(
-                result.overall, ["the inputs", f"the medians of their {kind} surrogates"]
+                result.overall, ["the inputs", f"the medians of their {kind} surrogates"], "signed-rank"
             )
 
     if result.outcome.finished:

@@ -37,4 +37,5 @@ def compare(
         deliver(pm.percentiles(results[0], results[1], metrics=names), output)
         return
     table = pm.compare(*results, by=by, unit=unit, pair_by=pair_by, metrics=names, adjust=adjust)
-    deliver(table, output, comparison_lines(table, Result(table).settings["comparison"]["groups"]))
+    record = Result(table).settings["comparison"]
+    deliver(table, output, comparison_lines(table, record["groups"], record["test"]))

@@ -17,6 +17,7 @@ from pixmetrics.text import counted, printable
 _ROLES = "ROLE=NAME,..."
 _SET = "a folder of images, a result or table with ids, or a .txt file of names"
 _NAMED = 5  # trials that are named for each reason
+_LISTED = 20  # labels that a terminal is shown
 
 
 def gaze(
@@ -126,7 +127,11 @@ def labels(
         table = pm.category_contrast(file, chosen, versus, **keywords)
     else:
         table = pm.label_enrichment(file, chosen, among=among, **keywords)
-    deliver(table, output)
+    from pixmetrics.display import table_lines
+
+    first = table[:_LISTED].drop_columns([name for name in table.column_names if name.startswith("n_")])
+    rest = [f"… and {len(table) - _LISTED:,} more, which -o writes too"] * (len(table) > _LISTED)
+    deliver(table, output, [*table_lines(first), *rest])
     found, verb = sum(table["significant"].to_pylist()), "Different" if versus else "Enriched"
     say([f"{verb}: {found:,} of {len(table):,} {'categories' if hierarchy else 'labels'}, at {alpha:g}."], sys.stderr)
 

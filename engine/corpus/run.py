@@ -45,6 +45,7 @@ class Product(ABC):
     kind: ClassVar[str]
     suffix: ClassVar[str]
     wants_cluster: ClassVar[bool]
+    noun: ClassVar[str] = "images"
 
     @property
     def multiple(self) -> int:
@@ -138,7 +139,9 @@ def run(
             tasks = [replace(task, threads=-(-pool.workers // len(tasks))) for task in tasks]
         receipts, written = pool.map(_do, tasks, _lost), 0
         with contextlib.closing(receipts):  # type: ignore[type-var]
-            for receipt in track(receipts, total, operator.attrgetter("rows")) if progress else receipts:
+            for receipt in (
+                track(receipts, total, operator.attrgetter("rows"), noun=product.noun) if progress else receipts
+            ):
                 unreadable += [receipt.unreadable] if receipt.unreadable else []
                 written += 0 if receipt.unreadable else receipt.rows
 

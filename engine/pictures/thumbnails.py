@@ -8,6 +8,7 @@ import base64
 import io
 import itertools
 import os
+import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
@@ -116,7 +117,7 @@ class Finder:
                 break
             try:
                 scorer = Scorer(self._settings(), devices.CPU, 1)
-                ids = {expected: self._id(rows[places[0]]) for expected, places in inputs.items()}
+                ids = {expected: rows[places[0]]["id"] for expected, places in inputs.items()}
                 for expected, one in self._read(name, location, ids, scorer.settings):
                     for place in inputs[expected]:
                         found[place] = self._thumbnail(scorer, one, rows[place]) or found[place]
@@ -132,11 +133,6 @@ class Finder:
             expected = itertools.count(place // self.null["n"] if self.null else place)
             inputs[next(k for k in expected if k not in inputs or rows[inputs[k][0]]["id"] == row["id"])].append(place)
         return inputs
-
-    def _id(self, row: dict[str, Any]) -> str:
-        """Less the apostrophe that guards a spreadsheet."""
-        name: str = row["id"]
-        return name[1:] if not self.result.settings and name.startswith(("'=", "'+", "'-", "'@")) else name
 
     def _locations(self, source: str) -> Iterator[str | None]:
         """Where a source may be, likeliest first. None stands for the images that the user holds in memory."""
@@ -165,8 +161,10 @@ class Finder:
         else:
             for place, file in ids.items():
                 path = f"{location.rstrip('/')}/{file}" if is_url(location) else str(Path(location, file).absolute())
-                if is_url(location) or os.path.isfile(path):  # noqa: PTH113 (Path.is_file can raise)
-                    yield place, Rows([name], [file], [path])
+                # An id spells out the bytes of a name that are not UTF-8.
+                raw = re.sub(r"\\x([89a-f][0-9a-f])", lambda byte: chr(0xDC00 + int(byte[1], 16)), path)
+                for found in [path] if is_url(location) else filter(os.path.isfile, {path, raw}):
+                    yield place, Rows([name], [file], [found])
         for source in sources:
             survey = self.surveys.get((name, source.stamp[0])) if isinstance(source, Shard) else None
             yield from look_up(replace(source, name=name), ids, settings, survey)  # FILE#ROW ids come from the name

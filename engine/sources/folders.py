@@ -52,7 +52,8 @@ def find_files(folder: Path, avoid: Path | None = None) -> tuple[list[str], int]
         for entry in entries:
             name, is_link = prefix + entry.name, entry.is_symlink()
             kind = _kind(entry)
-            if is_hidden(entry.name):
+            # A null run's saved surrogates are not among the images that it was kept beside.
+            if is_hidden(entry.name) or (entry.name == "images" and prefix and _is_null_run(folder / prefix)):
                 passed_over += 1
             elif kind == "folder":
                 (pending.append if is_link else pending.appendleft)(f"{name}/")
@@ -61,6 +62,10 @@ def find_files(folder: Path, avoid: Path | None = None) -> tuple[list[str], int]
             else:
                 passed_over += 1
     return sorted(names), passed_over
+
+
+def _is_null_run(folder: Path) -> bool:
+    return os.path.exists(folder / "surrogates/_manifest.json")  # noqa: PTH110 (Path.exists can raise)
 
 
 def _identity(folder: Path) -> object:

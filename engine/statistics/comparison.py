@@ -11,7 +11,7 @@ import pyarrow as pa
 from pixmetrics import __version__
 from pixmetrics.errors import require
 from pixmetrics.kernels.team import Array
-from pixmetrics.metrics import KNOWN
+from pixmetrics.metrics import DEFAULT, KNOWN
 from pixmetrics.options import unknown
 from pixmetrics.results import Result
 from pixmetrics.settings import IDENTITY, differences
@@ -62,6 +62,12 @@ def compare(
     notes = _notes(results, columns)
     observations = Observations(results, unit, pair_by)
     rows = [row_of(column, *observations.of(column), are_matched=pair_by is not None) for column in columns]
+    for result, letter in zip(results, string.ascii_lowercase, strict=False):
+        require(pair_by or any(row[f"n_{letter}"] for row in rows), f"{result.name} has no row with a score")
+    for result, count in zip(results, observations.unmatched, strict=False):
+        notes += [f"Rows of {result.name} left out for want of a partner: {count:,}."] * bool(count)
+    for note in notes:
+        warn(note)
     test = (("rank-sum", "Kruskal-Wallis"), ("signed-rank", "Friedman"))[pair_by is not None][len(results) > 2]
     record = {"groups": [r.name for r in results], "test": test, "unit": unit, "pair_by": pair_by, "notes": notes}
     return table_of(rows, record, adjust)
@@ -71,7 +77,8 @@ def percentiles(images: Any, reference: Any, *, metrics: Names = None) -> pa.Tab
     """Each image's scores as percentiles of a reference corpus: the share below it, with ties counted as half."""
     results = [Result(images, "the images"), Result(reference, "the reference")]
     columns = _columns(results, metrics)
-    _notes(results, columns)
+    for note in _notes(results, columns):
+        warn(note)
     table = results[0].read([name for name in IDENTITY[:3] if name in results[0].schema.names])
     found = dict(zip(table.column_names, table.columns, strict=True))
     for column in columns:
@@ -126,8 +133,11 @@ def _columns(results: list[Result], metrics: Names, exclude: Iterable[str | None
     chosen = []
     for name in metrics.replace(",", " ").split() if isinstance(metrics, str) else metrics:
         members = [c.name for c in KNOWN[name].columns if c.name in shared] if name in KNOWN else []
+        if name in ("all", "default") and name not in shared:
+            usual = {column.name for metric in DEFAULT for column in metric.columns}
+            members = [c for c in _columns(results, None, exclude) if name == "all" or c in usual]
         if not members and name not in shared:
-            raise unknown("column of every group", name, shared)
+            raise unknown("shared column", name, shared)
         chosen += members or [name]
     require(chosen, "choose at least one metric")
     return list(dict.fromkeys(chosen))
@@ -176,6 +186,4 @@ def _notes(results: list[Result], columns: list[str]) -> list[str]:
         how = "differ much in size" if size == "native" else f"were scaled very differently to reach {size} pixels"
         medians = " and ".join(f"{side:,.0f} in {name}" for name, side in sides.items())
         notes.append(f"The images {how}: the median shorter side is {medians}. That alone changes most scores.")
-    for note in notes:
-        warn(note)
     return notes

@@ -17,9 +17,12 @@ class Observations:
         self.units = None if unit is None else _codes(results, unit)
         self.rows: list[Array] | None = None  # of each group, in matching order
         self.matched_units: list[Array] | None = None  # the same, if it is whole units that match
+        self.unmatched: list[int] = []  # rows of each group
         if pair_by is None:
             return
         keys = _codes(results, pair_by)
+        common = functools.reduce(np.intersect1d, keys)
+        self.unmatched = [int(((key >= 0) & ~np.isin(key, common)).sum()) for key in keys]
         if self.units is not None and any(_repeated(key) is not None for key in keys):
             self.matched_units = self._match_units(keys, self.units, pair_by)
             return

@@ -123,7 +123,9 @@ def _in_memory(job: Job, plan: Plan, unit: str | None, progress: bool) -> Null:
     observed, scorer = job.table(progress=progress), Scorer(job.settings, job.device, job.workers)
     results = plan.score(scorer, job.stream(), job.total)
     if progress:
-        results = track(results, job.total * plan.n, lambda scored: len(scored.rows), from_first=True)
+        results = track(
+            results, job.total * plan.n, lambda scored: len(scored.rows), from_first=True, noun="surrogates"
+        )
     with job.home.active():
         surrogates = plan.tabulate(scorer, results, common_columns(job.surveys), job.inputs.sources)
     summary = Summary(Result(observed), Result(surrogates))
@@ -161,7 +163,7 @@ def _in_folder(output: str | Path, do: Callable[[str], Outcome], unit: str | Non
 @dataclass(frozen=True)
 class _Surrogates(Scores):
     plan: Plan
-    kind = "surrogates"
+    kind = noun = "surrogates"
 
     @property
     def multiple(self) -> int:

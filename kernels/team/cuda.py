@@ -63,7 +63,7 @@ def translate(kernel: Kernel[...], signature: Signature) -> str:
 #define COLUMNS {kernel.columns}
 {Path(__file__).with_name("primitives.cuh").read_text()}
 {code}
-extern "C" __global__ void __launch_bounds__(LANES, 640 / LANES) {kernel.name}({", ".join(declared)}) {{
+extern "C" __global__ void __launch_bounds__(LANES, 768 / LANES) {kernel.name}({", ".join(declared)}) {{
   for (long long task = blockIdx.x; task < tasks; task += gridDim.x) {{
     {body.func_name}({", ".join(passed)});
     __syncthreads();
