@@ -7,8 +7,8 @@ columns as one complex column. Every other size goes to the device's FFT library
 import numpy as np
 
 from pixmetrics.kernels.team import (
-    Array, Pointer, across, barrier, down, empty, fft_for, float32, kernel, lane, routine, shared, skew,
-    transpose_block,
+    Array, Pointer, across, barrier, down, empty, fft_for, float32, kernel, lane, namespace, on_gpu, routine, shared,
+    skew, transpose_block,
 )  # fmt: skip
 
 _SIDE = 256
@@ -29,11 +29,18 @@ def power(lightness: Array) -> Array:
         _columns[len(lightness) * _STRIPS](lightness, _ROOTS, _PHASES, 0, halfway)
         _columns[len(lightness) * _STRIPS](halfway, _ROOTS, _PHASES, 1, result)
         return result
-    result = lightness - lightness[:, :1, :1]
-    if len(result):
-        coefficients = fft_for(lightness).dctn(result, axes=(1, 2), norm="ortho", overwrite_x=True)
-        result = coefficients.astype(np.float32, "C", copy=False)
-    result *= result
+    xp, (count, height, width) = namespace(lightness), lightness.shape
+    # Down a column, rows of a multiple of 1 kB would all compete for the same few lines of a CPU's cache.
+    padding = 16 * (width % 256 == 0 and not on_gpu(lightness))
+    memory = empty(lightness, (count, height, width + padding), np.float32)
+    padded = xp.subtract(lightness, lightness[:, :1, :1], out=memory[..., :width])
+    if count:
+        padded = fft_for(lightness).dctn(padded, axes=(1, 2), norm="ortho", overwrite_x=True)
+    result = memory.ravel()[: lightness.size].reshape(lightness.shape)
+    # Squaring closes the gaps. NumPy copies what overlaps, so it is given a few rows at a time.
+    rows, squares, step = padded.reshape(-1, width), result.reshape(-1, width), 32 if padding else count * height + 1
+    for top in range(0, len(rows), step):
+        xp.square(rows[top : top + step], out=squares[top : top + step])
     result[:, 0, 0] = 0
     return result
 

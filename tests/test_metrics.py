@@ -138,3 +138,9 @@ def test_what_the_authors_matlab_printed(data, device):
         assert found["coarseness"][0] == pytest.approx(coarseness, abs=5e-3)
         modes = [pm.measure(image, "parts", seed=seed, device=device)["modes"][0] for seed in range(10)]
         assert min(modes) <= int(row["modes"]) <= max(modes)
+
+
+def test_power_of_rows_that_are_padded_for_the_cache(device):
+    images = np.stack([noise((70, 512), seed=seed) for seed in range(3)])
+    found = pm.power_spectrum(images, size="native", device=device, workers=1)
+    np.testing.assert_allclose(found**0.5, [reference.power(image) ** 0.5 for image in images], atol=1e-3)
