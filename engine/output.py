@@ -14,7 +14,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from PIL import Image
 
-from pixmetrics.errors import require
+from pixmetrics.errors import PixmetricsError, one_line, require
 from pixmetrics.scoring import Scored
 from pixmetrics.tables import METADATA_KEY
 
@@ -98,7 +98,10 @@ def write_array(array: Any, path: Path) -> None:
 def write_parquet(table: pa.Table, file: IO[bytes]) -> None:
     import pyarrow.parquet
 
-    pyarrow.parquet.write_table(table, file, row_group_size=1 << 16, use_dictionary=["source", "error"])
+    try:
+        pyarrow.parquet.write_table(table, file, row_group_size=1 << 16, use_dictionary=["source", "error"])
+    except pa.ArrowNotImplementedError as error:
+        raise PixmetricsError(f"Parquet cannot hold a kept column ({one_line(error)}): leave it out") from error
 
 
 def write_csv(table: pa.Table, file: IO[bytes], *, mark: bool = True) -> None:

@@ -27,6 +27,7 @@ from pixmetrics import scoring
 from pixmetrics.corpus import cluster
 from pixmetrics.corpus import run as corpus_run
 from pixmetrics.corpus.run import _CLUSTER_ROWS
+from pixmetrics.settings import Settings
 from tests.commands import PIXMETRICS, run
 from tests.hazards import brightness, die_always, die_once, process
 
@@ -380,3 +381,25 @@ def test_each_gpu_gets_a_spawned_worker(monkeypatch):
         assert list(pool.client.nthreads().values()) == [3, 3]
         assert set(pool.client.run(os.getenv, "CUDA_VISIBLE_DEVICES").values()) == {"5", "3"}
         assert all("spawn" in " ".join(psutil.Process(pid).cmdline()) for pid in pool.client.run(os.getpid).values())
+
+
+def test_a_folder_that_does_not_record_its_jpeg_decoder(shards, out, monkeypatch):
+    def without_decoder(self, record=Settings.record):
+        settings = record(self)
+        del settings["options"]["image"]["jpeg"]
+        return settings
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Settings, "record", without_decoder)
+        pm.score_corpus(shards, out, **QUICK)
+    assert pm.score_corpus(shards, out, **QUICK).written == 0
+    with pytest.raises(pm.PixmetricsError, match=r'image\.jpeg "cpu"'):
+        pm.score_corpus(shards, out, options={"image": {"jpeg": "cuda"}}, **QUICK)
+
+
+def test_a_kept_column_that_parquet_cannot_hold(tmp_path, out):
+    table = pa.table({"image": [b""], "wait": pa.array([(1, 2, 3)], pa.month_day_nano_interval())})
+    with pa.ipc.new_file(tmp_path / "a.arrow", table.schema) as writer:
+        writer.write_table(table)
+    with pytest.raises(pm.PixmetricsError, match="Parquet cannot hold a kept column"):
+        pm.score_corpus(tmp_path / "a.arrow", out, keep="wait")
