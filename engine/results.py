@@ -39,6 +39,20 @@ def as_text(column: Any) -> Any:
     return pc.if_else(pc.equal(text, ""), None, text)
 
 
+def text_of(table: pa.Table, column: str) -> Any:
+    """A column as strings. One that the table lacks is all null."""
+    try:
+        return as_text(table[column]) if column in table.column_names else pa.nulls(len(table), pa.string())
+    except pa.ArrowException:
+        raise PixmetricsError(f"the column {column!r} must hold names or numbers") from None
+
+
+def numbered(texts: Any) -> tuple[Array, Any]:
+    """Each text's number among the distinct ones, and those."""
+    values = pc.unique(texts)
+    return np.asarray(pc.index_in(texts, values)), values
+
+
 class Result:
     """``result`` is a path, or anything that ``pyarrow.table`` takes. Parquet is read only as it is needed.
 
@@ -113,13 +127,8 @@ class Result:
 
     def split(self, column: str, most: int) -> dict[str, tuple[Array, pa.Table]]:
         """For each value of a column, in order of appearance: its name, which rows have it, and those rows."""
-        try:
-            texts = as_text(self.read([column])[column])
-        except pa.ArrowException:
-            raise PixmetricsError(f"the column {column!r} must hold names or numbers") from None
-        values, table = pc.unique(texts), self.read()
+        (numbers, values), table = numbered(text_of(self.read([column]), column)), self.read()
         require(len(values) <= most, f"{column} has {len(values):,} values, and there may be {most} groups: use fewer")
-        numbers = np.asarray(pc.index_in(texts, values))
         names = (f"{column} = {'none' if value is None else value}" for value in values.to_pylist())
         return {name: (numbers == k, table.filter(numbers == k)) for k, name in enumerate(names)}
 

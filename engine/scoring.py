@@ -166,7 +166,7 @@ class Scorer:
                     raise
                 if self.resumable:
                     defer_if_passing(cause)
-                error = explain(cause)
+                error = row_error(cause)
             errors.append(error)
             sizes.append(size)
             if not error:
@@ -213,7 +213,7 @@ def defer_if_passing(cause: Exception) -> None:
         raise UnreadableError(f"an image could not be read just now: {one_line(cause)}") from cause
 
 
-def explain(cause: Exception) -> str:
+def row_error(cause: Exception) -> str:
     """A row's error."""
     if isinstance(cause, PixmetricsError):
         return str(cause)

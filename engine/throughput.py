@@ -33,7 +33,6 @@ from pixmetrics.record import Metric
 from pixmetrics.scoring import Scorer, prepare
 from pixmetrics.settings import MetricNames, Settings
 from pixmetrics.sources.base import Mark, Rows, rows_of
-from pixmetrics.sources.loose import Loose
 from pixmetrics.sources.storage import fetch
 from pixmetrics.synthetic import dead_leaves
 from pixmetrics.tables import common_columns, tabulate
@@ -68,7 +67,7 @@ def bench(
         job = Job(given, settings, device, workers)
         require(job.total, "there are no images to time")
         for path in outputs:
-            check_output(path, _files(job), ENDINGS)
+            check_output(path, job.inputs.files(), ENDINGS)
         with job.home.active():
             rates = _Trial(job, sample).rates("generated JPEG files of 500×375" if images is None else _name(job))
     for path in outputs:
@@ -83,11 +82,6 @@ def _generated_files(count: int) -> Iterator[list[Path]]:
         for seed, path in enumerate(paths):
             Image.fromarray(dead_leaves((375, 500), 200, seed=seed)).save(path, quality=95, subsampling=0)
         yield [paths[number % len(paths)] for number in range(count)]
-
-
-def _files(job: Job) -> Iterator[str]:
-    lists = (source.rows.images for source in job.inputs.sources if isinstance(source, Loose))
-    return (image for images in lists if isinstance(images, list) for image in images if isinstance(image, str))
 
 
 def _name(job: Job) -> str:

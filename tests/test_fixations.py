@@ -38,7 +38,7 @@ def test_agreement_with_a_coder(data):
 @pytest.mark.parametrize("keywords", [{"step": 4}, {"step": 8}, {"seconds": 1}], ids=str)
 def test_slow_trackers_and_short_trials_against_a_coder(data, keywords):
     found, kappa = against_mn(data, keywords, lambda path: clusterfix(path, **keywords))
-    assert found >= 0.85
+    assert found >= 0.95
     assert kappa >= 0.63
 
 
@@ -97,3 +97,14 @@ def test_the_silhouette_is_scikit_learns():
     points = np.random.default_rng(0).normal(size=(60, 4))
     labels = np.append(points[1:, 0] > 0, 2)  # one cluster is a single point
     assert silhouette(points, labels) == pytest.approx(silhouette_score(points, labels, metric="sqeuclidean"))
+
+
+def test_a_saccade_is_not_taken_for_a_slow_trackers_noise():
+    traces = (eyes.scanpath([(0, 0), (3, 0)], rate=60, dwell=0.5, noise=0.3, seed=seed)[1] for seed in range(10))
+    assert all(len(pm.fixations(*trace.T, rate=60)) > 1 for trace in traces)
+
+
+def test_no_fixation_of_a_short_noisy_trial_is_lost():
+    for seed in range(20):
+        time, trace = eyes.scanpath(POINTS, rate=250, dwell=0.25, noise=0.15, seed=seed)
+        assert eyes.covered(np.column_stack(pm.fixations(*trace.T, rate=250).columns), time).mean() > 0.6

@@ -141,6 +141,7 @@ def test_each_photograph_is_decoded_once(study, monkeypatch):
         ([(-0.2, 0.1, None), (0.14, 0.5, 1), (0.54, 0.9, 2)], "missing value"),
         ([(-0.2, 0.9, 0)], "no saccade"),
         ([(-0.2, 1.1, 0), (1.14, 1.5, 2)], "no saccade"),  # after the image had gone
+        ([(0.15, 0.4, 2), (0.44, 0.7, 4)], "first saccade not seen"),
         ([(-0.2, 0.2, 0), (0.24, 0.5, 6.6)], "patch outside the photograph"),
     ],
 )
@@ -304,3 +305,19 @@ def test_the_command_makes_shards_that_score_takes(study, tmp_path):
 def test_scoring_and_the_command_line_do_not_import_it():
     code = "import sys, pixmetrics.cli, pixmetrics.job; assert not {'pixmetrics.viewing', 'sklearn'} & set(sys.modules)"
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_a_saccade_at_the_start_of_the_record_is_not_passed_over(tmp_path):
+    samples, trials = (table.to_pandas() for table in eyes.experiment(tmp_path, 3))
+    trials.loc[0, "onset"] = 100.29  # 10 ms before its first saccade
+    viewing = gaze(samples[samples["time"] >= 100.29], trials, tmp_path)
+    assert list(reasons(viewing)) == ["1"] and reasons(viewing)["1"].startswith("first saccade not seen")
+
+
+def test_a_run_with_no_patch_does_not_replace_one_that_has_some(tmp_path):
+    tables, keywords = eyes.experiment(tmp_path, 2), {"images": tmp_path, "y": "up", "draw": []}
+    pm.gaze(*tables, tmp_path / "out", **keywords)
+    before = {path: path.read_bytes() for path in (tmp_path / "out").iterdir()}
+    with pytest.raises(pm.PixmetricsError, match=r"left as it was\. The first: unlikely times"):
+        pm.gaze(*tables, tmp_path / "out", time_unit="ms", **keywords)
+    assert before == {path: path.read_bytes() for path in (tmp_path / "out").iterdir()}

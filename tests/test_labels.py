@@ -159,3 +159,14 @@ def test_the_command(tmp_path):
     done = run("labels", "l.json", "a.txt", "--versus", "b.csv", "--hierarchy", "h.json", "-o", "c.csv", cwd=tmp_path)
     assert done.stderr.endswith("Different: 1 of 4 categories, at 0.05.\n")
     assert (tmp_path / "c.csv").read_text().splitlines()[1].startswith('"animal",')
+
+
+def test_several_labels_in_a_cell():
+    def enrichment(cells):
+        return pm.label_enrichment(pa.table({"image": ["a", "b", "c"], "label": cells}), ["a"])
+
+    expected = enrichment(["sky; café", "sky; tree", "cafe\N{COMBINING ACUTE ACCENT}"])
+    assert len(expected) == 3 and enrichment(["['sky', 'café']", '["sky", "tree"]', "['café']"]).equals(expected)
+    assert len(enrichment(["tench, Tinca tinca", "tench, Tinca tinca", "goldfish, Carassius"])) == 2
+    with pytest.raises(pm.PixmetricsError, match="not commas"):
+        enrichment(["sky, café", "sky, tree", "tree, café"])

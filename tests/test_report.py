@@ -306,7 +306,7 @@ def test_groups_are_compared_with_the_last():
 
 def test_results_with_other_settings_are_shown_but_not_compared():
     text = words(page({"small": pm.score(BATCH, **QUICK), "large": pm.score(BATCH, "luminance,color", size=16)}))
-    assert "There are no effect sizes, as A was scored with size 8 (not 16)" in text
+    assert "There are no effect sizes for small, as small was scored with size 8 (not 16)" in text
     assert "size 8 in small 16 in large" in text and MEANINGS["chroma"] in text
 
 

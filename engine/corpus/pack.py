@@ -19,7 +19,7 @@ from pixmetrics.corpus.manifest import SEAL, Manifest
 from pixmetrics.corpus.run import Product, Span, Task
 from pixmetrics.errors import UnreadableError, require
 from pixmetrics.record import Column, Planes, metric
-from pixmetrics.scoring import Scorer, defer_if_passing, explain
+from pixmetrics.scoring import Scorer, defer_if_passing, row_error
 from pixmetrics.sources.base import READ_ROWS, Rows, Source
 from pixmetrics.sources.columns import PACKED_FORMAT, PACKED_KEY
 from pixmetrics.sources.storage import fetch
@@ -126,7 +126,7 @@ class PackedBytes(_Pack):
                 files.append(data := _load(image))
                 held += len(data) if isinstance(data, bytes) else 0
                 if stop == len(rows) or len(files) == READ_ROWS or held > 16 << 20:
-                    errors = [explain(data) if isinstance(data, Exception) else None for data in files]
+                    errors = [row_error(data) if isinstance(data, Exception) else None for data in files]
                     yield (
                         rows[stop - len(files) : stop],
                         errors,

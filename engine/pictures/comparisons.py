@@ -1,6 +1,5 @@
 """Groups and their effect sizes: computed for results, and read from a null run."""
 
-import itertools
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -42,20 +41,18 @@ class Comparison:
         self = cls(groups_of(results, by), unit, pair_by)
         *others, baseline = self.groups
         require(others or not (unit or pair_by), "--unit and --pair-by need groups: give more results, or --by")
-        for group, column in itertools.product(self.groups, filter(None, (unit, pair_by))):
-            group.require_column(column)
         for group in others:
             try:
-                table = compare(group.scored(), baseline.scored(), unit=unit, pair_by=pair_by)
+                table = compare(*(Result(g.scored(), g.name) for g in (group, baseline)), unit=unit, pair_by=pair_by)
             except PixmetricsError as error:
                 if unit or pair_by:  # the user asked for this very comparison
                     raise
-                remarks = [f"There are no effect sizes, as {error}."]
+                remarks = [f"There are no effect sizes for {group.name}, as {error}."]
                 warn(remarks[0])  # as compare does its own notes
             else:
                 remarks = Result(table).settings["comparison"]["notes"]
                 self._add(group, table)
-            self.notes += [f"Comparing {group.name} (A) with {baseline.name} (B): {remark}" for remark in remarks]
+            self.notes += [remark for remark in remarks if remark not in self.notes]
         return self
 
     @classmethod

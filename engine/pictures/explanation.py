@@ -28,7 +28,6 @@ from pixmetrics.pictures.lookup import look_up
 from pixmetrics.record import Planes
 from pixmetrics.scoring import Scorer
 from pixmetrics.settings import Settings
-from pixmetrics.sources.loose import Loose
 from pixmetrics.text import counted, number, printable
 
 _FORMATS = (".png", ".jpg", ".pdf", ".svg")
@@ -51,9 +50,7 @@ def explain(
     """
     require(20 <= dpi <= 1200, "dpi must be from 20 to 1200")
     job = Job(image, Settings.of(_METRICS, **keywords), "cpu", 1)
-    if output is not None:
-        files = (item for source in job.inputs.sources if isinstance(source, Loose) for item in source.rows.images)
-        check_output(output, (file for file in files if isinstance(file, str)), _FORMATS)
+    check_output(output, job.inputs.files(), _FORMATS)
     name, scores = _score(job, id)
 
     figure = Figure((12, 8.9), dpi=dpi, facecolor="white")

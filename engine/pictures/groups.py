@@ -8,11 +8,10 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
-from pixmetrics.errors import PixmetricsError, require
+from pixmetrics.errors import require
 from pixmetrics.kernels.team import Array
-from pixmetrics.results import Result
+from pixmetrics.results import Result, numbered, text_of
 from pixmetrics.sources.folders import IMAGE_SUFFIXES
 
 MOST_GROUPS = 12
@@ -30,15 +29,11 @@ class Group:
     def of(cls, name: str, result: Result) -> "Group":
         table = result.read()
         require(len(table), f"{result.name} has no rows")
-        sources = _numbered(text_of(table, "source"))[0]
+        sources = numbered(text_of(table, "source"))[0]
         order, counts = sources.argsort(kind="stable"), np.bincount(sources)
         places = np.empty(len(table), np.int64)
         places[order] = np.arange(len(table)) - np.repeat(counts.cumsum() - counts, counts)
         return cls(name, result, table, places)
-
-    def require_column(self, column: str) -> None:
-        names = self.table.column_names
-        require(column in names, f"{self.result.name} has no column {column!r}: carry it along with --keep")
 
     def split(self, column: str) -> list["Group"]:
         """A group for each value, in the order in which they first appear."""
@@ -63,19 +58,6 @@ class Group:
         row: dict[str, Any] = self.table.slice(index, 1).to_pylist()[0]
         source, name = row.get("source"), row.get("id")
         return row | {"source": str(source or ""), "id": f"row {self.places[index]}" if name is None else str(name)}
-
-
-def text_of(table: pa.Table, column: str) -> Any:
-    """A column as strings. One that the table lacks is all null."""
-    try:
-        return table[column].cast(pa.string()) if column in table.column_names else pa.nulls(len(table), pa.string())
-    except pa.ArrowException:
-        raise PixmetricsError(f"the column {column!r} must hold names or numbers") from None
-
-
-def _numbered(texts: Any) -> tuple[Array, Any]:
-    values = pc.unique(texts)
-    return np.asarray(pc.index_in(texts, values)), values
 
 
 def listed(results: Any) -> list[Any]:

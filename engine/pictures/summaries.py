@@ -13,8 +13,9 @@ from matplotlib.ticker import MaxNLocator
 from scipy.stats import rankdata
 
 from pixmetrics.kernels.team import Array
-from pixmetrics.pictures.groups import Group, text_of
+from pixmetrics.pictures.groups import Group
 from pixmetrics.pictures.meanings import KEPT, MEANINGS, UNKNOWN
+from pixmetrics.results import text_of
 from pixmetrics.text import number
 
 CORRELATED_ROWS = 100_000  # a sample of this size is within about 0.01 of all the rows

@@ -1,7 +1,7 @@
 """Whatever a user passes, as a list of sources."""
 
 import os
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -81,6 +81,11 @@ class Inputs:
         with self.home.active():
             batch = as_batch(array, options, single=single)
             return batch.copy("K") if copy else batch
+
+    def files(self) -> Iterator[str]:
+        """The paths of the separate images."""
+        lists = (source.rows.images for source in self.sources if isinstance(source, Loose))
+        return (image for images in lists if isinstance(images, list) for image in images if isinstance(image, str))
 
     def require_rows(self, rows: int) -> None:
         require(rows or not self.named, f"no images in {', '.join(self.named)}")

@@ -54,7 +54,7 @@ def compare(
         raise unknown("adjustment", adjust, _ADJUSTMENTS)
     require((b is None) == (by is not None), "compare needs at least two results, or else one and --by")
     if by is None:
-        results = [Result(group, chr(ord("A") + k)) for k, group in enumerate((a, b, *more))]
+        results = [g if isinstance(g, Result) else Result(g, chr(ord("A") + k)) for k, g in enumerate((a, b, *more))]
     else:
         results = [Result(rows, name) for name, (_, rows) in Result(a).split(by, _MOST_GROUPS).items()]
     require(2 <= len(results) <= _MOST_GROUPS, f"there must be from 2 to {_MOST_GROUPS} groups, not {len(results)}")

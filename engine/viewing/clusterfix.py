@@ -22,10 +22,11 @@ COLUMNS = ("start", "end", "x", "y")
 _MIRRORED = 100
 _AROUND_LOSS = 20
 _AROUND_FIXATION = 50
-_SHORTEST_SACCADE = 10
+_SHORTEST_SACCADE, _LONGEST_SACCADE = 10, 100
 _SHORTEST_FIXATION = 25
 _LOW_PASS = signal.firwin(61, 30, fs=1000)
 _ABOVE_NOISE = 4.5  # times the median speed, which Gaussian noise passes in one sample of a million
+_LEAST_STEP = 1  # degrees
 _MOTION = slice(1, 3)  # velocity and acceleration, among the features
 
 
@@ -68,11 +69,35 @@ def find(time: Array, trace: Array, seed: int) -> Array:
             first = max(start - _AROUND_FIXATION, 0)
             near = first + np.flatnonzero(seen[first : stop + _AROUND_FIXATION])
             is_still[near] &= _slow_locally(features[near], random)
+    _mend(is_still, is_eventful, seen)
+    runs = (part for run in _runs(is_still, _SHORTEST_FIXATION) for part in _divided(trace, *run))
+    rows = [(clock[a], clock[b - 1], *trace[a:b].mean(0)) for a, b in runs]
+    return np.reshape(rows, (-1, 4))
+
+
+def _mend(is_still: Array, is_eventful: Array, seen: Array) -> None:
+    """Clustering divides noise as readily as motion. Give back the samples that are no faster than noise."""
+    is_quiet = ~ndimage.maximum_filter1d(is_eventful, 2 * _AROUND_LOSS + 1)
+    for start, stop in _runs(~ndimage.binary_opening(is_still, np.ones(_SHORTEST_FIXATION)), _LONGEST_SACCADE):
+        is_still[start:stop] |= is_quiet[start:stop]
     for start, stop in _runs(~is_still, 1):
         if stop - start < _SHORTEST_SACCADE or not is_eventful[start:stop].any():
             is_still[start:stop] = seen[start:stop]
-    rows = [(clock[a], clock[b - 1], *trace[a:b].mean(0)) for a, b in _runs(is_still, _SHORTEST_FIXATION)]
-    return np.reshape(rows, (-1, 4))
+
+
+def _divided(trace: Array, start: int, stop: int) -> list[tuple[int, int]]:
+    """A fixation, cut wherever its mean position steps: in a noisy trace, a small saccade is no faster than noise."""
+    length = stop - start
+    if length < 4 * _SHORTEST_FIXATION:
+        return [(start, stop)]
+    before = np.arange(2 * _SHORTEST_FIXATION, length - 2 * _SHORTEST_FIXATION + 1)
+    excess = np.hypot(*(trace[start:stop] - trace[start:stop].mean(0)).cumsum(0)[before - 1].T)
+    steps = excess * length / (before * (length - before))  # between the means before and after
+    best = (steps * excess).argmax()  # where two means fit best
+    if steps[best] < _LEAST_STEP:
+        return [(start, stop)]
+    cut = start + int(before[best])
+    return _divided(trace, start, cut - _SHORTEST_SACCADE) + _divided(trace, cut + _SHORTEST_SACCADE, stop)
 
 
 _thread_pools = functools.cache(ThreadpoolController)

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 from urllib.parse import quote
 
 import pyarrow as pa
+from pyarrow import feather
 
 from pixmetrics.errors import require
 from pixmetrics.output import DRAFTS, atomically, write_csv
@@ -59,6 +60,10 @@ def check_folder(output: str | Path, inputs: Iterable[Path]) -> list[Path]:
 def save(viewing: Viewing, output: str | Path, inputs: Iterable[Path]) -> None:
     """No file takes its place until all are whole, so the two shards are always of one run."""
     folder, earlier = Path(output), check_folder(output, inputs)
+    is_loss = not len(viewing.viewed) and any(p.name == "viewed.arrow" and len(feather.read_table(p)) for p in earlier)
+    require(
+        not is_loss, f"no trial has a patch, so {folder} is left as it was. The first: {viewing.trials['reason'][0]}"
+    )
     pictures = {f"trial-{quote(name, safe='')[-200:]}.png": figure for name, figure in viewing.pictures.items()}
     tables = {"trials.csv": viewing.trials, "fixations.csv": viewing.fixations}
     shards = {"viewed.arrow": viewing.viewed, "control.arrow": viewing.control}

@@ -1,6 +1,8 @@
 """Free viewing: from eye traces and trials to fixations, viewed patches and their controls."""
 
 import dataclasses
+import itertools
+import math
 import os
 from collections.abc import Iterable
 from pathlib import Path
@@ -22,6 +24,7 @@ from pixmetrics.viewing.roles import Names, Roles
 from pixmetrics.viewing.trials import EYE_ROLES, TRIAL_ROLES, Trial, Units, read_trials
 
 _LONGEST_SACCADE = 0.2  # seconds between two fixations. A longer gap may hide a third.
+_LATEST_START = 0.04  # seconds after the onset, of a tracker's fixation that is taken to have been under way
 _SECONDS_FOR_A_PROCESS = 100  # of recording. A process takes about as long to start as to search that much.
 
 
@@ -135,22 +138,32 @@ def _find_fixations(trials: list[Trial], seed: int, workers: int, progress: bool
 
 def _choose_viewed(trial: Trial, least_saccade: float) -> None:
     """Find the fixation that ends the first saccade to start after the onset."""
-    after = trial.fixations
-    before = np.vstack([(0, -np.inf, np.nan, np.nan), after])[:-1]  # at first, the eye was nowhere known
-    left = before[:, 1].clip(0)
-    is_unseen = after[:, 0] - left > _LONGEST_SACCADE
-    has_moved = ~(np.hypot(*(after - before)[:, 2:].T) < least_saccade)
-    first = next(iter(np.flatnonzero(has_moved & (is_unseen | (before[:, 1] >= 0))).tolist()), None)
-    if not len(after):
-        trial.leave_out("no usable sample: too few lie between the losses to make a fixation")
-    elif first is None:
-        trial.leave_out(f"no saccade: none of {least_saccade:g}° or more led to a fixation after the onset")
-    elif after[first, 0] >= trial.duration:
-        trial.leave_out(f"no saccade: none led to a fixation within its duration, {trial.duration:g} s")
-    elif is_unseen[first]:
-        trial.leave_out(f"first saccade not seen: no fixation from {left[first]:.2f} to {after[first, 0]:.2f} s")
-    else:
-        trial.viewed = first
+    if not len(trial.fixations):
+        return trial.leave_out("no usable sample: too few lie between the losses to make a fixation")
+    if not _starts_in_first_fixation(trial):
+        return trial.leave_out(f"first saccade not seen: no fixation from 0.00 to {trial.fixations[0, 0]:.2f} s")
+    for number, (before, after) in enumerate(itertools.pairwise(trial.fixations), 1):
+        left, arrived = max(before[1], 0), after[0]
+        is_unseen = arrived - left > _LONGEST_SACCADE
+        if math.dist(before[2:], after[2:]) < least_saccade or (before[1] < 0 and not is_unseen):
+            continue
+        if arrived >= trial.duration:
+            return trial.leave_out(f"no saccade: none led to a fixation within its duration, {trial.duration:g} s")
+        if is_unseen:
+            return trial.leave_out(f"first saccade not seen: no fixation from {left:.2f} to {arrived:.2f} s")
+        trial.viewed = number
+        return None
+    return trial.leave_out(f"no saccade: none of {least_saccade:g}° or more led to a fixation after the onset")
+
+
+def _starts_in_first_fixation(trial: Trial) -> bool:
+    """If the eye was elsewhere at the onset, the saccade out of its first known fixation is not its first."""
+    start, _, *place = trial.fixations[0]
+    if start <= 0 or not len(trial.time):
+        return bool(start <= _LATEST_START)
+    opening = trial.trace[abs(trial.time - max(trial.time[0], 0)) <= 0.01 + np.diff(trial.time).min() / 2]
+    opening = opening[~np.isnan(opening[:, 0])]
+    return start <= _LONGEST_SACCADE and len(opening) > 0 and math.dist(np.median(opening, axis=0), place) < 1
 
 
 def _trial_table(trials: list[Trial], cut: patches.Cut) -> pa.Table:

@@ -1,5 +1,6 @@
 """Reading labels, hierarchies of them, and sets of images."""
 
+import ast
 import json
 import os
 import unicodedata
@@ -30,7 +31,7 @@ def read_labels(labels: Any, columns: Names, least_score: float | None) -> dict[
             has_score = isinstance(score, int | float) and score == score
             require(has_score, f"the label {label!r} of {image} has no score, so --least-score cannot be used")
         if label and (least_score is None or score >= least_score):
-            held.add(label)
+            held.add(unicodedata.normalize("NFC", label))
     require(found, "the labels name no image")
     return dict(found)
 
@@ -59,12 +60,27 @@ def _table_rows(labels: Any, columns: Names, scored: bool) -> Iterator[tuple[str
     if "label" not in table and table.find("labels"):
         table.names["label"] = "labels"
     images, cells = table.text("image").to_pylist(), table["label"]
-    lists = cells.cast(pa.list_(pa.string())) if is_list(cells) else pc.split_pattern_regex(as_text(cells), "[;|]")
+    lists = cells.cast(pa.list_(pa.string())) if is_list(cells) else _split(as_text(cells), table.name)
     scores, faults = table.numbers("score") if scored else ([None] * len(images), {})
     require(not faults, f"in {table.name}, {next(iter(faults.values()), '')}")
     for row, (image, names, score) in enumerate(zip(images, lists.to_pylist(), scores, strict=True), 1):
         require(image or not names, f"row {row} of {table.name} has a label but no image")
         yield from ((image, name and name.strip(), score) for name in names or [None] if image)
+
+
+def _split(cells: Any, name: str) -> Any:
+    """Cells of text as lists of labels. pandas writes a list as ['a', 'b']."""
+    if pc.all(pc.match_substring_regex(cells, r"^\[.*\]$")).as_py():
+        try:
+            return pa.array([cell and list(map(str, ast.literal_eval(cell))) for cell in cells.to_pylist()])
+        except (ValueError, SyntaxError):
+            raise PixmetricsError(f"{name} has lists of labels that are not quoted, as in ['a', 'b']") from None
+    # One label can hold a comma, as ImageNet's do, but then it is the label of many images.
+    lists = pc.split_pattern_regex(cells, "[;|]")
+    labels = lists.flatten()
+    with_commas = len(pc.unique(labels.filter(pc.match_substring(labels, ","))))
+    require(with_commas <= 0.75 * len(labels) or len(labels) < 2, f"put ; between the labels in {name}, not commas")
+    return lists
 
 
 def read_hierarchy(hierarchy: Any) -> dict[str, set[str]]:
@@ -82,7 +98,7 @@ def read_hierarchy(hierarchy: Any) -> dict[str, set[str]]:
     categories = defaultdict(set)
     for category, label in pairs:
         if category and label:
-            categories[category].add(label)
+            categories[category].add(unicodedata.normalize("NFC", label))
     require(categories, "the hierarchy has no categories: give each category the list of its labels")
     return dict(categories)
 

@@ -12,7 +12,7 @@ from PIL import ExifTags, Image
 
 from pixmetrics.decode import decode
 from pixmetrics.kernels.team import Array
-from pixmetrics.scoring import explain
+from pixmetrics.scoring import row_error
 from pixmetrics.settings import ImageOptions
 from pixmetrics.threads import in_order
 from pixmetrics.viewing.trials import Trial
@@ -43,12 +43,7 @@ def cut(trials: list[Trial], drawn: Collection[Trial], side: float, down: int, s
         reaches = np.array([abs(centres[t]) + side / 2 for t in inside])
         numbers = _donors([shown[t] for t in inside], reaches, np.array([extents[t] for t in inside]), seed)
         result = Cut({t: inside[n] for t, n in zip(inside, numbers, strict=True) if n >= 0}, {}, {})
-
-        orders: dict[Path, dict[tuple[Trial, Trial], Array]] = defaultdict(dict)
-        for trial, donor in result.donors.items():
-            for shower in (trial, donor):
-                corner = centres[trial] - side / 2 + extents[shower] / 2
-                orders[shown[shower]][trial, shower] = np.array([corner, (side, side)]) / extents[shower]
+        orders = _orders(result.donors, shown, centres, extents, side)
         wanted = {shown[trial] for trial in drawn if trial in readable}
         jobs = [(path, orders[path], path in wanted) for path in paths if path in orders or path in wanted]
         expected = shapes.copy()
@@ -64,10 +59,28 @@ def cut(trials: list[Trial], drawn: Collection[Trial], side: float, down: int, s
             trial.leave_out(f"{'unreadable' if path.exists() else 'missing'} image: {trial.path}: {shapes[path]}")
         elif trial in centres and not _fits(abs(centres[trial]) + side / 2, extents[trial]):
             (x, y), (width, height) = centres[trial] * (1, down), extents[trial]
-            trial.leave_out(f"patch outside the photograph: at ({x:.1f}°, {y:.1f}°) in {width:.3g}° × {height:.3g}°")
+            where = f"at ({x:.1f}°, {y:.1f}°) in {width:.3g}° × {height:.3g}°"
+            hint = "; check --centre, --per-degree and --lost" * bool(abs(x) > width or abs(y) > height)
+            trial.leave_out(f"patch outside the photograph: {where}{hint}")
         elif trial not in result.donors:
             trial.leave_out("no control: no other usable trial shows a different photograph that holds its square")
     return result
+
+
+def _orders(
+    donors: dict[Trial, Trial],
+    shown: dict[Trial, Path],
+    centres: dict[Trial, Array],
+    extents: dict[Trial, Array],
+    side: float,
+) -> dict[Path, dict[tuple[Trial, Trial], Array]]:
+    """For each photograph, the boxes to cut from it."""
+    orders: dict[Path, dict[tuple[Trial, Trial], Array]] = defaultdict(dict)
+    for trial, donor in donors.items():
+        for shower in (trial, donor):
+            corner = centres[trial] - side / 2 + extents[shower] / 2
+            orders[shown[shower]][trial, shower] = np.array([corner, (side, side)]) / extents[shower]
+    return orders
 
 
 def _fits(reach: Array, extent: Array) -> Array:
@@ -113,7 +126,7 @@ def _cut_all(
     try:
         pixels = decode(path, ImageOptions())
     except Exception as error:
-        return explain(error), {}, None
+        return row_error(error), {}, None
     return pixels.shape[:2], {key: _png(pixels, box) for key, box in boxes.items()}, pixels if is_wanted else None
 
 
