@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from pixmetrics.devices import cuda_obstacle
+from pixmetrics.pipeline.devices import cuda_obstacle
 
 pytest.register_assert_rewrite("tests.checks")
 

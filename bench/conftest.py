@@ -14,9 +14,9 @@ from PIL import Image
 from threadpoolctl import threadpool_limits
 
 from bench import targets
+from pixmetrics.core.threads import cores
+from pixmetrics.kernels import reference
 from pixmetrics.synthetic import dead_leaves
-from pixmetrics.threads import cores
-from tests import reference
 
 TIMES = {}  # work → contender → seconds for each image
 TABLES = {}  # title → lines

@@ -14,7 +14,7 @@ from skimage.color import rgb2lab
 from sklearn.cluster import MeanShift
 from torch.nn.functional import interpolate
 
-from tests import reference
+from pixmetrics.kernels import reference
 
 LEVELS = np.arange(256) / 255
 LINEAR = np.where(LEVELS <= 0.04045, LEVELS / 12.92, ((LEVELS + 0.055) / 1.055) ** 2.4).astype(np.float32)

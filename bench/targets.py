@@ -2,7 +2,7 @@
 
 from itertools import pairwise
 
-from pixmetrics.metrics import METRICS
+from pixmetrics.metrics.builtin import METRICS
 
 OURS, REFERENCE, LAB = "pixmetrics", "NumPy reference", "OpenCV Lab, SciPy, NumPy"
 FILES = "the default set from JPEG files"

@@ -11,7 +11,7 @@ import pytest
 import pixmetrics as pm
 from bench.commands import link_copies, peak_memory, pixmetrics
 from bench.conftest import TIMES
-from pixmetrics.corpus import manifest
+from pixmetrics.results import manifest
 
 pytestmark = pytest.mark.slow
 

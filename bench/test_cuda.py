@@ -12,8 +12,8 @@ from bench import cupy_baselines, torch_baselines
 from bench.commands import link_copies
 from bench.conftest import TIMES
 from bench.targets import OURS, PIXELS, SHARDS, on_cuda
-from pixmetrics.metrics import METRICS
-from pixmetrics.settings import Settings
+from pixmetrics.metrics.builtin import METRICS
+from pixmetrics.pipeline.settings import Settings
 from tests.checks import assert_close
 
 EAGER, COMPILED, CUPY = "torch, kornia", "torch, kornia, under torch.compile", "CuPy"

@@ -9,8 +9,8 @@ from PIL import Image
 import pixmetrics as pm
 from bench.conftest import TIMES
 from conftest import DATA
-from pixmetrics.spreadsheet import read_table
-from pixmetrics.threads import cores
+from pixmetrics.core.threads import cores
+from pixmetrics.sources.spreadsheet import read_table
 from tests import eyes
 
 CENTRED = {"onset": 0, "size": 30, "offset_x": 0, "offset_y": 0}

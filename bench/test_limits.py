@@ -20,8 +20,8 @@ import pytest
 
 import pixmetrics as pm
 from bench.conftest import TABLES
+from pixmetrics.kernels import reference
 from pixmetrics.kernels.team import Kernel, Pointer, across, each, empty, float32, kernel, own, private
-from tests import reference
 
 PIXELS = 256 * 256
 RINGS = 9 * (65 * 65 - 1)  # samples of stationarity

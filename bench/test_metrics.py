@@ -10,9 +10,8 @@ from scipy import sparse
 import pixmetrics as pm
 from bench import cpu_baselines as cpu
 from bench.targets import LAB, OURS, REFERENCE, RESIZE, SAME_PIXELS, on_one_core
-from pixmetrics.kernels import resize
-from pixmetrics.metrics import METRICS
-from tests import reference
+from pixmetrics.kernels import reference, resize
+from pixmetrics.metrics.builtin import METRICS
 from tests.checks import assert_close
 
 LIBRARIES = "OpenCV, SciPy, NumPy"

@@ -14,7 +14,7 @@ from torchvision.transforms.v2 import functional as F
 import pixmetrics as pm
 from bench.commands import link_copies, peak_memory
 from bench.conftest import TIMES
-from pixmetrics.threads import cores
+from pixmetrics.core.threads import cores
 from tests import networks
 
 

@@ -6,9 +6,8 @@ from scipy import fft
 
 import pixmetrics as pm
 from pixmetrics.evolution.drift import drift
-from pixmetrics.kernels import draws
+from pixmetrics.kernels import draws, reference
 from pixmetrics.surrogates.kinds import KINDS
-from tests import reference
 
 COUNT = 32  # surrogates of each image
 

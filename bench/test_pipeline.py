@@ -7,7 +7,7 @@ import pixmetrics as pm
 from bench.commands import link_copies, peak_memory, pixmetrics
 from bench.conftest import TABLES, TIMES
 from bench.targets import FILES
-from pixmetrics.threads import cores
+from pixmetrics.core.threads import cores
 from tests.commands import run
 
 

@@ -17,7 +17,7 @@ from bench.commands import pixmetrics
 from bench.conftest import TABLES
 from bench.targets import CONTENT, NATIVE, PHOTOGRAPHS, SIDES
 from pixmetrics.corpus.cluster import local_cluster
-from pixmetrics.metrics import METRICS
+from pixmetrics.metrics.builtin import METRICS
 from pixmetrics.synthetic import grating, noise
 from tests.checks import flat
 

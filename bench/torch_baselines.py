@@ -8,8 +8,8 @@ import torch
 from kornia.color import rgb_to_lab
 from torch.nn import functional as F
 
+from pixmetrics.kernels import reference
 from pixmetrics.kernels import stationarity as walks
-from tests import reference
 
 
 def table(function):

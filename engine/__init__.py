@@ -4,9 +4,9 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 from pixmetrics.api import embed, measure, pack, power_spectrum, save_images, score, score_corpus, segment
-from pixmetrics.errors import IncompleteError, PixmetricsError
+from pixmetrics.core.errors import IncompleteError, PixmetricsError
+from pixmetrics.metrics.record import Column, Metric, Planes, metric
 from pixmetrics.nets.options import Codes
-from pixmetrics.record import Column, Metric, Planes, metric
 
 if TYPE_CHECKING:
     from pixmetrics.embeddings.ensemble import Ensemble
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from pixmetrics.pictures.report import report
     from pixmetrics.statistics.comparison import compare, percentiles
     from pixmetrics.surrogates.null import null
-    from pixmetrics.throughput import bench
+    from pixmetrics.timing.throughput import bench
     from pixmetrics.viewing.clusterfix import fixations
     from pixmetrics.viewing.gaze import gaze
     from pixmetrics.viewing.labels import category_contrast, label_enrichment
@@ -41,7 +41,7 @@ _ON_FIRST_USE = {
     "pictures.report": ("report",),
     "statistics.comparison": ("compare", "percentiles"),
     "surrogates.null": ("null",),
-    "throughput": ("bench",),
+    "timing.throughput": ("bench",),
     "viewing.clusterfix": ("fixations",),
     "viewing.gaze": ("gaze",),
     "viewing.labels": ("category_contrast", "label_enrichment"),

@@ -4,11 +4,11 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from pixmetrics.errors import require
+from pixmetrics.core.errors import require
+from pixmetrics.core.outcome import Outcome
 from pixmetrics.kernels.mean_shift import mean_shift
-from pixmetrics.outcome import Outcome
-from pixmetrics.record import Column, Planes, metric
-from pixmetrics.settings import MetricNames, Options, Settings
+from pixmetrics.metrics.record import Column, Planes, metric
+from pixmetrics.pipeline.settings import MetricNames, Options, Settings
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -48,7 +48,7 @@ def score(
         A row for each image, in order: ``source``, ``id``, ``error``, ``width``, ``height`` and the scores. An
         image that cannot be read has an ``error`` and null scores. The settings are in the schema's metadata.
     """
-    from pixmetrics.job import Job
+    from pixmetrics.pipeline.job import Job
 
     settings = Settings.of(
         metrics, options=options, size=size, seed=seed, value_range=value_range, column=column, keep=keep
@@ -73,7 +73,7 @@ def measure(
     The arrays belong to the library and the device of ``images``, and are NumPy's for files. Undefined values are
     NaN, and an image that cannot be read raises.
     """
-    from pixmetrics.job import Job
+    from pixmetrics.pipeline.job import Job
 
     settings = Settings.of(metrics, options=options, size=size, seed=seed, value_range=value_range, column=column)
     return Job(images, settings, device, workers).arrays()
@@ -178,8 +178,8 @@ def save_images(
     ``keywords`` are :func:`score`'s ``options``, ``size``, ``seed``, ``value_range`` and ``column``.
     """
     from pixmetrics.corpus.pack import prepared_pixels
-    from pixmetrics.job import Job
-    from pixmetrics.output import write_images
+    from pixmetrics.pipeline.job import Job
+    from pixmetrics.results.output import write_images
 
     return write_images(
         Job(images, Settings.of(prepared_pixels, **keywords), device, None).results(progress), Path(folder)

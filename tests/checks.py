@@ -3,9 +3,9 @@
 import numpy as np
 
 import pixmetrics as pm
-from pixmetrics.metrics import METRICS
+from pixmetrics.kernels import reference
+from pixmetrics.metrics.builtin import METRICS
 from pixmetrics.synthetic import dead_leaves, grating, noise
-from tests import reference
 
 COLUMNS = {column.name: column for metric in METRICS.values() for column in metric.columns}
 

@@ -14,8 +14,10 @@ import scipy.io
 from PIL import Image
 
 import pixmetrics as pm
-from pixmetrics import display, output, progress
-from pixmetrics.metrics import METRICS
+from pixmetrics.cli import display
+from pixmetrics.core import progress
+from pixmetrics.metrics.builtin import METRICS
+from pixmetrics.results import output
 from pixmetrics.synthetic import dead_leaves, examples
 from tests.commands import run
 

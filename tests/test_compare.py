@@ -10,8 +10,8 @@ import pytest
 from scipy import stats
 
 import pixmetrics as pm
-from pixmetrics.display import comparison_lines
-from pixmetrics.output import write
+from pixmetrics.cli.display import comparison_lines
+from pixmetrics.results.output import write
 from pixmetrics.statistics import pairs, samples
 from pixmetrics.synthetic import dead_leaves, noise
 from tests.commands import run

@@ -23,11 +23,11 @@ from distributed import Client
 from PIL import Image
 
 import pixmetrics as pm
-from pixmetrics import scoring
 from pixmetrics.corpus import cluster
 from pixmetrics.corpus import run as corpus_run
 from pixmetrics.corpus.run import _CLUSTER_ROWS
-from pixmetrics.settings import Settings
+from pixmetrics.pipeline import scoring
+from pixmetrics.pipeline.settings import Settings
 from tests.commands import PIXMETRICS, run
 from tests.hazards import brightness, die_always, die_once, process
 

@@ -13,8 +13,8 @@ import torch
 from PIL import ExifTags, Image
 
 import pixmetrics as pm
-from pixmetrics import devices, selfcheck
 from pixmetrics.kernels import orientation
+from pixmetrics.pipeline import devices, selfcheck
 from pixmetrics.synthetic import dead_leaves
 from tests.checks import assert_close
 

@@ -17,9 +17,9 @@ from sklearn.metrics import roc_auc_score
 from torchvision.transforms.v2 import functional as F
 
 import pixmetrics as pm
-from pixmetrics import scoring
 from pixmetrics.corpus.cluster import local_cluster
 from pixmetrics.nets import weights
+from pixmetrics.pipeline import scoring
 from pixmetrics.synthetic import dead_leaves
 from tests import networks
 from tests.commands import run

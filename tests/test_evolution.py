@@ -11,12 +11,11 @@ from PIL import Image
 from scipy import stats
 
 import pixmetrics as pm
-from pixmetrics.arrays import to_host
-from pixmetrics.devices import choose
 from pixmetrics.evolution.drift import drift
-from pixmetrics.kernels import draws
+from pixmetrics.images.arrays import to_host
+from pixmetrics.kernels import draws, reference
+from pixmetrics.pipeline.devices import choose
 from pixmetrics.synthetic import grating, noise
-from tests import reference
 from tests.commands import run
 from tests.networks import TILE_OPTIONS
 

@@ -8,11 +8,11 @@ from PIL import Image
 from skimage.measure import label
 
 import pixmetrics as pm
+from pixmetrics.core.text import number
+from pixmetrics.kernels import reference
 from pixmetrics.kernels.parts import NO_PART, count_parts, part_map
 from pixmetrics.kernels.tamura import NO_EDGE
 from pixmetrics.synthetic import dead_leaves, grating, noise
-from pixmetrics.text import number
-from tests import reference
 from tests.commands import run
 
 LEAVES = dead_leaves((256, 256), 300)

@@ -14,7 +14,7 @@ import scipy.io
 from PIL import Image
 
 import pixmetrics as pm
-from pixmetrics.spreadsheet import read_table
+from pixmetrics.sources.spreadsheet import read_table
 from pixmetrics.viewing import gaze as gaze_module
 from pixmetrics.viewing import patches
 from tests import eyes

@@ -13,7 +13,7 @@ import tifffile
 from PIL import Image, ImageCms, ImageFile, ImageOps
 
 import pixmetrics as pm
-from pixmetrics import decode
+from pixmetrics.images import decode
 from pixmetrics.synthetic import dead_leaves
 
 RGB = dead_leaves((48, 64), 60)

@@ -8,13 +8,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import pixmetrics as pm
-from pixmetrics.kernels import lab, resize
+from pixmetrics.kernels import lab, reference, resize
 from pixmetrics.kernels.coarseness import coarseness_map
 from pixmetrics.kernels.complexity import complexity_levels
 from pixmetrics.kernels.tamura import NO_EDGE, edge_map
-from pixmetrics.metrics import METRICS
+from pixmetrics.metrics.builtin import METRICS
 from pixmetrics.synthetic import dead_leaves, noise
-from tests import reference
 from tests.checks import COLUMNS, KINDS, assert_close, assert_like_reference
 
 every_metric = pytest.mark.parametrize("metric", METRICS)

@@ -11,11 +11,11 @@ from PIL import Image
 from scipy import stats
 
 import pixmetrics as pm
-from pixmetrics.arrays import to_host
 from pixmetrics.corpus import cluster
-from pixmetrics.devices import choose
+from pixmetrics.images.arrays import to_host
 from pixmetrics.kernels import draws, phases
 from pixmetrics.kernels.permutation import permute, permute_pixels
+from pixmetrics.pipeline.devices import choose
 from pixmetrics.surrogates.plan import Plan
 from pixmetrics.surrogates.summary import against
 from pixmetrics.synthetic import dead_leaves, noise

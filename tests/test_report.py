@@ -20,15 +20,15 @@ import scipy.stats
 from PIL import Image
 
 import pixmetrics as pm
+from pixmetrics.core.text import number
 from pixmetrics.corpus import scores
-from pixmetrics.metrics import METRICS
+from pixmetrics.metrics.builtin import METRICS
+from pixmetrics.metrics.meanings import KEPT, MEANINGS, UNKNOWN
 from pixmetrics.pictures import lookup, summaries, thumbnails
 from pixmetrics.pictures.groups import groups_of
-from pixmetrics.pictures.meanings import KEPT, MEANINGS, UNKNOWN
-from pixmetrics.results import Result
+from pixmetrics.results.reading import Result
 from pixmetrics.sources import archives
 from pixmetrics.synthetic import dead_leaves
-from pixmetrics.text import number
 from tests.commands import run
 
 # Each image is one grey, so a thumbnail tells which it is. They are in no order, and more than a reader holds at once.

@@ -18,7 +18,7 @@ from PIL import Image
 
 import pixmetrics as pm
 from pixmetrics.corpus import pack, scores
-from pixmetrics.settings import Settings
+from pixmetrics.pipeline.settings import Settings
 from pixmetrics.sources import Inputs
 from pixmetrics.sources.base import Mark
 from pixmetrics.sources.storage import public

@@ -11,12 +11,11 @@ import pytest
 
 import pixmetrics as pm
 from pixmetrics import kernels
-from pixmetrics.kernels import dct, draws, phases, strategy, team
+from pixmetrics.kernels import dct, draws, phases, reference, strategy, team
 from pixmetrics.kernels.permutation import permute_pixels
 from pixmetrics.kernels.team import Pointer, barrier, each, float32, kernel, launch, shared
-from pixmetrics.metrics import METRICS
+from pixmetrics.metrics.builtin import METRICS
 from pixmetrics.synthetic import dead_leaves, noise
-from tests import reference
 from tests.checks import KINDS, assert_like_reference, flat, patches
 from tests.simulators import threads
 

@@ -6,8 +6,8 @@ import pytest
 import scipy.io
 
 from pixmetrics import PixmetricsError
-from pixmetrics.output import write
-from pixmetrics.spreadsheet import read_table
+from pixmetrics.results.output import write
+from pixmetrics.sources.spreadsheet import read_table
 
 COLUMNS = {"name": ["007", "a, b", None], "count": [1, -2, 3], "rate": [0.5, None, 1500.0]}
 

@@ -10,8 +10,9 @@ import pytest
 from PIL import Image
 
 import pixmetrics as pm
-from pixmetrics import scoring, throughput
+from pixmetrics.pipeline import scoring
 from pixmetrics.synthetic import dead_leaves, noise
+from pixmetrics.timing import throughput
 from tests.commands import run
 from tests.networks import TILE_OPTIONS
 from tests.test_devices import pretend_gpu  # noqa: F401

@@ -13,8 +13,8 @@ import typer
 from pixmetrics import __version__
 from pixmetrics.cli import images, networks, nulls, pictures, statistics, throughput, viewing
 from pixmetrics.cli.common import say
-from pixmetrics.errors import IncompleteError, PixmetricsError, one_line
-from pixmetrics.text import printable
+from pixmetrics.core.errors import IncompleteError, PixmetricsError, one_line
+from pixmetrics.core.text import printable
 
 _INTERRUPTED = 130
 _GRACE_SECONDS = 1.2

@@ -10,9 +10,9 @@ from typing import Annotated, Any, TextIO
 import typer
 from typer import Argument, Option
 
-from pixmetrics.errors import require
-from pixmetrics.metrics import KNOWN
-from pixmetrics.outcome import Outcome
+from pixmetrics.core.errors import require
+from pixmetrics.core.outcome import Outcome
+from pixmetrics.metrics.builtin import KNOWN
 
 _STARTED = time.monotonic()
 _METRICS_HELP = f"With commas between: default, all, {', '.join(KNOWN)}, or module:name for one of your own."
@@ -57,13 +57,13 @@ def keywords_of(assignments: list[str] | None, size: str, column: str | None, ke
 
 
 def check_output(output: str | None, *inputs: str | None) -> None:
-    from pixmetrics import output as files
+    from pixmetrics.results import output as files
 
     files.check_output(output, inputs)
 
 
 def close(verb: str, outcome: Outcome, strict: bool, noun: str = "image") -> None:
-    from pixmetrics.display import closing_line
+    from pixmetrics.cli.display import closing_line
 
     say([closing_line(verb, outcome, time.monotonic() - _STARTED, noun)], sys.stderr)
     if strict and outcome.failed:
@@ -76,8 +76,8 @@ def say(lines: Iterable[str], stream: TextIO | None = None) -> None:
 
 def deliver(table: Any, output: str | None, lines: Iterable[str] | None = None) -> None:
     """Write a table to its file, or print it: as CSV in a pipe, and on a terminal as a table or these lines."""
-    from pixmetrics.display import table_lines
-    from pixmetrics.output import write, write_csv
+    from pixmetrics.cli.display import table_lines
+    from pixmetrics.results.output import write, write_csv
 
     if output:
         write(table, Path(output))

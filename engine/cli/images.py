@@ -25,9 +25,9 @@ from pixmetrics.cli.common import (
     keywords_of,
     say,
 )
-from pixmetrics.errors import IncompleteError, require
-from pixmetrics.outcome import Outcome
-from pixmetrics.settings import Settings
+from pixmetrics.core.errors import IncompleteError, require
+from pixmetrics.core.outcome import Outcome
+from pixmetrics.pipeline.settings import Settings
 
 _OUTPUT_HELP = "A .parquet, .csv or .mat file, or a FOLDER/ for a job that resumes. Otherwise scores are printed."
 
@@ -49,9 +49,9 @@ def score(
     strict: Strict = False,
 ) -> None:
     """Score images."""
-    from pixmetrics import display
-    from pixmetrics.job import Job
-    from pixmetrics.output import check_output, is_folder
+    from pixmetrics.cli import display
+    from pixmetrics.pipeline.job import Job
+    from pixmetrics.results.output import check_output, is_folder
 
     names, keywords = ",".join(metrics or ["default"]), keywords_of(assignments, size, column, keep)
     keywords["seed"] = seed
@@ -115,7 +115,7 @@ def generate(
 
 def demo(device: Device = "auto") -> None:
     """Score a few generated images."""
-    from pixmetrics import display
+    from pixmetrics.cli import display
     from pixmetrics.synthetic import examples
 
     images = examples()
@@ -126,6 +126,6 @@ def demo(device: Device = "auto") -> None:
 
 def info() -> None:
     """List devices, metrics and options."""
-    from pixmetrics.display import info_lines
+    from pixmetrics.cli.display import info_lines
 
     say(info_lines())

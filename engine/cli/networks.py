@@ -8,7 +8,7 @@ from typer import Argument, Option
 
 import pixmetrics as pm
 from pixmetrics.cli.common import Device, Keep, Output, check_output, deliver, say
-from pixmetrics.errors import require
+from pixmetrics.core.errors import require
 
 _STORED = "A result of `score -m fc6`"
 
@@ -69,7 +69,7 @@ def score(
     device: Device = "auto",
 ) -> None:
     """Give each image the mean z-score of an ensemble's units."""
-    from pixmetrics.display import problem_lines
+    from pixmetrics.cli.display import problem_lines
 
     check_output(output, images)
     table = pm.Ensemble.load(file).score(

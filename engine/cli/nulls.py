@@ -28,8 +28,8 @@ from pixmetrics.cli.common import (
     keywords_of,
     say,
 )
-from pixmetrics.errors import require
-from pixmetrics.outcome import Outcome
+from pixmetrics.core.errors import require
+from pixmetrics.core.outcome import Outcome
 
 Start = Annotated[str | None, Option(metavar="CODES", help="A file of codes to evolve from. Otherwise it is zero.")]
 _FEW_INPUTS = 5  # whose own answers a terminal is shown unasked
@@ -62,8 +62,8 @@ def null(
     strict: Strict = False,
 ) -> None:
     """Test images against random surrogates of themselves."""
-    from pixmetrics import display
-    from pixmetrics.output import is_folder
+    from pixmetrics.cli import display
+    from pixmetrics.results.output import is_folder
 
     require(not output or is_folder(output), "a null run writes several tables, so it needs a folder: -o FOLDER/")
     require(output or not (save or scheduler or part or redo), "--save, --scheduler, --part and --redo need -o FOLDER/")

@@ -6,7 +6,7 @@ from typer import Argument, Option
 
 import pixmetrics as pm
 from pixmetrics.cli.common import By, Output, PairBy, Unit, check_output, deliver
-from pixmetrics.errors import require
+from pixmetrics.core.errors import require
 
 
 def compare(
@@ -27,8 +27,8 @@ def compare(
     ] = False,
 ) -> None:
     """Compare sets of scores: effect sizes and rank tests."""
-    from pixmetrics.display import comparison_lines
-    from pixmetrics.results import Result
+    from pixmetrics.cli.display import comparison_lines
+    from pixmetrics.results.reading import Result
 
     check_output(output, *results)
     names = ",".join(metrics) if metrics else None

@@ -11,8 +11,8 @@ from typer import Argument, Option
 
 import pixmetrics as pm
 from pixmetrics.cli.common import Output, Workers, check_output, deliver, say
-from pixmetrics.errors import require
-from pixmetrics.text import counted, printable
+from pixmetrics.core.errors import require
+from pixmetrics.core.text import counted, printable
 
 _ROLES = "ROLE=NAME,..."
 _SET = "a folder of images, a result or table with ids, or a .txt file of names"
@@ -127,7 +127,7 @@ def labels(
         table = pm.category_contrast(file, chosen, versus, **keywords)
     else:
         table = pm.label_enrichment(file, chosen, among=among, **keywords)
-    from pixmetrics.display import table_lines
+    from pixmetrics.cli.display import table_lines
 
     first = table[:_LISTED].drop_columns([name for name in table.column_names if name.startswith("n_")])
     rest = [f"… and {len(table) - _LISTED:,} more, which -o writes too"] * (len(table) > _LISTED)

@@ -13,10 +13,10 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import CancelledError
 from typing import Any, TypeVar
 
-from pixmetrics import devices
-from pixmetrics.errors import PixmetricsError, one_line
-from pixmetrics.text import warn
-from pixmetrics.threads import cores, in_order
+from pixmetrics.core.errors import PixmetricsError, one_line
+from pixmetrics.core.text import warn
+from pixmetrics.core.threads import cores, in_order
+from pixmetrics.pipeline import devices
 
 T = TypeVar("T")
 R = TypeVar("R")

@@ -13,18 +13,18 @@ import numpy as np
 import pyarrow as pa
 from rich.filesize import decimal
 
-from pixmetrics import devices
-from pixmetrics.arrays import is_array
-from pixmetrics.corpus.manifest import SEAL, Manifest
+from pixmetrics.core.errors import UnreadableError, require
+from pixmetrics.core.text import warn
 from pixmetrics.corpus.run import Product, Span, Task
-from pixmetrics.errors import UnreadableError, require
-from pixmetrics.record import Column, Planes, metric
-from pixmetrics.scoring import Scorer, defer_if_passing, row_error
+from pixmetrics.images.arrays import is_array
+from pixmetrics.metrics.record import Column, Planes, metric
+from pixmetrics.pipeline import devices
+from pixmetrics.pipeline.scoring import Scorer, defer_if_passing, row_error
+from pixmetrics.results.manifest import SEAL, Manifest
+from pixmetrics.results.tables import IDENTITY_FIELDS, carried_arrays, carried_fields, merged, size_arrays
 from pixmetrics.sources.base import READ_ROWS, Rows, Source
 from pixmetrics.sources.columns import PACKED_FORMAT, PACKED_KEY
 from pixmetrics.sources.storage import fetch
-from pixmetrics.tables import IDENTITY_FIELDS, carried_arrays, carried_fields, merged, size_arrays
-from pixmetrics.text import warn
 
 
 @metric(Column("pixels", vector=True))

@@ -13,17 +13,17 @@ from typing import IO, Any, ClassVar, NamedTuple
 import pyarrow as pa
 
 from pixmetrics import __version__
+from pixmetrics.core.errors import IncompleteError, PixmetricsError, UnreadableError, require
+from pixmetrics.core.outcome import Outcome
+from pixmetrics.core.progress import track
 from pixmetrics.corpus.cluster import Pool
-from pixmetrics.corpus.manifest import FINISHED, NAME, Manifest, Segment
-from pixmetrics.errors import IncompleteError, PixmetricsError, UnreadableError, require
-from pixmetrics.outcome import Outcome
-from pixmetrics.output import atomically
-from pixmetrics.progress import track
-from pixmetrics.settings import Settings
+from pixmetrics.pipeline.settings import Settings
+from pixmetrics.results.manifest import FINISHED, NAME, Manifest, Segment
+from pixmetrics.results.output import atomically
+from pixmetrics.results.tables import common_columns
 from pixmetrics.sources import Inputs
 from pixmetrics.sources.base import Mark, Rows, Shard, Source, Survey, rows_of, surveyed
 from pixmetrics.sources.storage import is_url
-from pixmetrics.tables import common_columns
 
 # With less than this to do, starting a cluster takes longer than it saves.
 _CLUSTER_ROWS, _CLUSTER_BYTES = 10_000, 2 << 30

@@ -8,14 +8,14 @@ from typing import IO, Any
 
 import pyarrow.parquet as pq
 
-from pixmetrics import devices
-from pixmetrics.corpus.manifest import SEAL, Manifest
 from pixmetrics.corpus.run import Product, Span, Task
-from pixmetrics.output import write_parquet
-from pixmetrics.scoring import Scorer
-from pixmetrics.settings import IDENTITY
+from pixmetrics.pipeline import devices
+from pixmetrics.pipeline.scoring import Scorer
+from pixmetrics.pipeline.settings import IDENTITY
+from pixmetrics.results.manifest import SEAL, Manifest
+from pixmetrics.results.output import write_parquet
+from pixmetrics.results.tables import tabulate
 from pixmetrics.sources.base import Rows, Source
-from pixmetrics.tables import tabulate
 
 # A source is cut into this many parts, so that it can occupy many workers, within these limits on their rows.
 _PARTS, _FEWEST_ROWS, _MOST_ROWS = 64, 256, 8192

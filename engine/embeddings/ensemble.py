@@ -10,10 +10,10 @@ import numpy as np
 import pyarrow as pa
 
 from pixmetrics import api
+from pixmetrics.core.errors import PixmetricsError, require
 from pixmetrics.embeddings.stored import Embeddings, digest
-from pixmetrics.errors import PixmetricsError, require
-from pixmetrics.output import atomically
-from pixmetrics.results import is_stored
+from pixmetrics.results.output import atomically
+from pixmetrics.results.reading import is_stored
 
 FORMAT = 1
 

@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from pixmetrics.core.errors import require
+from pixmetrics.core.progress import track
 from pixmetrics.embeddings.stored import Embeddings, digest
-from pixmetrics.errors import require
 from pixmetrics.kernels.team import Array
-from pixmetrics.progress import track
 
 _QUERY_BLOCKS = 16  # searched together, for each reading of the targets
 _MOST_NEIGHBOURS = 1000

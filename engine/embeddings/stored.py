@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from pixmetrics.errors import require
+from pixmetrics.core.errors import require
 from pixmetrics.kernels.team import Array
-from pixmetrics.results import Result
+from pixmetrics.results.reading import Result
 
 _BLOCK = 1024
 NETWORK = ("model", "layer", "sha256")  # the options that decide what a unit means

@@ -9,18 +9,19 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from pixmetrics import __version__, devices
-from pixmetrics.arrays import to_host
-from pixmetrics.errors import require
+from pixmetrics import __version__
+from pixmetrics.core.errors import require
+from pixmetrics.core.progress import track
 from pixmetrics.evolution.strategy import Evolution
 from pixmetrics.evolution.success import success
 from pixmetrics.evolution.targets import Target
+from pixmetrics.images.arrays import to_host
 from pixmetrics.kernels.team import Array, namespace
 from pixmetrics.nets.weights import require_torch
-from pixmetrics.output import new_folder, write, write_array, write_png
-from pixmetrics.progress import track
-from pixmetrics.scoring import prepare
-from pixmetrics.tables import METADATA_KEY
+from pixmetrics.pipeline import devices
+from pixmetrics.pipeline.scoring import prepare
+from pixmetrics.results.output import new_folder, write, write_array, write_png
+from pixmetrics.results.tables import METADATA_KEY
 
 
 class Prototypes(NamedTuple):

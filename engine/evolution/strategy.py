@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from pixmetrics.arrays import to_host
-from pixmetrics.errors import require
+from pixmetrics.core.errors import require
+from pixmetrics.images.arrays import to_host
 from pixmetrics.kernels import draws, strategy
 from pixmetrics.kernels.team import Array, namespace
 from pixmetrics.sources.code_files import load_codes

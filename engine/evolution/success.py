@@ -5,11 +5,11 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from pixmetrics.errors import require
+from pixmetrics.core.errors import require
+from pixmetrics.core.text import warn
 from pixmetrics.kernels.team import Array
-from pixmetrics.results import Result
+from pixmetrics.results.reading import Result
 from pixmetrics.statistics.samples import rank_sum_greater
-from pixmetrics.text import warn
 
 _RESAMPLES, _SMOOTHING, _LAST, _FEWEST = 500, 5, 10, 5
 _TYPES = {

@@ -6,15 +6,15 @@ from typing import Any
 
 import numpy as np
 
-from pixmetrics.arrays import is_tensor, to_host
+from pixmetrics.core.errors import require
+from pixmetrics.core.options import convert, imported, unknown
 from pixmetrics.embeddings.ensemble import Ensemble
-from pixmetrics.errors import require
+from pixmetrics.images.arrays import is_tensor, to_host
 from pixmetrics.kernels.team import Array
-from pixmetrics.metrics import METRICS
-from pixmetrics.options import convert, imported, unknown
-from pixmetrics.record import Metric, Planes, metric
-from pixmetrics.scoring import evaluate
-from pixmetrics.settings import Settings
+from pixmetrics.metrics.builtin import METRICS
+from pixmetrics.metrics.record import Metric, Planes, metric
+from pixmetrics.pipeline.scoring import evaluate
+from pixmetrics.pipeline.settings import Settings
 
 UNIT = "unit:"
 

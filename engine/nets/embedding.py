@@ -5,12 +5,12 @@ from typing import Any
 
 import torch
 
-from pixmetrics.errors import PixmetricsError, require
+from pixmetrics.core.errors import PixmetricsError, require
+from pixmetrics.core.options import unknown
 from pixmetrics.kernels.team import Array, namespace
 from pixmetrics.nets import weights
 from pixmetrics.nets.options import Fc6Options
 from pixmetrics.nets.running import beside
-from pixmetrics.options import unknown
 
 
 class _Reached(Exception):

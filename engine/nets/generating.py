@@ -8,14 +8,14 @@ from typing import Any
 
 import torch
 
-from pixmetrics.arrays import as_batch
-from pixmetrics.errors import PixmetricsError, one_line, require
+from pixmetrics.core.errors import PixmetricsError, one_line, require
+from pixmetrics.core.options import imported
+from pixmetrics.images.arrays import as_batch
+from pixmetrics.images.options import ImageOptions
 from pixmetrics.kernels.team import Array
 from pixmetrics.nets import weights
 from pixmetrics.nets.deepsim import DeePSiM
 from pixmetrics.nets.running import beside
-from pixmetrics.options import imported
-from pixmetrics.settings import ImageOptions
 
 
 @dataclass(frozen=True)

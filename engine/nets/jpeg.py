@@ -10,11 +10,11 @@ import numpy as np
 import torch
 from torchvision.io import ImageReadMode, decode_jpeg
 
-from pixmetrics.decode import plain_jpeg_area
-from pixmetrics.devices import Device
+from pixmetrics.images.decode import plain_jpeg_area
+from pixmetrics.images.options import ImageOptions
 from pixmetrics.kernels.team import Array, namespace
 from pixmetrics.nets.running import beside
-from pixmetrics.settings import ImageOptions
+from pixmetrics.pipeline.devices import Device
 from pixmetrics.sources.storage import fetch
 
 _AREA = 64 << 20  # pixels that are decoded at once

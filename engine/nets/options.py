@@ -4,9 +4,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
-from pixmetrics.errors import require
-from pixmetrics.options import option
-from pixmetrics.record import Column, Metric, Planes
+from pixmetrics.core.errors import require
+from pixmetrics.core.options import option
+from pixmetrics.metrics.record import Column, Metric, Planes
 
 LAYER_NAMES = {"alexnet": {"fc6": "classifier.1", "relu6": "classifier.2"}}
 

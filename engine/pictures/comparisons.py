@@ -8,12 +8,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from pixmetrics.errors import PixmetricsError, require
+from pixmetrics.core.errors import PixmetricsError, require
+from pixmetrics.core.text import warn
 from pixmetrics.pictures.groups import Group, groups_of, listed
-from pixmetrics.results import Result, is_stored
+from pixmetrics.results.reading import Result, is_stored
 from pixmetrics.statistics.comparison import compare
 from pixmetrics.surrogates.null import Null
-from pixmetrics.text import warn
 
 
 @dataclass

@@ -13,22 +13,22 @@ from matplotlib.colors import LogNorm
 from matplotlib.figure import Figure
 from matplotlib.gridspec import SubplotSpec
 
-from pixmetrics import devices
+from pixmetrics.core.errors import require
+from pixmetrics.core.text import counted, number, printable
 from pixmetrics.corpus.pack import prepared_pixels
-from pixmetrics.errors import require
-from pixmetrics.job import Job
 from pixmetrics.kernels import resize
 from pixmetrics.kernels.coarseness import coarseness_map
 from pixmetrics.kernels.mean_shift import SIDE, mean_shift
 from pixmetrics.kernels.parts import NO_PART, part_map
 from pixmetrics.kernels.tamura import NO_EDGE, edge_map
 from pixmetrics.kernels.team import Array
-from pixmetrics.output import atomically, check_output
+from pixmetrics.metrics.record import Planes
 from pixmetrics.pictures.lookup import look_up
-from pixmetrics.record import Planes
-from pixmetrics.scoring import Scorer
-from pixmetrics.settings import Settings
-from pixmetrics.text import counted, number, printable
+from pixmetrics.pipeline import devices
+from pixmetrics.pipeline.job import Job
+from pixmetrics.pipeline.scoring import Scorer
+from pixmetrics.pipeline.settings import Settings
+from pixmetrics.results.output import atomically, check_output
 
 _FORMATS = (".png", ".jpg", ".pdf", ".svg")
 _METRICS = ("default", "spectrum", prepared_pixels)

@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from pixmetrics.errors import require
+from pixmetrics.core.errors import require
 from pixmetrics.kernels.team import Array
-from pixmetrics.results import Result, numbered, text_of
+from pixmetrics.results.reading import Result, numbered, text_of
 from pixmetrics.sources.folders import IMAGE_SUFFIXES
 
 MOST_GROUPS = 12

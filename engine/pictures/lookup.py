@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
 from pixmetrics.corpus.run import mark_before
-from pixmetrics.settings import Settings
+from pixmetrics.pipeline.settings import Settings
 from pixmetrics.sources.archives import Tar
 from pixmetrics.sources.base import Mark, Rows, Source, Survey
 from pixmetrics.sources.generated import Generated

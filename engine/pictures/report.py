@@ -10,18 +10,18 @@ from typing import Any
 import jinja2
 
 from pixmetrics import __version__
-from pixmetrics.errors import require
-from pixmetrics.output import atomically, check_output
+from pixmetrics.core.errors import require
+from pixmetrics.core.text import counted, number, printable, warn
+from pixmetrics.core.threads import cores, in_order
+from pixmetrics.metrics.meanings import SURROGATES
 from pixmetrics.pictures import summaries
 from pixmetrics.pictures.comparisons import Comparison
 from pixmetrics.pictures.groups import Group, listed
-from pixmetrics.pictures.meanings import SURROGATES
 from pixmetrics.pictures.summaries import Score
 from pixmetrics.pictures.thumbnails import Finder, Thumbnail, Whereabouts
-from pixmetrics.results import Result
-from pixmetrics.settings import Options
-from pixmetrics.text import counted, number, printable, warn
-from pixmetrics.threads import cores, in_order
+from pixmetrics.pipeline.settings import Options
+from pixmetrics.results.output import atomically, check_output
+from pixmetrics.results.reading import Result
 
 _MOST_THUMBNAILS = 24
 _SIDE, _PIXELS = 192, 5_000_000  # of one thumbnail, and of all. A pixel of noise takes about a byte of the page.

@@ -12,11 +12,11 @@ import pyarrow.compute as pc
 from matplotlib.ticker import MaxNLocator
 from scipy.stats import rankdata
 
+from pixmetrics.core.text import number
 from pixmetrics.kernels.team import Array
+from pixmetrics.metrics.meanings import KEPT, MEANINGS, UNKNOWN
 from pixmetrics.pictures.groups import Group
-from pixmetrics.pictures.meanings import KEPT, MEANINGS, UNKNOWN
-from pixmetrics.results import text_of
-from pixmetrics.text import number
+from pixmetrics.results.reading import text_of
 
 CORRELATED_ROWS = 100_000  # a sample of this size is within about 0.01 of all the rows
 FENCE = 3  # Tukey's "far out", in interquartile ranges beyond a quartile

@@ -18,24 +18,24 @@ from typing import Any, NamedTuple
 import numpy as np
 from PIL import Image
 
-from pixmetrics import devices
-from pixmetrics.corpus.manifest import Manifest
+from pixmetrics.core.errors import PixmetricsError, one_line, require
+from pixmetrics.core.options import build
+from pixmetrics.core.threads import cores, in_order
 from pixmetrics.corpus.pack import prepared_pixels
-from pixmetrics.errors import PixmetricsError, one_line, require
-from pixmetrics.metrics import METRICS
+from pixmetrics.metrics.builtin import METRICS
 from pixmetrics.nets import weights
-from pixmetrics.options import build
 from pixmetrics.pictures.lookup import look_up
-from pixmetrics.results import Result
-from pixmetrics.scoring import Scorer
-from pixmetrics.settings import GROUPS, Options, Settings
+from pixmetrics.pipeline import devices
+from pixmetrics.pipeline.scoring import Scorer
+from pixmetrics.pipeline.settings import GROUPS, Options, Settings
+from pixmetrics.results.manifest import Manifest
+from pixmetrics.results.reading import Result
 from pixmetrics.sources import MEMORY, Inputs, names_codes
 from pixmetrics.sources.base import Mark, Rows, Shard, Source, Survey
 from pixmetrics.sources.folders import SHARD_SUFFIXES
 from pixmetrics.sources.generated import RANDOM
 from pixmetrics.sources.storage import is_url, public
 from pixmetrics.surrogates.plan import Plan
-from pixmetrics.threads import cores, in_order
 
 MOVED = "They have moved or gone: say where they are with --images."
 CHANGED = "They have changed since they were scored: score them again, or give the originals with --images."

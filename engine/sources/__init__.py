@@ -7,12 +7,13 @@ from typing import Any
 
 from PIL import Image
 
-from pixmetrics import devices
-from pixmetrics.arrays import as_batch, is_array
-from pixmetrics.decode import hold
-from pixmetrics.errors import PixmetricsError, one_line, require
+from pixmetrics.core.errors import PixmetricsError, one_line, require
+from pixmetrics.images.arrays import as_batch, is_array
+from pixmetrics.images.decode import hold
+from pixmetrics.images.options import ImageOptions
 from pixmetrics.nets.options import Codes
-from pixmetrics.settings import ImageOptions, Settings
+from pixmetrics.pipeline import devices
+from pixmetrics.pipeline.settings import Settings
 from pixmetrics.sources.base import Rows, Shard, Source
 from pixmetrics.sources.code_files import CODE_SUFFIXES
 from pixmetrics.sources.folders import IMAGE_SUFFIXES, SHARD_SUFFIXES, TABLE_SUFFIXES, find_files, is_hidden, is_wanted

@@ -13,8 +13,8 @@ from typing import Any
 
 import pyarrow as pa
 
-from pixmetrics.errors import PixmetricsError, one_line, require
-from pixmetrics.settings import Settings
+from pixmetrics.core.errors import PixmetricsError, one_line, require
+from pixmetrics.pipeline.settings import Settings
 from pixmetrics.sources.base import READ_ROWS, Mark, Rows, Shard, Survey
 from pixmetrics.sources.folders import IMAGE_SUFFIXES, is_hidden
 from pixmetrics.sources.storage import is_url, open_file, public

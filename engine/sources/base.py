@@ -6,8 +6,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
-from pixmetrics.errors import PixmetricsError, UnreadableError, one_line
-from pixmetrics.settings import Settings
+from pixmetrics.core.errors import PixmetricsError, UnreadableError, one_line
+from pixmetrics.pipeline.settings import Settings
 from pixmetrics.sources.storage import public
 
 READ_ROWS = 64  # encoded images that a reader holds at once

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from pixmetrics.errors import PixmetricsError, one_line, require
+from pixmetrics.core.errors import PixmetricsError, one_line, require
 from pixmetrics.kernels.team import Array
 from pixmetrics.sources.storage import stamp
 

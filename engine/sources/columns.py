@@ -9,9 +9,10 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from pixmetrics.arrays import as_batch
-from pixmetrics.errors import PixmetricsError, require
-from pixmetrics.settings import ImageOptions, Settings, differences
+from pixmetrics.core.errors import PixmetricsError, require
+from pixmetrics.images.arrays import as_batch
+from pixmetrics.images.options import ImageOptions
+from pixmetrics.pipeline.settings import Settings, differences
 from pixmetrics.sources.base import Rows, Source
 from pixmetrics.sources.folders import IMAGE_SUFFIXES
 from pixmetrics.sources.storage import is_url

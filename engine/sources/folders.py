@@ -4,7 +4,7 @@ import os
 from collections import deque
 from pathlib import Path
 
-from pixmetrics.decode import is_image
+from pixmetrics.images.decode import is_image
 
 # A file with one of these endings always gets a row, if only an error. Others get one if their content is an image.
 IMAGE_SUFFIXES = (

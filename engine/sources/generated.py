@@ -10,12 +10,12 @@ from typing import Any
 
 import numpy as np
 
-from pixmetrics.devices import Device
-from pixmetrics.errors import PixmetricsError, require
+from pixmetrics.core.errors import PixmetricsError, require
 from pixmetrics.kernels.team import Array
 from pixmetrics.nets.options import CodeOptions
 from pixmetrics.nets.weights import require_torch
-from pixmetrics.settings import Settings
+from pixmetrics.pipeline.devices import Device
+from pixmetrics.pipeline.settings import Settings
 from pixmetrics.sources.base import Mark, Rows, Source, Survey
 from pixmetrics.sources.code_files import as_codes, read_codes
 from pixmetrics.sources.storage import stamp
@@ -126,7 +126,7 @@ def draw(seed: int, rows: Array, options: CodeOptions) -> Array:
 
 @functools.lru_cache(2)
 def _table(path: str, version: object) -> Any:
-    from pixmetrics.spreadsheet import read_table
+    from pixmetrics.sources.spreadsheet import read_table
 
     return read_table(Path(path))
 

@@ -6,8 +6,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from pixmetrics.errors import UnreadableError, require
-from pixmetrics.settings import Settings
+from pixmetrics.core.errors import UnreadableError, require
+from pixmetrics.pipeline.settings import Settings
 from pixmetrics.sources.base import Mark, Rows, Source, Survey
 from pixmetrics.sources.storage import is_url, stamp
 

@@ -5,7 +5,7 @@ import re
 from pathlib import Path
 from typing import IO, Any
 
-from pixmetrics.errors import PixmetricsError, UnreadableError, one_line
+from pixmetrics.core.errors import PixmetricsError, UnreadableError, one_line
 
 
 def is_url(location: str) -> bool:

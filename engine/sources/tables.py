@@ -7,7 +7,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from pixmetrics.settings import Settings
+from pixmetrics.pipeline.settings import Settings
 from pixmetrics.sources.base import READ_ROWS, Mark, Rows, Shard, Survey
 from pixmetrics.sources.columns import Layout
 from pixmetrics.sources.storage import is_url, open_file

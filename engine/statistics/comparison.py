@@ -9,16 +9,16 @@ import numpy as np
 import pyarrow as pa
 
 from pixmetrics import __version__
-from pixmetrics.errors import require
+from pixmetrics.core.errors import require
+from pixmetrics.core.options import unknown
+from pixmetrics.core.text import warn
 from pixmetrics.kernels.team import Array
-from pixmetrics.metrics import DEFAULT, KNOWN
-from pixmetrics.options import unknown
-from pixmetrics.results import Result
-from pixmetrics.settings import IDENTITY, differences
+from pixmetrics.metrics.builtin import DEFAULT, KNOWN
+from pixmetrics.pipeline.settings import IDENTITY, differences
+from pixmetrics.results.reading import Result
+from pixmetrics.results.tables import METADATA_KEY, from_rows
 from pixmetrics.statistics import samples
 from pixmetrics.statistics.observations import Observations
-from pixmetrics.tables import METADATA_KEY, from_rows
-from pixmetrics.text import warn
 
 Names = str | Iterable[str] | None
 

@@ -6,9 +6,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from pixmetrics.errors import PixmetricsError, require
+from pixmetrics.core.errors import PixmetricsError, require
 from pixmetrics.kernels.team import Array
-from pixmetrics.results import Result, as_text
+from pixmetrics.results.reading import Result, as_text
 
 
 class Observations:

@@ -5,12 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pixmetrics.arrays import to_host
 from pixmetrics.evolution.drift import MOST_GENERATIONS, drift
+from pixmetrics.images.arrays import to_host
 from pixmetrics.kernels import phases
 from pixmetrics.kernels.permutation import permute, permute_pixels
 from pixmetrics.kernels.team import Array
-from pixmetrics.record import Column
+from pixmetrics.metrics.record import Column
 
 _DRIFT_ERRORS = {
     0: f"drift did not reach this code's norm in {MOST_GENERATIONS:,} generations",

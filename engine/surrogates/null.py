@@ -10,26 +10,26 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from pixmetrics.core.errors import IncompleteError, require
+from pixmetrics.core.options import convert, unknown
+from pixmetrics.core.outcome import Outcome
+from pixmetrics.core.progress import track
+from pixmetrics.core.text import warn
 from pixmetrics.corpus.cluster import Pool
-from pixmetrics.corpus.manifest import FINISHED, Manifest
 from pixmetrics.corpus.run import Task, run
 from pixmetrics.corpus.scores import Scores
-from pixmetrics.errors import IncompleteError, require
-from pixmetrics.job import Job
-from pixmetrics.options import convert, unknown
-from pixmetrics.outcome import Outcome
-from pixmetrics.output import atomically, write
-from pixmetrics.progress import track
-from pixmetrics.results import Result
-from pixmetrics.scoring import Scorer
-from pixmetrics.settings import IDENTITY, MetricNames, Settings
+from pixmetrics.pipeline.job import Job
+from pixmetrics.pipeline.scoring import Scorer
+from pixmetrics.pipeline.settings import IDENTITY, MetricNames, Settings
+from pixmetrics.results.manifest import FINISHED, Manifest
+from pixmetrics.results.output import atomically, write
+from pixmetrics.results.reading import Result
+from pixmetrics.results.tables import common_columns
 from pixmetrics.sources.base import Rows, Source
 from pixmetrics.sources.code_files import load_codes
 from pixmetrics.surrogates.kinds import KINDS
 from pixmetrics.surrogates.plan import Plan
 from pixmetrics.surrogates.summary import Summary
-from pixmetrics.tables import common_columns
-from pixmetrics.text import warn
 
 _FOLDERS, _ANSWERS = ("observed", "surrogates"), ("summary.parquet", "overall.parquet")
 _FEWEST_SURROGATES, _FEWEST_INPUTS = 39, 6  # with which a two-sided p can be 0.05

@@ -12,18 +12,18 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from pixmetrics.arrays import to_host
+from pixmetrics.core.errors import require
+from pixmetrics.core.threads import in_order
 from pixmetrics.corpus.pack import prepared_pixels
-from pixmetrics.errors import require
+from pixmetrics.images.arrays import to_host
 from pixmetrics.kernels import draws
 from pixmetrics.kernels.team import Array
-from pixmetrics.output import plain, write_array, write_png
-from pixmetrics.scoring import Scored, Scorer, prepare
+from pixmetrics.pipeline.scoring import Scored, Scorer, prepare
+from pixmetrics.results.output import plain, write_array, write_png
+from pixmetrics.results.tables import METADATA_KEY, tabulate
 from pixmetrics.sources.base import Rows, Source
 from pixmetrics.sources.generated import BLOCK, Generated, Rendering
 from pixmetrics.surrogates.kinds import KINDS
-from pixmetrics.tables import METADATA_KEY, tabulate
-from pixmetrics.threads import in_order
 
 _BATCHES = 4  # of images in a block, which share one upload and one transform of their input
 _GPU_CODE_BATCHES = 32  # of codes in a block, which drift together

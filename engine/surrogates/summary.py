@@ -6,10 +6,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from pixmetrics.errors import require
+from pixmetrics.core.errors import require
 from pixmetrics.kernels.team import Array
-from pixmetrics.results import Result
-from pixmetrics.settings import IDENTITY
+from pixmetrics.pipeline.settings import IDENTITY
+from pixmetrics.results.reading import Result
 from pixmetrics.statistics.comparison import compare
 from pixmetrics.surrogates.kinds import KINDS
 

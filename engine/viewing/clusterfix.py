@@ -12,9 +12,9 @@ from scipy import interpolate, ndimage, signal
 from sklearn.cluster import KMeans
 from threadpoolctl import ThreadpoolController
 
-from pixmetrics.errors import PixmetricsError, require
+from pixmetrics.core.errors import PixmetricsError, require
+from pixmetrics.core.options import convert
 from pixmetrics.kernels.team import Array
-from pixmetrics.options import convert
 
 COLUMNS = ("start", "end", "x", "y")
 

@@ -11,8 +11,8 @@ from urllib.parse import quote
 import pyarrow as pa
 from pyarrow import feather
 
-from pixmetrics.errors import require
-from pixmetrics.output import DRAFTS, atomically, write_csv
+from pixmetrics.core.errors import require
+from pixmetrics.results.output import DRAFTS, atomically, write_csv
 from pixmetrics.sources.base import READ_ROWS
 from pixmetrics.sources.storage import is_url
 

@@ -12,11 +12,11 @@ import numpy as np
 import pyarrow as pa
 
 from pixmetrics import __version__
-from pixmetrics.errors import require
-from pixmetrics.options import convert, unknown
-from pixmetrics.progress import track
-from pixmetrics.tables import carried_fields
-from pixmetrics.threads import cores
+from pixmetrics.core.errors import require
+from pixmetrics.core.options import convert, unknown
+from pixmetrics.core.progress import track
+from pixmetrics.core.threads import cores
+from pixmetrics.results.tables import carried_fields
 from pixmetrics.viewing import patches
 from pixmetrics.viewing.folder import Viewing, check_folder, save
 from pixmetrics.viewing.picture import picture

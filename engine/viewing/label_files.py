@@ -13,8 +13,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import yaml
 
-from pixmetrics.errors import PixmetricsError, one_line, require
-from pixmetrics.results import as_text, is_stored
+from pixmetrics.core.errors import PixmetricsError, one_line, require
+from pixmetrics.results.reading import as_text, is_stored
 from pixmetrics.sources.folders import SHARD_SUFFIXES, find_files
 from pixmetrics.viewing.roles import Names, Roles, is_list
 

@@ -11,10 +11,10 @@ import pyarrow as pa
 from scipy import stats
 
 from pixmetrics import __version__
-from pixmetrics.errors import require
+from pixmetrics.core.errors import require
+from pixmetrics.core.text import counted, warn
 from pixmetrics.kernels.team import Array
-from pixmetrics.tables import METADATA_KEY
-from pixmetrics.text import counted, warn
+from pixmetrics.results.tables import METADATA_KEY
 from pixmetrics.viewing.label_files import match, read_hierarchy, read_labels, read_names
 from pixmetrics.viewing.roles import Names
 

@@ -10,11 +10,11 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 from PIL import ExifTags, Image
 
-from pixmetrics.decode import decode
+from pixmetrics.core.threads import in_order
+from pixmetrics.images.decode import decode
+from pixmetrics.images.options import ImageOptions
 from pixmetrics.kernels.team import Array
-from pixmetrics.scoring import row_error
-from pixmetrics.settings import ImageOptions
-from pixmetrics.threads import in_order
+from pixmetrics.pipeline.scoring import row_error
 from pixmetrics.viewing.trials import Trial
 
 Shape: TypeAlias = tuple[int, ...]

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 from PIL import Image
 
+from pixmetrics.core.text import printable
 from pixmetrics.kernels.team import Array
-from pixmetrics.text import printable
 from pixmetrics.viewing.trials import Trial, Units
 
 if TYPE_CHECKING:

@@ -8,10 +8,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from pixmetrics.errors import PixmetricsError, require
+from pixmetrics.core.errors import PixmetricsError, require
+from pixmetrics.core.options import unknown
 from pixmetrics.kernels.team import Array
-from pixmetrics.options import unknown
-from pixmetrics.results import Result, as_text
+from pixmetrics.results.reading import Result, as_text
 
 Names: TypeAlias = Mapping[str, str | float] | None
 

@@ -8,7 +8,7 @@ from typing import Literal
 import numpy as np
 import pyarrow.compute as pc
 
-from pixmetrics.errors import require
+from pixmetrics.core.errors import require
 from pixmetrics.kernels.team import Array
 from pixmetrics.viewing.roles import Roles
 

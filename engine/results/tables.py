@@ -9,12 +9,12 @@ import numpy as np
 import pyarrow as pa
 
 from pixmetrics import __version__
-from pixmetrics.devices import Device
-from pixmetrics.errors import PixmetricsError, UnreadableError, one_line
+from pixmetrics.core.errors import PixmetricsError, UnreadableError, one_line
 from pixmetrics.kernels.team import Array
-from pixmetrics.record import Column
-from pixmetrics.scoring import Scored
-from pixmetrics.settings import IDENTITY, Settings
+from pixmetrics.metrics.record import Column
+from pixmetrics.pipeline.devices import Device
+from pixmetrics.pipeline.scoring import Scored
+from pixmetrics.pipeline.settings import IDENTITY, Settings
 from pixmetrics.sources.base import Rows, Source, Survey
 
 METADATA_KEY = b"pixmetrics"

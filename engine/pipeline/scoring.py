@@ -9,19 +9,19 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from pixmetrics.arrays import check_size, is_array, is_tensor, to_rgb, unwrap
-from pixmetrics.batching import joined
-from pixmetrics.decode import decode
-from pixmetrics.devices import CPU, Device
-from pixmetrics.errors import PixmetricsError, UnreadableError, one_line, require
+from pixmetrics.core.errors import PixmetricsError, UnreadableError, one_line, require
+from pixmetrics.core.threads import in_order
+from pixmetrics.images.arrays import check_size, is_array, is_tensor, to_rgb, unwrap
+from pixmetrics.images.decode import decode
 from pixmetrics.kernels import resize
 from pixmetrics.kernels.team import Array, namespace, on_gpu
+from pixmetrics.metrics.record import Planes
 from pixmetrics.nets.weights import require_torch
-from pixmetrics.record import Planes
-from pixmetrics.settings import Settings
+from pixmetrics.pipeline.batching import joined
+from pixmetrics.pipeline.devices import CPU, Device
+from pixmetrics.pipeline.settings import Settings
 from pixmetrics.sources.base import Rows
 from pixmetrics.sources.storage import fetch
-from pixmetrics.threads import in_order
 
 # Images of the default size in a GPU's batch. It wants more teams of threads than it has multiprocessors.
 _UPLOADED_BATCH, _RESIDENT_BATCH = 256, 2048

@@ -10,13 +10,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from pixmetrics.corpus import manifest
-from pixmetrics.errors import PixmetricsError, one_line, require
+from pixmetrics.core.errors import PixmetricsError, one_line, require
 from pixmetrics.kernels.team import Array
-from pixmetrics.output import unguarded
-from pixmetrics.settings import IDENTITY
-from pixmetrics.spreadsheet import read_table
-from pixmetrics.tables import METADATA_KEY
+from pixmetrics.pipeline.settings import IDENTITY
+from pixmetrics.results import manifest
+from pixmetrics.results.output import unguarded
+from pixmetrics.results.tables import METADATA_KEY
+from pixmetrics.sources.spreadsheet import read_table
 
 
 def is_stored(result: Any) -> bool:

@@ -6,10 +6,10 @@ import numpy as np
 import tifffile
 from tifffile import EXTRASAMPLE, PHOTOMETRIC
 
-from pixmetrics.arrays import check_size, full_range
-from pixmetrics.errors import require
+from pixmetrics.core.errors import require
+from pixmetrics.images.arrays import check_size, full_range
+from pixmetrics.images.options import ImageOptions
 from pixmetrics.kernels.team import Array
-from pixmetrics.settings import ImageOptions
 
 _CHANNELS = {PHOTOMETRIC.MINISWHITE: 1, PHOTOMETRIC.MINISBLACK: 1, PHOTOMETRIC.RGB: 3}
 

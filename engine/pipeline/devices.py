@@ -14,10 +14,10 @@ from typing import Any
 
 import numpy as np
 
-from pixmetrics.arrays import is_tensor, to_host
-from pixmetrics.errors import PixmetricsError, require
+from pixmetrics.core.errors import PixmetricsError, require
+from pixmetrics.core.text import warn
+from pixmetrics.images.arrays import is_tensor, to_host
 from pixmetrics.kernels.team import Array, namespace, on_gpu
-from pixmetrics.text import warn
 
 _STREAMS = 4
 
@@ -152,7 +152,7 @@ def choose(request: str, home: Device = CPU) -> Device:
     require(not number or int(number) == device.index, f"the images are on cuda:{device.index}, not on {request}")
     require(Device(device.index) in gpus(), f"there is no {request}: this machine has {len(gpus())} GPUs")
 
-    from pixmetrics.selfcheck import verify
+    from pixmetrics.pipeline.selfcheck import verify
 
     try:
         verify(Device(device.index))

@@ -14,10 +14,10 @@ import numpy as np
 import simplejpeg
 from PIL import ExifTags, Image, ImageFile, UnidentifiedImageError
 
-from pixmetrics.arrays import check_size, full_range, to_bytes, to_rgb
-from pixmetrics.errors import PixmetricsError, require
+from pixmetrics.core.errors import PixmetricsError, require
+from pixmetrics.images.arrays import check_size, full_range, to_bytes, to_rgb
+from pixmetrics.images.options import ImageOptions
 from pixmetrics.kernels.team import Array
-from pixmetrics.settings import ImageOptions
 
 # Raster formats that can be told by their content. Pillow would also pass EPS to Ghostscript.
 _FORMATS = ["JPEG", "PNG", "TIFF", "WEBP", "GIF", "BMP", "AVIF", "JPEG2000", "PPM", "QOI"]
@@ -99,7 +99,7 @@ def _decode_file(file: IO[bytes], options: ImageOptions) -> Array:
     head = file.read(24)
     require(head, "the file is empty")
     if head[:4] in _TIFF_MAGIC:
-        from pixmetrics.tiff import read_tiff
+        from pixmetrics.images.tiff import read_tiff
 
         if page := read_tiff(file, options):
             return _upright(_colours(page.pixels, page.profile, options), page.orientation)

@@ -11,12 +11,12 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 
 from pixmetrics import __version__
-from pixmetrics.errors import PixmetricsError, require
-from pixmetrics.output import DRAFTS, atomically
-from pixmetrics.settings import differences
+from pixmetrics.core.errors import PixmetricsError, require
+from pixmetrics.core.text import warn
+from pixmetrics.pipeline.settings import differences
+from pixmetrics.results.output import DRAFTS, atomically
 from pixmetrics.sources.base import Source
 from pixmetrics.sources.storage import public
-from pixmetrics.text import warn
 
 FORMAT = 1
 NAME, FINISHED = "_manifest.json", "_SUCCESS"

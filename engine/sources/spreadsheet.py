@@ -15,9 +15,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from pixmetrics.errors import PixmetricsError, one_line, require
-from pixmetrics.tables import METADATA_KEY
-from pixmetrics.threads import cores, in_order
+from pixmetrics.core.errors import PixmetricsError, one_line, require
+from pixmetrics.core.threads import cores, in_order
+from pixmetrics.results.tables import METADATA_KEY
 
 _MISSING = r"(?i)^(na|n/a|nan|#n/a)$"
 _INTEGER = r"^[+-]?(0|[1-9]\d{0,17})$"

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from pixmetrics.errors import PixmetricsError, require
+from pixmetrics.core.errors import PixmetricsError, require
+from pixmetrics.images.options import ImageOptions
 from pixmetrics.kernels.team import Array, namespace, on_gpu
-from pixmetrics.settings import ImageOptions
 
 
 def is_tensor(value: Any) -> bool:

@@ -6,11 +6,12 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, Literal, TypeAlias
 
-from pixmetrics.errors import PixmetricsError, require
-from pixmetrics.metrics import DEFAULT, KNOWN, METRICS
+from pixmetrics.core.errors import PixmetricsError, require
+from pixmetrics.core.options import build, convert, imported, unknown
+from pixmetrics.images.options import ImageOptions
+from pixmetrics.metrics.builtin import DEFAULT, KNOWN, METRICS
+from pixmetrics.metrics.record import Column, Metric
 from pixmetrics.nets.options import CodeOptions
-from pixmetrics.options import build, convert, imported, option, unknown
-from pixmetrics.record import Column, Metric
 
 Size: TypeAlias = int | Literal["native"]
 MetricNames: TypeAlias = str | Metric | Iterable[str | Metric] | None
@@ -18,26 +19,6 @@ Options: TypeAlias = Mapping[str, Mapping[str, Any]] | None
 
 IDENTITY = ("source", "id", "error", "width", "height")
 _LARGEST_SIZE = 8192
-_MOST_PIXELS = 500_000_000  # kernels index within an image in 32 bits
-
-
-@dataclass(frozen=True)
-class ImageOptions:
-    """How a file or an array becomes 8-bit RGB."""
-
-    background: int = option(128, "the grey level behind transparent pixels")
-    icc: Literal["stored", "srgb"] = option("stored", "score the stored values, or convert a profile to srgb")
-    jpeg: Literal["cpu", "cuda"] = option("cpu", "where JPEG is decoded; cuda gives slightly different pixels")
-    max_pixels: int = option(180_000_000, "larger images are row errors")
-    value_range: tuple[float, float] | None = option(None, "BLACK,WHITE of pixels that are not 8-bit")
-
-    def __post_init__(self) -> None:
-        require(0 <= self.background <= 255, "image.background must be from 0 to 255")
-        require(1 <= self.max_pixels <= _MOST_PIXELS, f"image.max_pixels must be from 1 to {_MOST_PIXELS}")
-        black, white = self.value_range or (0, 1)
-        require(black < white, "value_range must have BLACK below WHITE")
-
-
 GROUPS = {"image": ImageOptions, "codes": CodeOptions}  # of options that belong to no metric
 
 

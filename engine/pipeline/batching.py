@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from pixmetrics.arrays import is_array
+from pixmetrics.images.arrays import is_array
 from pixmetrics.kernels.team import on_gpu
 from pixmetrics.sources.base import Rows
 

@@ -3,7 +3,8 @@
 from dataclasses import dataclass
 from typing import Any
 
-from pixmetrics.errors import require
+from pixmetrics.core.errors import require
+from pixmetrics.core.options import option
 from pixmetrics.kernels import lab, mean_shift, moments, orientation
 from pixmetrics.kernels.complexity import LEVELS, complexity_levels
 from pixmetrics.kernels.entropy import MOST_BINS, entropy_and_energy
@@ -11,9 +12,8 @@ from pixmetrics.kernels.parts import count_parts
 from pixmetrics.kernels.spectrum import radial_spectrum
 from pixmetrics.kernels.stationarity import five_way, nine_origins
 from pixmetrics.kernels.tamura import tamura_features
+from pixmetrics.metrics.record import Column, Planes, metric
 from pixmetrics.nets.options import fc6
-from pixmetrics.options import option
-from pixmetrics.record import Column, Planes, metric
 
 
 def _columns(*names: str, tolerance: float = 1e-3) -> list[Column]:

@@ -8,13 +8,14 @@ from typing import TYPE_CHECKING, Any
 
 from rich.cells import cell_len
 
-from pixmetrics import __version__, devices
-from pixmetrics.errors import PixmetricsError
-from pixmetrics.metrics import DEFAULT, KNOWN
-from pixmetrics.outcome import Outcome
-from pixmetrics.settings import GROUPS
-from pixmetrics.text import counted, printable
-from pixmetrics.threads import cores
+from pixmetrics import __version__
+from pixmetrics.core.errors import PixmetricsError
+from pixmetrics.core.outcome import Outcome
+from pixmetrics.core.text import counted, printable
+from pixmetrics.core.threads import cores
+from pixmetrics.metrics.builtin import DEFAULT, KNOWN
+from pixmetrics.pipeline import devices
+from pixmetrics.pipeline.settings import GROUPS
 
 if TYPE_CHECKING:
     import pyarrow as pa

@@ -21,22 +21,22 @@ from typing import Any
 import psutil
 from PIL import Image
 
-from pixmetrics.arrays import is_array
-from pixmetrics.decode import decode
-from pixmetrics.errors import PixmetricsError, require
-from pixmetrics.job import Job
+from pixmetrics.core.errors import PixmetricsError, require
+from pixmetrics.core.options import convert
+from pixmetrics.core.threads import in_order
+from pixmetrics.images.arrays import is_array
+from pixmetrics.images.decode import decode
 from pixmetrics.kernels.team import Array, on_gpu
-from pixmetrics.options import convert
-from pixmetrics.output import check_output
-from pixmetrics.rates import ENDINGS, Rates
-from pixmetrics.record import Metric
-from pixmetrics.scoring import Scorer, prepare
-from pixmetrics.settings import MetricNames, Settings
+from pixmetrics.metrics.record import Metric
+from pixmetrics.pipeline.job import Job
+from pixmetrics.pipeline.scoring import Scorer, prepare
+from pixmetrics.pipeline.settings import MetricNames, Settings
+from pixmetrics.results.output import check_output
+from pixmetrics.results.tables import common_columns, tabulate
 from pixmetrics.sources.base import Mark, Rows, rows_of
 from pixmetrics.sources.storage import fetch
 from pixmetrics.synthetic import dead_leaves
-from pixmetrics.tables import common_columns, tabulate
-from pixmetrics.threads import in_order
+from pixmetrics.timing.rates import ENDINGS, Rates
 
 _ROUND_SECONDS = 0.15  # a round goes through the sample as often as it takes to last this long
 _PASS_SECONDS, _HELD_BYTES = 2.0, 512 << 20  # the sample is cut to about this much work, and this many decoded bytes

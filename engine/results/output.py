@@ -14,9 +14,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from PIL import Image
 
-from pixmetrics.errors import PixmetricsError, one_line, require
-from pixmetrics.scoring import Scored
-from pixmetrics.tables import METADATA_KEY
+from pixmetrics.core.errors import PixmetricsError, one_line, require
+from pixmetrics.pipeline.scoring import Scored
+from pixmetrics.results.tables import METADATA_KEY
 
 DRAFTS = ".pixmetrics-*.tmp"  # readers of data sets pass over names that start with a dot
 _FORMULA = r"(\s*[=+\-@]|[\t\r])"

@@ -7,7 +7,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from numbers import Integral
 from typing import TypeVar
 
-from pixmetrics.errors import require
+from pixmetrics.core.errors import require
 
 T = TypeVar("T")
 R = TypeVar("R")

@@ -8,14 +8,14 @@ from contextlib import suppress
 import numpy as np
 import platformdirs
 
-from pixmetrics.arrays import to_host
-from pixmetrics.devices import CPU, Device
-from pixmetrics.errors import require
+from pixmetrics.core.errors import require
+from pixmetrics.core.text import warn
+from pixmetrics.images.arrays import to_host
 from pixmetrics.kernels.team import source_digest
-from pixmetrics.scoring import evaluate, prepare
-from pixmetrics.settings import Settings
+from pixmetrics.pipeline.devices import CPU, Device
+from pixmetrics.pipeline.scoring import evaluate, prepare
+from pixmetrics.pipeline.settings import Settings
 from pixmetrics.synthetic import dead_leaves
-from pixmetrics.text import warn
 
 
 @functools.cache

@@ -11,7 +11,7 @@ import typing
 from collections.abc import Collection, Mapping
 from typing import Any, Literal, TypeVar
 
-from pixmetrics.errors import PixmetricsError
+from pixmetrics.core.errors import PixmetricsError
 
 T = TypeVar("T")
 

@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from pixmetrics import __version__
-from pixmetrics.output import atomically, check_output
-from pixmetrics.text import counted, number, printable
+from pixmetrics.core.text import counted, number, printable
+from pixmetrics.results.output import atomically, check_output
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -7,16 +7,16 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from pixmetrics import devices
-from pixmetrics.arrays import like
-from pixmetrics.errors import UnreadableError, require
+from pixmetrics.core.errors import UnreadableError, require
+from pixmetrics.core.threads import cores, in_order
+from pixmetrics.images.arrays import like
 from pixmetrics.kernels.team import namespace
-from pixmetrics.scoring import Scored, Scorer
-from pixmetrics.settings import Settings
+from pixmetrics.pipeline import devices
+from pixmetrics.pipeline.scoring import Scored, Scorer
+from pixmetrics.pipeline.settings import Settings
 from pixmetrics.sources import Inputs
 from pixmetrics.sources.base import Mark, Rows, Survey, rows_of, surveyed
 from pixmetrics.sources.loose import Loose
-from pixmetrics.threads import cores, in_order
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -61,13 +61,13 @@ class Job:
     def results(self, progress: bool) -> Iterator[Scored]:
         results = Scorer(self.settings, self.device, self.workers).run(self.stream(), self.total)
         if progress:
-            from pixmetrics.progress import track
+            from pixmetrics.core.progress import track
 
             results = track(results, self.total, lambda scored: len(scored.rows), from_first=True)
         return results
 
     def table(self, *, progress: bool = False) -> "pa.Table":
-        from pixmetrics.tables import METADATA_KEY, common_columns, tabulate
+        from pixmetrics.results.tables import METADATA_KEY, common_columns, tabulate
 
         carried = common_columns(self.surveys)
         with self.home.active():

@@ -1,0 +1,1 @@
+"""Errors, options, text, threads and progress: what every other room uses."""

@@ -1,0 +1,1 @@
+"""Bytes or arrays as 8-bit RGB."""

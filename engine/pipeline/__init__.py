@@ -1,0 +1,1 @@
+"""From rows to columns, on a device."""

@@ -1,0 +1,1 @@
+"""Timing each stage of a job on the user's machine."""
