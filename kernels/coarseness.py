@@ -7,7 +7,7 @@ keeps 32 bits precise enough to tell ties.
 import numpy as np
 
 from pixmetrics.kernels.team import (
-    Array, Pointer, Workspace, across, barrier, down, each, empty, float32, int32, kernel, uint8,
+    Array, Pointer, Workspace, across, barrier, down, each, empty, float32, int32, kernel, namespace, uint8,
 )  # fmt: skip
 
 _UNIT = 2**22  # the sum of four values of L* then fits an int32
@@ -22,11 +22,14 @@ _GREATEST = _TILE
 _MEANS = _GREATEST + _TILE * _TILE + 5 * (_STEP + 16) + 16 * _SPAN
 
 
-def coarseness_map(lightness: Array) -> Array:
+def coarseness_map(lightness: Array, border: str = "mirror") -> Array:
     """Each pixel's best window size, 1, 2, 4 … 32, for float32 (N, H, W), as uint8 (N, H, W).
 
     Its mean is the image's coarseness.
     """
+    if border == "mirror":
+        padded = namespace(lightness).pad(lightness, ((0, 0), (48, 48), (48, 48)), "symmetric")
+        return coarseness_map(padded, "black")[:, 48:-48, 48:-48].copy()
     count, height, width = lightness.shape
     sizes = empty(lightness, lightness.shape, np.uint8)
     tiles = -(-height // _TILE) * -(-width // _TILE)

@@ -136,7 +136,9 @@ def stationarity_five_way(rgb):
     return {"stationarity_five_way": total}
 
 
-def _sizes(plane):
+def _sizes(plane, border="mirror"):
+    if border == "mirror":
+        return _sizes(np.pad(plane, 48, "symmetric"), "black")[48:-48, 48:-48]
     height, width = plane.shape
     table = np.pad(plane, 33).cumsum(0).cumsum(1)
     differences = []
@@ -176,10 +178,10 @@ def _directionality(bins):
     return 1 - min((squared @ h).min() / 21.5, (np.minimum(squared, squared[:, None]) @ h).min() / 5.5)
 
 
-def tamura(rgb, regularity_scale=3000):
+def tamura(rgb, border="mirror", regularity_scale=3000):
     plane = lightness(rgb)
     height, width = plane.shape
-    sizes, bins = _sizes(plane), _edges(plane)
+    sizes, bins = _sizes(plane, border), _edges(plane)
     y, x = np.nonzero(bins >= 0)
     own, padded = bins[y, x], np.pad(bins, 4, constant_values=-1)
     dy, dx = (np.rint(4 * f(own * np.pi / 16)).astype(int) for f in (np.sin, np.cos))

@@ -31,12 +31,12 @@ _PEAKS = _SPREADS.shape[1]
 _TAN_1, _TAN_3, _TAN_5, _TAN_7 = (math.tan(k * math.pi / 32) for k in (1, 3, 5, 7))
 
 
-def tamura_features(lightness: Array, summary: Array, *, regularity_scale: float) -> Array:
+def tamura_features(lightness: Array, summary: Array, *, border: str, regularity_scale: float) -> Array:
     """The five features, (5, N), of float32 (N, H, W). ``summary`` is its ``moments``."""
     count, height, width = lightness.shape
     tallies = empty(lightness, (count, WHOLE, _TALLIES), np.int64)
     offsets = _STEPS[0] * (width + _PADDING) + _STEPS[1]
-    _tally[count * WHOLE](coarseness_map(lightness), _padded_edges(lightness), height, width, offsets, tallies)
+    _tally[count * WHOLE](coarseness_map(lightness, border), _padded_edges(lightness), height, width, offsets, tallies)
     result = empty(lightness, (5, count), np.float64)
     _features[count](tallies, summary, _SPREADS, _COSINES, float(regularity_scale), count, result)
     return result

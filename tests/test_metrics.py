@@ -16,6 +16,7 @@ from pixmetrics.metrics.builtin import METRICS
 from pixmetrics.synthetic import dead_leaves, noise
 from tests.checks import COLUMNS, KINDS, assert_close, assert_like_reference
 
+BLACK = {"tamura": {"border": "black"}}
 every_metric = pytest.mark.parametrize("metric", METRICS)
 seeded = settings(derandomize=True, deadline=None, database=None, max_examples=60)
 
@@ -115,7 +116,7 @@ def rows(path):
 
 def test_independent_scores_of_real_files(data, device):
     expected = rows(data / "expected.csv")
-    found = pm.score([data / row["file"] for row in expected], "all", device=device).to_pylist()
+    found = pm.score([data / row["file"] for row in expected], "all", options=BLACK, device=device).to_pylist()
     assert len(found) == 39
     for scores, row in zip(found, expected, strict=True):
         for name in row.keys() & COLUMNS:
@@ -127,7 +128,7 @@ def test_what_the_authors_matlab_printed(data, device):
         image = pm.measure(data / row["file"], pm.metric(pm.Column("pixels", vector=True))(lambda p: p.pixels))[
             "pixels"
         ]
-        found = pm.measure(image, options={"entropy": {"bins": 101, "limits": (0, 101)}}, device=device)
+        found = pm.measure(image, options={"entropy": {"bins": 101, "limits": (0, 101)}, **BLACK}, device=device)
         for name, limit in {"luminance": 1e-3, "contrast": 1e-3, "stationarity": 5e-3}.items():
             assert found[name][0] == pytest.approx(float(row[name]), abs=limit)
         for name in ("entropy", "energy"):

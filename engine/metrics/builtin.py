@@ -1,7 +1,7 @@
 """The built-in metrics. The schema, the command line and the benchmarks all read this list."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 from pixmetrics.core.errors import require
 from pixmetrics.core.options import option
@@ -72,6 +72,7 @@ def stationarity_five_way(planes: Planes) -> Any:
 
 @dataclass(frozen=True)
 class TamuraOptions:
+    border: Literal["mirror", "black"] = option("mirror", "what coarseness sees beyond the image; the demo has black")
     regularity_scale: float = option(3000.0, "what regularity divides the tiles' SDs by")
 
     def __post_init__(self) -> None:
@@ -86,7 +87,7 @@ class TamuraOptions:
 )
 def tamura(planes: Planes, options: TamuraOptions) -> Any:
     """Tamura's texture features."""
-    return tuple(tamura_features(planes.lightness, planes.moments, regularity_scale=options.regularity_scale))
+    return tuple(tamura_features(planes.lightness, planes.moments, **vars(options)))
 
 
 @metric(Column("orientation_dominance", tolerance=0.01))

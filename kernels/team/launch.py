@@ -12,10 +12,11 @@ from types import ModuleType
 from typing import Any, Concatenate, Generic, NamedTuple, ParamSpec, TypeAlias
 
 import numpy as np
+from numpy.typing import NDArray
 
 P = ParamSpec("P")
 
-Array: TypeAlias = Any
+Array: TypeAlias = NDArray[Any]
 """A NumPy or CuPy array."""
 
 
