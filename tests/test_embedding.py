@@ -79,7 +79,7 @@ def folder(tmp_path):
 
 def test_as_a_metric_with_one_decode(folder, alexnet_file, monkeypatch):
     decode, decoded = scoring.decode, []
-    monkeypatch.setattr(scoring, "decode", lambda image, options: decoded.append(image) or decode(image, options))
+    monkeypatch.setattr(scoring, "decode", lambda image, *rest: decoded.append(image) or decode(image, *rest))
     table = pm.score(folder, ["fc6", "parts"], options={"fc6": {"weights": alexnet_file}})
     assert len(decoded) == 5
     assert table["fc6"].is_valid().to_pylist() == [True] * 4 + [False]

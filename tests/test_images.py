@@ -13,7 +13,7 @@ import tifffile
 from PIL import Image, ImageCms, ImageFile, ImageOps
 
 import pixmetrics as pm
-from pixmetrics.images import decode
+from pixmetrics.images import pillow
 from pixmetrics.synthetic import dead_leaves
 
 RGB = dead_leaves((48, 64), 60)
@@ -166,7 +166,7 @@ def test_avif_and_heic(monkeypatch):
     pillow_heif.from_pillow(PICTURE).save(heic, quality=-1, chroma=444)
     for data in (saved(PICTURE, "AVIF", quality=100, subsampling="4:4:4"), heic.getvalue()):
         np.testing.assert_allclose(pixels(data), RGB, atol=4)
-    decode._register_heif.cache_clear()
+    pillow._register_heif.cache_clear()
     monkeypatch.setitem(sys.modules, "pillow_heif", None)
     assert "pip install pillow-heif" in error(heic.getvalue())
 

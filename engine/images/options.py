@@ -15,7 +15,9 @@ class ImageOptions:
 
     background: int = option(128, "the grey level behind transparent pixels")
     icc: Literal["stored", "srgb"] = option("stored", "score the stored values, or convert a profile to srgb")
-    jpeg: Literal["cpu", "cuda"] = option("cpu", "where JPEG is decoded; cuda gives slightly different pixels")
+    jpeg: Literal["cpu", "scaled", "cuda"] = option(
+        "cpu", "scaled decodes large JPEGs at a reduced size, and cuda on the GPU; both give slightly different pixels"
+    )
     max_pixels: int = option(180_000_000, "larger images are row errors")
     value_range: tuple[float, float] | None = option(None, "BLACK,WHITE of pixels that are not 8-bit")
 

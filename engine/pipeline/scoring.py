@@ -157,8 +157,7 @@ class Scorer:
                 if number in ready:
                     size, prepared = ready[number]
                 else:
-                    pixels = self._read(image)
-                    size = pixels.shape[1:3]
+                    pixels, size = self._read(image)
                     prepared = prepare(pixels, self.settings)
             except Exception as cause:
                 is_ours = size != (0, 0) and not isinstance(cause, PixmetricsError)
@@ -177,12 +176,14 @@ class Scorer:
         if waiting:
             yield waiting
 
-    def _read(self, image: Any) -> Array:
+    def _read(self, image: Any) -> tuple[Array, tuple[int, int]]:
         if isinstance(image, Exception):
             raise image
         if is_array(image):
-            return image
-        return decode(fetch(image) if isinstance(image, str) else image, self.settings.image)[None]
+            return image, image.shape[1:3]
+        side = None if self.settings.size == "native" else self.settings.size
+        decoded = decode(fetch(image) if isinstance(image, str) else image, self.settings.image, side)
+        return decoded.pixels[None], decoded.size
 
     def _decode_on_gpu(self, images: list[Any]) -> dict[int, tuple[Any, Array]]:
         """The size and the prepared pixels of each plain JPEG, by number. All else is left for the CPU."""

@@ -204,7 +204,8 @@ class _Trial:
             from pixmetrics.nets.jpeg import decode_jpegs
 
             ready.update(decode_jpegs(images, options, self.job.device))
-        return [image if is_array(image) else decode(image, options)[None] for image in ready.values()]
+        side = None if self.job.settings.size == "native" else self.job.settings.size
+        return [image if is_array(image) else decode(image, options, side).pixels[None] for image in ready.values()]
 
     def _runs(self, images: list[Array]) -> Iterator[list[Array]]:
         """Prepared images in batches of one shape."""

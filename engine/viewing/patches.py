@@ -124,7 +124,7 @@ def _cut_all(
     """A photograph's shape, its patches, and its pixels if they are wanted."""
     path, boxes, is_wanted = job
     try:
-        pixels = decode(path, ImageOptions())
+        pixels = decode(path, ImageOptions()).pixels
     except Exception as error:
         return row_error(error), {}, None
     return pixels.shape[:2], {key: _png(pixels, box) for key, box in boxes.items()}, pixels if is_wanted else None
