@@ -10,7 +10,7 @@ import pixmetrics as pm
 from bench.conftest import TIMES
 from conftest import DATA
 from pixmetrics.core.threads import cores
-from pixmetrics.sources.spreadsheet import read_table
+from pixmetrics.tables.reading import read_table
 from tests import eyes
 
 CENTRED = {"onset": 0, "size": 30, "offset_x": 0, "offset_y": 0}

@@ -202,7 +202,7 @@ def test_groups_within_one_result():
 def test_a_stray_cell_is_named_and_numbers_match_whatever_their_type(tmp_path):
     (tmp_path / "a.csv").write_text("x,y,key\n1,2,20210304101500\n#DIV/0!,inf,7\n")
     other = {"x": [1, 2], "y": [3, 4], "key": [7.0, 20210304101500.0]}
-    with pytest.raises(pm.PixmetricsError, match=r"x in .*a.csv must be plain numbers: .*#DIV/0!"):
+    with pytest.raises(pm.PixmetricsError, match=r"a.csv, x is '#DIV/0!' in row 2"):
         pm.compare(tmp_path / "a.csv", other)
     assert pm.compare(tmp_path / "a.csv", other, metrics="y", pair_by="key")["median_difference"].to_pylist() == [-2]
 

@@ -14,7 +14,7 @@ import scipy.io
 from PIL import Image
 
 import pixmetrics as pm
-from pixmetrics.sources.spreadsheet import read_table
+from pixmetrics.tables.reading import read_table
 from pixmetrics.viewing import gaze as gaze_module
 from pixmetrics.viewing import patches
 from tests import eyes
@@ -160,14 +160,14 @@ def test_each_fault_names_its_trial_and_the_rest_are_finished(tmp_path):
     trials.loc[3, "offset_x"], trials.loc[4, "onset"], trials.loc[5, "size"] = None, 0, 800
     samples.loc[450 * 6 + 9, "time"] -= 1
     samples.loc[samples["trial"] == 8, "x"] = -32768
-    samples["y"] = samples["y"].astype(str).mask(samples.index == 450 * 8, "1,234.5").mask(samples.index == 7000, ".")
+    samples["y"] = samples["y"].astype(str).mask(samples.index == 450 * 8, "12 px").mask(samples.index == 7000, ".")
     samples["trial"] = samples["trial"].replace(10, 99)
     trials.loc[11, "trial"] = 11
     viewing = gaze(samples, trials, tmp_path, draw=[1, 2, 4, 8, 99])
     expected = {
         "1": "missing image", "2": "unreadable image", "3": "not an image", "4": "gives it no offset_x",
         "5": "onset not recorded", "6": "800, is not a size", "7": "time runs backwards: in row 2710",
-        "8": "no usable sample", "9": "y is '1,234.5' in row 3601", "10": "no usable sample", "11": "listed twice",
+        "8": "no usable sample", "9": "y is '12 px' in row 3601", "10": "no usable sample", "11": "listed twice",
         "99": "not listed", "12": "not listed",
     }  # fmt: skip
     assert reasons(viewing).keys() == expected.keys()
@@ -303,7 +303,7 @@ def test_the_command_makes_shards_that_score_takes(study, tmp_path):
 
 
 def test_scoring_and_the_command_line_do_not_import_it():
-    code = "import sys, pixmetrics.cli, pixmetrics.job; assert not {'pixmetrics.viewing', 'sklearn'} & set(sys.modules)"
+    code = "import sys, pixmetrics.cli, pixmetrics.api; assert not {'pixmetrics.viewing', 'sklearn'} & set(sys.modules)"
     subprocess.run([sys.executable, "-c", code], check=True)
 
 

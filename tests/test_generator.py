@@ -18,7 +18,7 @@ from pixmetrics.corpus.pack import prepared_pixels
 from pixmetrics.nets.deepsim import DeePSiM
 from pixmetrics.nets.options import CodeOptions
 from pixmetrics.sources.generated import draw
-from pixmetrics.sources.spreadsheet import read_table
+from pixmetrics.tables.reading import read_table
 from tests import networks
 from tests.commands import run
 

@@ -10,6 +10,7 @@ from pixmetrics.core.text import warn
 from pixmetrics.kernels.team import Array
 from pixmetrics.results.reading import Result
 from pixmetrics.statistics.samples import rank_sum_greater
+from pixmetrics.tables.cells import typed
 
 _RESAMPLES, _SMOOTHING, _LAST, _FEWEST = 500, 5, 10, 5
 _TYPES = {
@@ -41,15 +42,15 @@ def success(
     """
     require(seed >= 0, "the seed must be at least 0")
     result = Result(responses)
-    run = run or next((name for name in result.schema.names if name == "run"), None)
+    run = run or ("run" if result.find("run") else None)
     sign = -1 if result.settings.get("evolution", {}).get("minimize") else 1
-    values, generations = sign * _numbers(result, response), _numbers(result, generation)
+    values, generations = sign * result.numbers(response), result.numbers(generation)
     require(not np.isnan(values).all(), f"{result.name} has no {response}")
     require(not np.isnan(generations[~np.isnan(values)]).any(), f"some responses of {result.name} have no {generation}")
     if reference is not None:
         reference = Result(reference, "the reference")
-        baseline = sign * _numbers(reference, response)
-        baselines = _runs(reference, run if run in reference.schema.names else None, baseline)
+        baseline = sign * reference.numbers(response)
+        baselines = _runs(reference, run if run and reference.find(run) else None, baseline)
 
     rows = []
     for name, chosen in _runs(result, run, values).items():
@@ -62,16 +63,9 @@ def success(
             rows[-1] |= {"p_reference": p, "beat_reference": p < 0.01}
     if untested := sum("succeeded" not in row for row in rows):
         warn(f"Success takes {_LAST + 1} generations of {_FEWEST} responses to test. Runs with fewer: {untested:,}.")
-    fields = ({"run": result.schema.field(run).type} if run else {}) | _TYPES
+    fields = ({"run": pa.string()} if run else {}) | _TYPES
     fields |= {} if reference is None else {"p_reference": pa.float64(), "beat_reference": pa.bool_()}
-    return pa.Table.from_pylist(rows, pa.schema(fields, result.metadata()))
-
-
-def _numbers(result: Result, column: str) -> Array:
-    require(
-        column in result.schema.names, f"{result.name} has no column {column!r}, only {', '.join(result.schema.names)}"
-    )
-    return result.numbers(column)
+    return typed(pa.Table.from_pylist(rows, pa.schema(fields, result.metadata())))
 
 
 def _runs(result: Result, run: str | None, values: Array) -> dict[Any, Array]:
@@ -79,7 +73,7 @@ def _runs(result: Result, run: str | None, values: Array) -> dict[Any, Array]:
     rows = np.flatnonzero(~np.isnan(values))
     if run is None:
         return {None: rows} if len(rows) else {}
-    labels = result.read([run])[run].take(rows)
+    labels = result.text(run).take(rows)
     require(not labels.null_count, f"some responses of {result.name} have no {run}")
     grouped = pa.table({"run": labels, "row": rows}).group_by("run", use_threads=False).aggregate([("row", "list")])
     return {name.as_py(): own.values.to_numpy() for name, own in zip(grouped["run"], grouped["row_list"], strict=True)}

@@ -17,9 +17,10 @@ from PIL import Image
 from pixmetrics.core.errors import PixmetricsError, one_line, require
 from pixmetrics.pipeline.scoring import Scored
 from pixmetrics.results.tables import METADATA_KEY
+from pixmetrics.tables.cells import is_number
+from pixmetrics.tables.sheets import FORMULA
 
 DRAFTS = ".pixmetrics-*.tmp"  # readers of data sets pass over names that start with a dot
-_FORMULA = r"(\s*[=+\-@]|[\t\r])"
 
 
 def is_folder(output: str) -> bool:
@@ -115,7 +116,7 @@ def write_csv(table: pa.Table, file: IO[bytes], *, mark: bool = True) -> None:
             column = pc.binary_join_element_wise("[", items, "]", "")
         elif not _is_number(column.type):
             column = _as_text(column)
-            column = pc.replace_substring_regex(column, f"^{_FORMULA}", r"'\1")
+            column = pc.replace_substring_regex(column, f"^{FORMULA}", r"'\1")
             is_ascii &= pc.all(pc.string_is_ascii(column), min_count=0).as_py()
         columns.append(column)
     if mark and not is_ascii:
@@ -123,14 +124,8 @@ def write_csv(table: pa.Table, file: IO[bytes], *, mark: bool = True) -> None:
     pyarrow.csv.write_csv(pa.table(columns, table.column_names), file)
 
 
-def unguarded(table: pa.Table) -> pa.Table:
-    """A table from CSV, without the apostrophes that ``write_csv`` adds."""
-    columns = (pc.replace_substring_regex(c, f"^'{_FORMULA}", r"\1") if c.type == pa.string() else c for c in table)
-    return pa.table(list(columns), table.column_names)
-
-
-def _is_number(kind: Any) -> bool:
-    return bool(pa.types.is_floating(kind) or pa.types.is_integer(kind) or pa.types.is_boolean(kind))
+def _is_number(kind: pa.DataType) -> bool:
+    return is_number(kind) or kind == pa.bool_()
 
 
 def _as_text(column: Any) -> Any:

@@ -14,9 +14,10 @@ from pixmetrics.core.errors import PixmetricsError, one_line, require
 from pixmetrics.kernels.team import Array
 from pixmetrics.pipeline.settings import IDENTITY
 from pixmetrics.results import manifest
-from pixmetrics.results.output import unguarded
 from pixmetrics.results.tables import METADATA_KEY
-from pixmetrics.sources.spreadsheet import read_table
+from pixmetrics.results.usual import with_usual_names
+from pixmetrics.tables.cells import as_numbers, as_text, holds_numbers
+from pixmetrics.tables.reading import find, plain_schema, read_table
 
 
 def is_stored(result: Any) -> bool:
@@ -27,16 +28,6 @@ def is_stored(result: Any) -> bool:
     if path.is_dir():
         return (path / manifest.NAME).exists() and not any(path.glob("part-*.arrow"))
     return path.suffix.lower() == ".parquet" and path.exists() and METADATA_KEY in (pq.read_schema(path).metadata or {})
-
-
-def as_text(column: Any) -> Any:
-    """Trimmed strings, null where empty. 7.0 becomes 7, as MATLAB has no other way to store it."""
-    text = pc.utf8_trim_whitespace(column.cast(pa.string()))
-    if pa.types.is_floating(column.type):
-        is_whole = pc.and_(pc.equal(pc.floor(column), column), pc.less(pc.abs(column), 2.0**53))
-        text = pc.if_else(is_whole, column.cast(pa.int64(), safe=False).cast(pa.string()), text)
-        text = pc.if_else(pc.is_nan(column), None, text)
-    return pc.if_else(pc.equal(text, ""), None, text)
 
 
 def text_of(table: pa.Table, column: str) -> Any:
@@ -54,7 +45,7 @@ def numbered(texts: Any) -> tuple[Array, Any]:
 
 
 class Result:
-    """``result`` is a path, or anything that ``pyarrow.table`` takes. Parquet is read only as it is needed.
+    """``result`` is a path, or anything that ``read_table`` takes. Our own Parquet is read only as it is needed.
 
     ``settings`` is empty if the result has none, as CSV does not.
     """
@@ -65,7 +56,7 @@ class Result:
         self.table = None
         try:
             if not isinstance(result, str | Path):
-                self.table = result if isinstance(result, pa.Table) else pa.table(result)
+                self.table = with_usual_names(read_table(result, name))
             elif generations := sorted((path := Path(result)).glob("generation-*/_scores.parquet")):
                 self.files = generations  # of an evolution, which may have been stopped
             elif path.is_dir():
@@ -74,11 +65,11 @@ class Result:
                 require((path / manifest.FINISHED).exists(), f"{path} is unfinished: run its job again")
                 self.files = sorted(path.glob("part-*.parquet"))
                 require(self.files, f"{path} has lost its parts: run its job again")
-            elif path.suffix.lower() == ".parquet" and path.exists():
+            elif is_stored(path):
                 self.files = [path]
             else:
-                self.table = unguarded(read_table(path)) if path.suffix.lower() == ".csv" else read_table(path)
-            self.schema = pq.read_schema(self.files[0]) if self.table is None else self.table.schema
+                self.table = with_usual_names(read_table(path))
+            self.schema = plain_schema(pq.read_schema(self.files[0])) if self.table is None else self.table.schema
         except PixmetricsError:
             raise
         except (pa.ArrowException, TypeError, ValueError) as error:
@@ -94,17 +85,22 @@ class Result:
     @property
     def measures(self) -> list[str]:
         """The columns of numbers that say something of an image: its scores, and kept ones."""
-        names = (f.name for f in self.schema if pa.types.is_floating(f.type) or pa.types.is_integer(f.type))
         index = (self.schema.pandas_metadata or {}).get("index_columns", [])
-        return [name for name in names if name not in (*IDENTITY, "surrogate", *index)]
+        names = (name for name in self.schema.names if name not in (*IDENTITY, "surrogate", *index))
+        table = self.schema.empty_table() if self.table is None or self.settings else self.table
+        return [name for name in names if holds_numbers(table[name])]
+
+    def find(self, column: str) -> str | None:
+        """A column's name as this table spells it, if it has one."""
+        return find(self.schema.names, column)
 
     def numbers(self, column: str) -> Array:
         """float64, with NaN for all that is missing or infinite."""
-        try:
-            values = self.read([column])[column].cast(pa.float64(), safe=False).to_numpy()
-        except pa.ArrowException as error:
-            raise PixmetricsError(f"{column} in {self.name} must be plain numbers: {one_line(error)}") from None
-        return np.where(np.isfinite(values), values, np.nan)
+        return as_numbers(self.read([column]), column, self.name)
+
+    def text(self, column: str) -> Any:
+        """A column as names, null where it is empty."""
+        return text_of(self.read([column]), column)
 
     def batches(self, columns: list[str], rows: int = 1 << 16) -> Iterator[Any]:
         if self.table is not None:
@@ -120,14 +116,16 @@ class Result:
     def read(self, columns: list[str] | None = None) -> pa.Table:
         """These columns, or else every column but the lists."""
         names = [f.name for f in self.schema if not pa.types.is_list(f.type)] if columns is None else columns
+        cure = ": carry it along with --keep" if self.settings else f", only {', '.join(self.schema.names)}"
         for name in names:
-            require(name in self.schema.names, f"{self.name} has no column {name!r}: carry it along with --keep")
-        schema = pa.schema(map(self.schema.field, names), self.schema.metadata)
-        return pa.Table.from_batches([batch.cast(schema) for batch in self.batches(names)], schema)
+            require(self.find(name), f"{self.name} has no column {name!r}{cure}")
+        schema = pa.schema((self.schema.field(self.find(name)) for name in names), self.schema.metadata)
+        table = pa.Table.from_batches([batch.cast(schema) for batch in self.batches(schema.names)], schema)
+        return table.rename_columns(names).replace_schema_metadata(schema.metadata)
 
     def split(self, column: str, most: int) -> dict[str, tuple[Array, pa.Table]]:
         """For each value of a column, in order of appearance: its name, which rows have it, and those rows."""
-        (numbers, values), table = numbered(text_of(self.read([column]), column)), self.read()
+        (numbers, values), table = numbered(self.text(column)), self.read()
         require(len(values) <= most, f"{column} has {len(values):,} values, and there may be {most} groups: use fewer")
         names = (f"{column} = {'none' if value is None else value}" for value in values.to_pylist())
         return {name: (numbers == k, table.filter(numbers == k)) for k, name in enumerate(names)}

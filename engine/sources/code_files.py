@@ -9,6 +9,8 @@ import numpy as np
 from pixmetrics.core.errors import PixmetricsError, one_line, require
 from pixmetrics.kernels.team import Array
 from pixmetrics.sources.storage import stamp
+from pixmetrics.tables.matlab import read_variables
+from pixmetrics.tables.reading import find, read_table
 
 CODE_SUFFIXES = (".npy", ".npz", ".mat")
 
@@ -18,6 +20,8 @@ def read_codes(path: Path, version: object, variable: str | None, length: int) -
     """The codes, (N, length), and the other columns if the file is a table. ``version`` keys the cache."""
     try:
         arrays, table = _arrays(path)
+    except PixmetricsError:
+        raise
     except Exception as error:
         raise PixmetricsError(f"{path.name} cannot be read: {one_line(error)}") from error
     if variable is None:
@@ -26,6 +30,7 @@ def read_codes(path: Path, version: object, variable: str | None, length: int) -
             len(fitting) == 1, f"{path.name} holds {', '.join(fitting) or 'no numbers'}: name one as codes.variable"
         )
         variable = fitting[0]
+    variable = find(arrays, variable) or variable
     require(variable in arrays, f"{path.name} has no numeric variable {variable!r}, only {', '.join(arrays)}")
     return as_codes(arrays[variable], length, path.name), table and table.drop_columns(variable)
 
@@ -56,33 +61,17 @@ def _arrays(path: Path) -> tuple[dict[str, Array], Any]:
         with np.load(path) as archive:
             found = dict(archive)
     elif suffix == ".mat":
-        found = _matlab(path)
+        found = read_variables(path)
     else:
         found, table = _columns(path)
     return {name: a for name, a in found.items() if isinstance(a, np.ndarray) and a.dtype.kind in "fiu"}, table
 
 
-def _matlab(path: Path) -> dict[str, Any]:
-    import h5py
-    import scipy.io
-
-    if not h5py.is_hdf5(path):
-        return dict(scipy.io.loadmat(path))
-    with h5py.File(path) as file:  # version 7.3, whose axes are in the other order
-        return {name: item[()].T for name, item in file.items() if isinstance(item, h5py.Dataset)}
-
-
 def _columns(path: Path) -> tuple[dict[str, Array], Any]:
     import pyarrow as pa
     import pyarrow.compute as pc
-    import pyarrow.parquet as pq
 
-    if path.suffix.lower() in (".parquet", ".pq"):
-        table = pq.read_table(path)
-    else:
-        file = pa.memory_map(str(path))
-        table = (pa.ipc.open_file if file.read_at(6, 0) == b"ARROW1" else pa.ipc.open_stream)(file).read_all()
-    found = {}
+    table, found = read_table(path), {}
     for name, column in zip(table.column_names, table.columns, strict=True):
         lists = column.cast(getattr(column.type, "storage_type", column.type))
         is_list = hasattr(lists.type, "value_field") and not pa.types.is_map(lists.type)

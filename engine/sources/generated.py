@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 import json
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -19,6 +19,8 @@ from pixmetrics.pipeline.settings import Settings
 from pixmetrics.sources.base import Mark, Rows, Source, Survey
 from pixmetrics.sources.code_files import as_codes, read_codes
 from pixmetrics.sources.storage import stamp
+from pixmetrics.tables.cells import typed
+from pixmetrics.tables.reading import file_of, read_table, select
 
 RANDOM = "random:"
 # Codes go through the generator in fixed blocks, since a network's rounding can depend on its batch.
@@ -56,22 +58,24 @@ class Generated(Source):
 
     def identity(self) -> tuple[int, str]:
         require(not isinstance(self.codes, np.ndarray), "a resumable job needs its codes in a file")
-        table = self.options.table and stamp(self.options.table)
+        table = self.options.table and stamp(str(file_of(self.options.table)))
         return 0, json.dumps([self.codes, self.seed, table, self.provenance()])
 
-    def _stored(self) -> tuple[Array | None, Any]:
-        """The codes, unless they are drawn, and the table beside them, if any."""
+    def _stored(self, keep: Iterable[str]) -> tuple[Array | None, Any]:
+        """The codes, unless they are drawn, and those columns of the table beside them, if there is one."""
         if isinstance(self.codes, tuple):
             codes, table = read_codes(Path(self.location), self.codes, self.options.variable, self.options.length)
         else:
             codes, table = None if isinstance(self.codes, int) else self.codes, None
-        return codes, _table(self.options.table, stamp(self.options.table)) if self.options.table else table
+        if path := self.options.table:
+            return codes, _table(path, stamp(str(file_of(path))), tuple(keep))
+        return codes, None if table is None else select(table, list(keep), self.name)
 
     def _count(self, codes: Array | None) -> int:
         return int(self.codes) if codes is None else len(codes)
 
     def survey(self, settings: Settings) -> Survey:
-        codes, table = self._stored()
+        codes, table = self._stored(settings.keep)
         chosen = _selection(self.options.rows, self._count(codes))
         for start in range(0, len(chosen) if codes is not None else 0, 4096):
             rows = chosen[start : start + 4096]
@@ -82,14 +86,12 @@ class Generated(Source):
         if not settings.keep:
             return Survey(len(chosen))
         require(table is not None, f"{self.name} has no columns to keep: give a table as codes.table")
-        for column in settings.keep:
-            require(column in table.column_names, f"no column {column!r} among {', '.join(table.column_names)}")
         count = self._count(codes)
         require(len(table) == count, f"the table has {len(table)} rows, but {self.name} has {count} codes")
-        return Survey(len(chosen), carried=table.select(settings.keep).schema.remove_metadata())
+        return Survey(len(chosen), carried=table.schema.remove_metadata())
 
     def read(self, start: int, stop: int, mark: Mark, settings: Settings) -> Iterator[Rows]:
-        codes, table = self._stored()
+        codes, table = self._stored(settings.keep)
         chosen, file = _selection(self.options.rows, self._count(codes)), Path(self.name).name
         generate = functools.partial(self.generator, options=settings.image)
         for first in range(start - start % BLOCK, stop, BLOCK):
@@ -97,7 +99,7 @@ class Generated(Source):
             rows = block[wanted]
             values = draw(self.seed, block, self.options) if codes is None else codes[block]
             render = Rendering(np.array(values, np.float32, order="C"), wanted, generate)
-            carried = table.select(settings.keep).take(rows) if settings.keep else None
+            carried = table.take(rows) if settings.keep else None
             names = [f"{'random' if codes is None else file}#{row}" for row in rows]
             yield Rows([self.name] * len(rows), names, render, None, carried)
 
@@ -125,10 +127,8 @@ def draw(seed: int, rows: Array, options: CodeOptions) -> Array:
 
 
 @functools.lru_cache(2)
-def _table(path: str, version: object) -> Any:
-    from pixmetrics.sources.spreadsheet import read_table
-
-    return read_table(Path(path))
+def _table(path: str, version: object, keep: tuple[str, ...]) -> Any:
+    return typed(select(read_table(path), keep, path))
 
 
 @functools.lru_cache(2)

@@ -123,8 +123,9 @@ def table_of(rows: list[dict[str, Any]], record: dict[str, Any], adjust: str = _
 
 def _columns(results: list[Result], metrics: Names, exclude: Iterable[str | None] = ()) -> list[str]:
     # A column that is text in one result, as a stray cell makes it, is not passed over: reading it names the cell.
-    named = dict.fromkeys(name for result in results for name in result.measures)
-    shared = [name for name in named if all(name in result.schema.names for result in results)]
+    named = dict.fromkeys(results[0].find(name) for result in results for name in result.measures)
+    shared = [name for name in named if name and all(result.find(name) for result in results)]
+    exclude = [results[0].find(name) for name in exclude if name]
     if metrics is None:
         kept = {name for result in results for name in result.kept}
         chosen = [name for name in shared if name not in {*kept, *exclude}]
@@ -132,6 +133,7 @@ def _columns(results: list[Result], metrics: Names, exclude: Iterable[str | None
         return chosen
     chosen = []
     for name in metrics.replace(",", " ").split() if isinstance(metrics, str) else metrics:
+        name = name if name in KNOWN else results[0].find(name) or name
         members = [c.name for c in KNOWN[name].columns if c.name in shared] if name in KNOWN else []
         if name in ("all", "default") and name not in shared:
             usual = {column.name for metric in DEFAULT for column in metric.columns}

@@ -8,7 +8,8 @@ import pyarrow.compute as pc
 
 from pixmetrics.core.errors import PixmetricsError, require
 from pixmetrics.kernels.team import Array
-from pixmetrics.results.reading import Result, as_text
+from pixmetrics.results.reading import Result
+from pixmetrics.tables.cells import as_text
 
 
 class Observations:

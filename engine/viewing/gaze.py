@@ -190,7 +190,7 @@ def _fixation_table(trials: list[Trial]) -> pa.Table:
 
 def _shard(cut: patches.Cut, showers: dict[Trial, Trial], listed: Roles) -> pa.Table:
     """Each trial's patch of the photograph that ``showers`` gives it, with its row of the table of trials."""
-    theirs = listed.result.read(listed.result.schema.names).take(pa.array([t.row for t in showers], pa.int64()))
+    theirs = listed.carried().take(pa.array([t.row for t in showers], pa.int64()))
     own = {
         "id": pa.array([trial.name for trial in showers], pa.string()),
         "cut_from": pa.array([shower.image for shower in showers.values()], pa.string()),

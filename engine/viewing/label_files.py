@@ -14,8 +14,10 @@ import pyarrow.compute as pc
 import yaml
 
 from pixmetrics.core.errors import PixmetricsError, one_line, require
-from pixmetrics.results.reading import as_text, is_stored
+from pixmetrics.results.reading import is_stored
 from pixmetrics.sources.folders import SHARD_SUFFIXES, find_files
+from pixmetrics.tables.cells import as_text
+from pixmetrics.tables.sheets import read_text
 from pixmetrics.viewing.roles import Names, Roles, is_list
 
 _SHAPE = 'an object from each image to its labels, such as {"a.jpg": ["cat", ["grass", 0.9]]}'
@@ -131,7 +133,7 @@ def _open_set(images: Any) -> list[str] | Roles:
     if is_path and Path(images).is_dir() and not is_stored(Path(images)):
         return [name for name in find_files(Path(images))[0] if not name.lower().endswith(SHARD_SUFFIXES)]
     if _suffix(images) == ".txt":
-        return list(_load(images, lambda data: data.decode("utf-8-sig").splitlines()))
+        return list(_load(images, str.splitlines))
     if not is_path and isinstance(images, Iterable) and not hasattr(images, "columns"):
         return [str(name.as_py() if isinstance(name, pa.Scalar) else name) for name in images]
     return Roles(images, "the set of images", (), None, "--id-column")
@@ -170,11 +172,10 @@ def _suffix(source: Any) -> str:
     return Path(source).suffix.lower() if isinstance(source, str | os.PathLike) else ""
 
 
-def _load(path: Any, parse: Callable[[bytes], Any]) -> Any:
+def _load(path: Any, parse: Callable[[str], Any]) -> Any:
     require(Path(path).is_file(), f"no such file: {str(path)!r}")
+    text = read_text(Path(path))
     try:
-        return parse(Path(path).read_bytes())
-    except UnicodeDecodeError:
-        raise PixmetricsError(f"{path} is not in UTF-8: save it so") from None
+        return parse(text)
     except (ValueError, yaml.YAMLError) as error:
         raise PixmetricsError(f"{path} cannot be read: {one_line(error)}") from error

@@ -4,19 +4,18 @@ import re
 from collections.abc import Collection, Mapping
 from typing import Any, TypeAlias
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from pixmetrics.core.errors import PixmetricsError, require
 from pixmetrics.core.options import unknown
 from pixmetrics.kernels.team import Array
-from pixmetrics.results.reading import Result, as_text
+from pixmetrics.results.reading import Result
+from pixmetrics.tables.cells import as_text, read_numbers, typed
 
 Names: TypeAlias = Mapping[str, str | float] | None
 
 _NUMBER = r"^[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$"
-_NO_VALUE = r"(?i)^([.\-?]?|na|n/a|#n/a|null|none|[+-]?(nan|inf))$"  # EyeLink writes a dot
 
 
 class Roles:
@@ -37,62 +36,47 @@ class Roles:
         return bool(self.names.get(role))
 
     def find(self, name: str) -> str | None:
-        """The column of this name, or the only one that differs from it just in case and punctuation."""
-        known: list[str] = self.result.schema.names
-        alike = [column for column in known if _plain(column) == _plain(name)]
-        return name if name in known else alike[0] if len(alike) == 1 else None
+        return self.result.find(name)
 
     def __getitem__(self, role: str) -> Any:
-        return self._column(role, self.names.get(role) or role)
+        return self._column(role, self.names.get(role) or role)[0].combine_chunks()
 
-    def _column(self, role: str, name: str) -> Any:
+    def _column(self, role: str, name: str) -> pa.Table:
+        """A table of that one column."""
         matrix, _, place = name.rpartition(".")
         if name not in self.result.schema.names and re.match(_NUMBER, name):
-            return pa.repeat(float(name), len(self._read(self.result.schema.names[0])))
-        if found := self.find(name):
-            return self._read(found)
-        if place.isdecimal() and (found := self.find(matrix)) and is_list(self._read(found)):
-            width = pc.min(pc.list_value_length(self._read(found))).as_py() or 0
-            require(1 <= int(place) <= width, f"{self.name} has {found}.1 to {found}.{width}, but no {name}")
-            return pc.list_element(self._read(found), int(place) - 1)
+            return pa.table({name: pa.repeat(float(name), len(self.result.read(self.result.schema.names[:1])))})
+        if self.find(name):
+            return self.result.read([name])
+        if place.isdecimal() and self.find(matrix) and is_list(lists := self.result.read([matrix])[0]):
+            width = pc.min(pc.list_value_length(lists)).as_py() or 0
+            require(1 <= int(place) <= width, f"{self.name} has {matrix}.1 to {matrix}.{width}, but no {name}")
+            return pa.table({name: pc.list_element(lists, int(place) - 1)})
         known = ", ".join(f"{f.name}.1 …" if is_list(f) else f.name for f in self.result.schema)
         raise PixmetricsError(f"{self.name} has no column {name!r}, only {known}: use {self.flag} {role}=NAME")
 
-    def _read(self, name: str) -> Any:
-        column = self.result.read([name])[name].combine_chunks()
-        return column.dictionary_decode() if pa.types.is_dictionary(column.type) else column
-
-    def _single(self, role: str, name: str) -> Any:
-        column = self._column(role, name)
-        require(not pa.types.is_nested(column.type), f"{self.name}: {name!r} has many values a row: name {name}.1, say")
-        return column
+    def _single(self, role: str, name: str) -> pa.Table:
+        table = self._column(role, name)
+        is_single = not pa.types.is_nested(table[0].type)
+        require(is_single, f"{self.name}: {name!r} has many values a row: name {name}.1, say")
+        return table
 
     def text(self, role: str) -> Any:
         """A column as text. The values of columns named as ``A+B`` are joined by a slash."""
         name = self.names.get(role) or role
         parts = [name] if self.find(name) else name.split("+")
-        return pc.binary_join_element_wise(*(as_text(self._single(role, part)) for part in parts), "/")
+        texts = (as_text(self._single(role, part)[0].combine_chunks()) for part in parts)
+        return pc.binary_join_element_wise(*texts, "/")
 
     def numbers(self, role: str) -> tuple[Array, dict[int, str]]:
         """A column with NaN where it is empty, and by row what is wrong with any cell that is not a number."""
         name = self.names.get(role) or role
-        column, faults = self._single(role, name), {}
-        if not (pa.types.is_floating(column.type) or pa.types.is_integer(column.type)):
-            is_clock = pa.types.is_temporal(column.type)
-            require(not is_clock, f"{self.name}: {name!r} holds {column.type} values: convert them to numbers")
-            text = as_text(column)
-            is_number = pc.match_substring_regex(text, _NUMBER)
-            rows = pc.indices_nonzero(pc.invert(pc.or_(is_number, pc.match_substring_regex(text, _NO_VALUE))))
-            cells = zip(rows.to_pylist(), text.take(rows).to_pylist(), strict=True)
-            faults = {row: f"{name} is {cell!r} in row {row + 1}, which is not a plain number" for row, cell in cells}
-            column = pc.if_else(is_number, text, None)
-        values = column.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
-        return np.where(np.isfinite(values), values, np.nan), faults
+        return read_numbers(self._single(role, name), name, self.name)
+
+    def carried(self) -> pa.Table:
+        """Every column, for a shard to hold."""
+        return typed(self.result.read(self.result.schema.names))
 
 
 def is_list(column: Any) -> bool:
-    return isinstance(column.type, pa.ListType | pa.LargeListType | pa.FixedSizeListType)
-
-
-def _plain(name: str) -> str:
-    return re.sub(r"[\s_-]", "", name).casefold()
+    return bool(pa.types.is_list(column.type))

@@ -7,14 +7,15 @@ import scipy.io
 
 from pixmetrics import PixmetricsError
 from pixmetrics.results.output import write
-from pixmetrics.sources.spreadsheet import read_table
+from pixmetrics.tables.cells import typed
+from pixmetrics.tables.reading import read_table
 
 COLUMNS = {"name": ["007", "a, b", None], "count": [1, -2, 3], "rate": [0.5, None, 1500.0]}
 
 
 def read(text, folder):
     (folder / "t.csv").write_bytes(text if isinstance(text, bytes) else text.encode())
-    return read_table(folder / "t.csv").to_pydict()
+    return typed(read_table(folder / "t.csv")).to_pydict()
 
 
 @pytest.mark.parametrize(
@@ -54,13 +55,11 @@ def test_corners(text, expected, tmp_path):
     ("text", "message"),
     [
         ("\n,,\n", "is empty"),
-        ("a,a\n1,2\n", "two columns of one name"),
-        ("a,b\n1,2\n1,2,3\n", "row 2 has more cells"),
-        ("rate\n0,5\n1,5\n2,5\n", "row 1 has more cells"),
+        ("a,a\n1,2\n", "two columns named 'a'"),
+        ("a,b\n1,2\n1,2,3\n", "line 3 has more cells"),
         ('a,b\n1,"x\n' + "2,y\n" * 50_000, "quote that is not closed"),
-        (b"a,b\n" + b"1,2\n" * 5000 + b"\xe9,3\n", "not in UTF-8"),
     ],
-    ids=range(6),
+    ids=range(4),
 )
 def test_mistakes_are_named(text, message, tmp_path):
     with pytest.raises(PixmetricsError, match=message):
@@ -91,5 +90,5 @@ def test_structs_in_mat_files(tmp_path):
     assert saved(trials=records) == {"trial": [1, 2], "image": ["a.png", "b.png"], "mixed": ["2", "x"]}
     assert saved(trials={"trial": 1, "image": "a.png"}) == {"trial": [1], "image": ["a.png"]}
     (tmp_path / "t.mat").write_text("no MAT file")
-    with pytest.raises(PixmetricsError, match="-v7"):
+    with pytest.raises(PixmetricsError, match="as a MAT file"):
         read_table(tmp_path / "t.mat")

@@ -1,0 +1,182 @@
+"""CSV files and workbooks: grids of text, in which a table lies among titles, blank rows and totals."""
+
+import csv
+import functools
+import io
+import itertools
+import re
+import statistics
+import tempfile
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from pixmetrics.core.errors import PixmetricsError, one_line, require
+from pixmetrics.core.text import warn
+from pixmetrics.tables.cells import NUMBER, SAMPLE, notation, trimmed
+
+FORMULA = r"('*(?:\s*[=+\-@]|[\t\r]))"  # how text starts that we guard with an apostrophe, lest a spreadsheet run it
+WORKBOOK_SUFFIXES = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
+
+_ENCODINGS = ["utf_8", "cp1252", "utf_16", "utf_16_le", "utf_16_be"]  # by preference
+_DELIMITERS = {"\t": None, ";": ",", ",": ".", "|": None}  # by preference, each with its usual decimal mark
+_TOTAL = r"(?i)^((.* )?(sub)?totals?|sum|mean|average|median|s\.?d\.?|std?ev|std|sem|summe|gesamt\w*|合計|合计|总计):?$"
+_REMARK = r"^(# |```|\w+: )"
+_END = "the end"  # a last row, since DuckDB drops in silence all that follows a quote that is not closed
+
+Rows = Sequence[Sequence[str]]
+
+
+def read_text(path: Path) -> str:
+    """A text file, which may be compressed, with its line ends made alike."""
+    import charset_normalizer
+
+    with pa.input_stream(path) as stream:
+        readings = charset_normalizer.from_bytes(stream.read(), cp_isolation=_ENCODINGS, threshold=10)
+    fitting = [reading for reading in readings if "\0" not in str(reading)[:8]]
+    require(fitting, f"{path} is not text in UTF-8, UTF-16 or Windows-1252: save it as CSV UTF-8")
+    text = str(min(fitting, key=lambda reading: min(map(_ENCODINGS.index, reading.could_be_from_charset))))
+    return io.IncrementalNewlineDecoder(None, translate=True).decode(text, final=True).replace("\0", "")
+
+
+def read_csv(path: Path) -> pa.Table:
+    text = read_text(path)
+    require(text.strip(",; \t\n"), f"{path} is empty")
+    lines = [line[0] for line in itertools.islice(re.finditer(".*\n?", text), SAMPLE)]
+    delimiter = max(_DELIMITERS, key=lambda delimiter: _fit(_split(lines, delimiter)[0]))
+    rows, ends = _split(lines, delimiter)
+    place = _header(rows)
+    body = text[sum(map(len, lines[: ends[place]])) :]
+    columns = _parse(body, delimiter, len(rows[place]), path, ends[place])
+    some = (cell for row in rows[place + 1 :] for cell in row[:SAMPLE])
+    usual = _DELIMITERS[delimiter] if len(rows[place]) > 1 else None
+    return _table(rows[place], columns, str(path), notation(some, usual))
+
+
+def read_workbook(path: Path, sheet: str | None) -> pa.Table:
+    import python_calamine as calamine
+
+    try:
+        with calamine.CalamineWorkbook.from_path(path) as book:
+            shown = [s.name for s in book.sheets_metadata if s.visible == calamine.SheetVisibleEnum.Visible]
+            require(not sheet or sheet in book.sheet_names, f"{path} has no sheet {sheet!r}, only {', '.join(shown)}")
+            sheets = {name: book.get_sheet_by_name(name) for name in ([sheet] if sheet else shown)}
+            filled = [name for name, cells in sheets.items() if cells.height > 1]
+            require(filled, f"{path} is empty")
+            cure = f"name one, as in {path}#{filled[0]}"
+            require(len(filled) == 1, f"{path} has the sheets {', '.join(filled)}: {cure}")
+            rows = [list(map(_cell_text, row)) for row in sheets[filled[0]].to_python()]
+    except calamine.CalamineError as error:
+        raise PixmetricsError(f"{path} cannot be read as a workbook: {one_line(error)}") from error
+    place = _header(rows[:SAMPLE])
+    columns = [pa.chunked_array([column[1:]], pa.string()) for column in zip(*rows[place:], strict=True)]
+    return _table(rows[place], columns, str(path), {})
+
+
+def _cell_text(cell: object) -> str:
+    return repr(cell).removesuffix(".0") if isinstance(cell, float) else str(cell).strip()
+
+
+def _split(lines: list[str], delimiter: str) -> tuple[Rows, list[int]]:
+    """The first rows, and the line on which each ends."""
+    short = (line if len(line) < 50_000 else line[:50_000] + "\n" for line in lines)
+    reader = csv.reader(short, delimiter=delimiter, skipinitialspace=True)
+    found = [([cell.strip() for cell in row], reader.line_num) for row in reader]
+    return [row for row, _ in found], [end for _, end in found]
+
+
+def _fit(rows: Rows) -> tuple[bool, float, int]:
+    """How well a delimiter has divided the rows: into a header of names, and then into cells all the way down.
+
+    DuckDB's own guess is not used, as it takes decimal commas for delimiters, and drops the rows above a longer one.
+    """
+    header, *below = rows[_header(rows) :]
+    divided = [len(row) > 1 for row in below if any(row)]
+    if len(header) < 2:
+        return True, 0, -sum(divided)
+    has_names = not _has_number(header[:1] if any(divided) else header)
+    return has_names, statistics.fmean([True, *divided]), sum(divided)
+
+
+def _header(rows: Rows) -> int:
+    """The first row that names as many columns as most rows fill. A first column may have no name, as an index."""
+    filled = {place: sum(map(bool, row)) for place, row in enumerate(rows) if any(row)}
+    wide = [place for place, count in filled.items() if count > 1]
+    if len(wide) < 2:
+        return min(filled, default=0)
+    usual = statistics.median_high(filled[place] for place in wide)
+    first = next(place for place in wide if filled[place] + (not rows[place][0]) >= usual)
+    return wide[0] if _has_number(rows[first]) else first
+
+
+def _has_number(row: Sequence[str]) -> bool:
+    return any(re.match(NUMBER, cell) for cell in row)
+
+
+def _parse(body: str, delimiter: str, width: int, path: Path, lines_above: int) -> list[Any]:
+    """Columns of text. DuckDB may read nothing but a copy in UTF-8."""
+    import duckdb
+
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        duckdb.connect(config={"autoinstall_known_extensions": False, "autoload_known_extensions": False}) as database,
+    ):
+        copy = Path(folder).resolve() / "table.csv"
+        copy.write_text(f"{body}\n{_END}\n", "utf-8", newline="")
+        database.execute("SET allowed_paths = ?", [[str(copy)]]).execute("SET enable_external_access = false")
+        try:
+            table = pa.table(
+                database.read_csv(
+                    str(copy), auto_detect=False, header=False, sep=delimiter, quotechar='"', escapechar='"',
+                    columns=dict.fromkeys(map(str, range(width)), "VARCHAR"), null_padding=True, parallel=False,
+                )
+            )  # fmt: skip
+        except (duckdb.Error, OSError) as error:
+            line = re.search(r"Line: (\d+)", str(error))
+            where = f"{path}: line {lines_above + int(line[1])}" if line else str(path)
+            require("Expected Number of Columns" not in str(error), f"{where} has more cells than the header")
+            require("unterminated quote" not in str(error), f"{where} has a quote that is not closed")
+            raise PixmetricsError(f"{where} cannot be read as CSV: {one_line(error)[:200]}") from error
+    require(table[0][-1:].to_pylist() == [_END], f"{path} has a quote that is not closed")
+    return list(table[:-1].columns)
+
+
+def _table(header: Sequence[str], columns: list[Any], what: str, metadata: dict[bytes, str]) -> pa.Table:
+    """The named columns, in the rows that hold data."""
+    names = _unguarded(pa.array(header, pa.string())).to_pylist()
+    for name, count in Counter(filter(None, names)).items():
+        require(count == 1, f"{what} has two columns named {name!r}: rename one")
+    cells = [_unguarded(trimmed(column)) for name, column in zip(names, columns, strict=True) if name]
+    require(cells, f"{what} is empty")
+    table = pa.table(cells, schema=pa.schema(pa.field(name, pa.string(), metadata=metadata) for name in names if name))
+    is_kept = functools.reduce(pc.or_, (column.is_valid() for column in cells))
+    table = table if pc.all(is_kept).as_py() else table.filter(is_kept)
+    if strays := _strays(table):
+        warn(f"Rows of {what} left out as totals, remarks or headers: {', '.join(list(strays.values())[:5])}.")
+        table = table.filter(pc.invert(pc.is_in(pa.array(range(len(table))), pa.array(list(strays)))))
+    return table
+
+
+def _unguarded(text: Any) -> Any:
+    is_guarded = pc.any(pc.starts_with(text, "'")).as_py()
+    return pc.replace_substring_regex(text, f"^'{FORMULA}", r"\1") if is_guarded else text
+
+
+def _strays(table: pa.Table) -> dict[int, str]:
+    """The rows that are not data, with their first cells: totals, remarks, and the header where files were joined."""
+    if len(table) < 3 or table.num_columns < 2:
+        return {}
+    first, strays = table[0], {}
+    suspects = pc.or_(pc.match_substring_regex(first, f"{_REMARK}|{_TOTAL}"), pc.equal(first, table.column_names[0]))
+    places = sorted({*pc.indices_nonzero(suspects).to_pylist(), *range(max(len(table) - 5, 0), len(table))})
+    rows = [[cell for cell in row.values() if cell] for row in table.take(places).to_pylist()]
+    uses = Counter(row[0] for row in rows)
+    for place, (label, *rest) in zip(places, rows, strict=True):
+        is_total = re.match(_TOTAL, label) and uses[label] == 1 and rest and all(re.match(NUMBER, c) for c in rest)
+        if is_total or (re.match(_REMARK, label) and not rest) or [label, *rest] == table.column_names:
+            strays[place] = repr(label[:30])
+    return strays
