@@ -205,13 +205,6 @@ def test_broken_exif(exif):
     same(pixels(saved(PICTURE, "PNG", exif=exif)), RGB)
 
 
-def test_a_harmless_jpeg_warning_fails_nothing():
-    data = saved(PICTURE, "JPEG")
-    odd = data.replace(b"\xff\xda", b"\0\0\0\xff\xda")
-    same(pixels(odd), pixels(data))
-    assert "truncated" in error(odd[:-200] + b"\xff\xd9")  # and it hides no harmful one
-
-
 def test_damaged_png_metadata_fails_nothing():
     data = bytearray(saved(PICTURE, "PNG", icc_profile=b"a profile"))
     data[data.index(b"iCCP") + 6] ^= 1

@@ -20,7 +20,7 @@ from pixmetrics.kernels.team import Array
 START, END = b"\xff\xd8", b"\xff\xd9"
 _HUFFMAN, _END, _SCAN, _RESTARTS, _JFIF, _EXIF, _ICC, _ADOBE = b"\xc4\xd9\xda\xdd\xe0\xe1\xe2\xee"
 _FRAMES = b"\xc0\xc1\xc2\xc3\xc5\xc6\xc7\xc9\xca\xcb\xcd\xce\xcf"
-_SEQUENTIAL, _PROGRESSIVE = b"\xc0\xc1\xc9", 0xC2
+_SEQUENTIAL, _PROGRESSIVE, _LOSSLESS = b"\xc0\xc1\xc9", 0xC2, 0xC3
 _MARKER = re.compile(rb"\xff[^\x00\x01\xd0-\xd7\xff]")  # those left out lie within a scan's data, or have no length
 _XMP = b"http://ns.adobe.com/xap/1.0/\0"
 _DAMAGE = re.compile("corrupt|premature|inconsistent progression", re.IGNORECASE)
@@ -73,11 +73,10 @@ def read_jpeg(data: bytes, options: ImageOptions, side: int | None = None) -> St
     header = read_header(data)
     size = header.height, header.width
     check_size(header.width, header.height, options)
-    divisor = next((k for k in (8, 4, 2) if min(size) >= k * side), 1) if side else 1
-    if divisor == 8 and header.process == _PROGRESSIVE:
-        data = _without_detail(data, header)
+    divisor = next((k for k in (8, 4, 2) if min(size) >= k * side), 1) if side and header.process != _LOSSLESS else 1
+    has_idle_scans = divisor == 8 and header.process == _PROGRESSIVE
     try:
-        pixels = _strictly(data, header, divisor)
+        pixels = _strictly(_without_detail(data, header) if has_idle_scans else data, header, divisor)
     except ValueError:
         pixels = _after_a_warning(data, header, divisor)
     inks = None
@@ -108,7 +107,7 @@ def _after_a_warning(data: bytes, header: Header, divisor: int) -> Array:
         with contextlib.suppress(ValueError):
             return _strictly(_unpadded(data), header, divisor)
     require(not _DAMAGE.search(warning), f"the JPEG is truncated or damaged ({warning})")
-    # Pillow reads a few rare layouts more. If the data is whole, more of it before the end marker changes nothing.
+    # Pillow reads a few rare layouts more, at full size. If the data is whole, more of it at the end changes nothing.
     with pillow_rules():
         first, second = (
             np.atleast_3d(Image.open(io.BytesIO(file), formats=["JPEG"]))

@@ -74,7 +74,7 @@ def _has_more(tiff: TiffFile) -> bool:
 
 
 def _require_whole(page: TiffPage, options: ImageOptions) -> None:
-    """tifffile and libtiff fill in strips and tiles that are absent, and hide libjpeg's warnings."""
+    """tifffile and libtiff fill in strips and tiles that are absent, and hide libjpeg's warnings of damage."""
     file, pieces = page.parent.filehandle, list(zip(page.dataoffsets, page.databytecounts, strict=True))
     is_whole = all(0 < offset < offset + length <= file.size for offset, length in pieces)
     is_counted = page.is_contiguous or len(pieces) >= math.prod(page.chunked)

@@ -46,23 +46,11 @@ def embed(pixels: Array, options: Fc6Options) -> Array:
 def _network(options: Fc6Options, device: Any) -> tuple[Any, list[int], Any, Any]:
     """The network up to the layer, its input's size, and the mean and SD of its input in levels. Once a process."""
     with torch.random.fork_rng([]):  # building a model draws from the user's generator
-        if entry := weights.torchvision_weights(options.model):
-            from torchvision.models import get_model
-
-            rescales = options.model in ("googlenet", "inception_v3")
-            network = get_model(options.model, **({"transform_input": True, "init_weights": False} if rescales else {}))
-            usual = entry.transforms()
-            side = usual.crop_size * 2
-        else:
-            import timm
-
-            usual = weights.timm_config(options.model)
-            network, side = timm.create_model(options.model.removeprefix("timm/")), list(usual.input_size[1:])
+        network, side, *spread = weights.load_classifier(options.model, options.weights, str(options.sha256))
     layers = {name: module for name, module in network.named_modules() if name}
     if options.layer not in layers:
         raise unknown(f"layer of {options.model}", options.layer, [name for name in layers if name.count(".") < 2][:60])
     layers[options.layer].register_forward_hook(_stop)
-    network = weights.load_into(network, options.model, options.weights, str(options.sha256))
     network = network.to(device, getattr(torch, options.precision), memory_format=torch.channels_last)
-    mean, sd = (255 * torch.tensor(values, device=device)[:, None, None] for values in (usual.mean, usual.std))
+    mean, sd = (255 * torch.tensor(values, device=device)[:, None, None] for values in spread)
     return network, side, mean, sd
