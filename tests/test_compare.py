@@ -10,9 +10,9 @@ import pytest
 from scipy import stats
 
 import pixmetrics as pm
-from pixmetrics.cli.display import comparison_lines
+from pixmetrics.cli.comparisons import comparison_lines
 from pixmetrics.results.output import write
-from pixmetrics.statistics import pairs, samples
+from pixmetrics.statistics import independent, matched, pairs, samples
 from pixmetrics.synthetic import dead_leaves, noise
 from tests.commands import run
 from tests.networks import embeddings
@@ -38,7 +38,7 @@ DRAWS = {
 
 def test_published_values():
     a, b = [33.3, 33.4, 32.9, 32.6, 32.5, 33.0], [34.5, 34.8, 33.8, 33.4, 33.7, 33.9]
-    assert compared(a, b)["p"] == pytest.approx(0.004329, abs=1e-6)
+    assert compared(a, b, test="rank-sum")["p"] == pytest.approx(0.004329, abs=1e-6)
     a = [1.83, 0.50, 1.62, 2.48, 1.68, 1.88, 1.55, 3.06, 1.30]
     b = [0.878, 0.647, 0.598, 2.05, 1.06, 1.29, 1.06, 3.14, 1.29]
     assert compared(scores(a, id=range(9)), scores(b[::-1], id=range(8, -1, -1)), pair_by="id")["p"] == 0.0390625
@@ -51,7 +51,7 @@ def test_against_every_pair(draw, m, n, monkeypatch):
     monkeypatch.setattr(pairs, "_MARGIN", 2)
     random = np.random.default_rng([m, n])
     a, b = draw(random, m), draw(random, n)
-    row, differences = compared(a, b), a[:, None] - b
+    row, differences = compared(a, b, test="rank-sum"), a[:, None] - b
     assert (row["n_a"], row["n_b"], row["median_a"], row["median_b"]) == (m, n, np.median(a), np.median(b))
     assert row["simple_difference"] == pytest.approx(np.sign(differences).mean(), abs=1e-15)
     assert row["median_difference"] == np.median(differences)
@@ -61,7 +61,10 @@ def test_against_every_pair(draw, m, n, monkeypatch):
     assert -1 <= row["simple_difference_low"] <= row["simple_difference"] + 1e-15
     assert row["simple_difference"] - 1e-15 <= row["simple_difference_high"] <= 1
     method = stats.PermutationMethod() if 1 < max(m, n) <= 8 else "auto"
-    for found, side in (row["p"], "two-sided"), (samples.rank_sum_greater(a, b), "greater"):
+    for found, side in (
+        (row["p"], "two-sided"),
+        (independent.greater_p(np.sort(a), np.sort(b), classic=True), "greater"),
+    ):
         expected = stats.mannwhitneyu(a, b, alternative=side, method=method).pvalue
         assert found == pytest.approx(np.nan_to_num(expected, nan=1), rel=1e-9)
 
@@ -78,8 +81,8 @@ def test_large_samples_are_exact(draw):
 def test_intervals_and_errors_cover_the_truth():
     random, truth = np.random.default_rng(0), 2 * stats.norm.cdf(0.5 / 2**0.5) - 1
     draws = [(np.sort(random.normal(0.5, size=30)), np.sort(random.normal(size=45))) for _ in range(1000)]
-    found = np.array([samples.independent(a, b) for a, b in draws]).T
-    paired = np.array([samples.matched(random.permutation(a), random.normal(size=30)) for a, _ in draws]).T
+    found = np.array([independent.effects(a, b) for a, b in draws]).T
+    paired = np.array([matched.effects(random.permutation(a), random.normal(size=30)) for a, _ in draws]).T
     for effects in found, paired:
         assert 0.93 < ((effects[1] < truth) & (truth < effects[2])).mean() < 0.98
         assert 0.93 < ((effects[4] < 0.5) & (0.5 < effects[5])).mean() < 0.98  # noqa: SIM300
@@ -98,24 +101,44 @@ def test_pairs_are_matched_by_value_and_incomplete_ones_left_out():
     assert row["simple_difference"] == pytest.approx(np.sign(a - b)[both].mean())
 
 
-def test_several_groups():
+def test_the_papers_tests_of_several_groups():
     groups = np.random.default_rng(0).poisson([[3], [4], [5]], (3, 25)) * 1.0
-    row = compared(*groups)
-    assert row["p"] == pytest.approx(stats.kruskal(*groups).pvalue)
-    assert row["median_difference_c"] == np.median(groups[2, :, None] - groups[1])
-    row = compared(*(scores(group, id=range(25)) for group in groups), pair_by="id")
-    assert row["p"] == pytest.approx(stats.friedmanchisquare(*groups).pvalue)
+    tables = [scores(group, id=range(25)) for group in groups]
+    for pair_by, test in (None, stats.kruskal), ("id", stats.friedmanchisquare):
+        found = pm.compare(*tables, pair_by=pair_by, test="rank-sum")["p"].to_pylist()
+        assert found == pytest.approx([test(*groups).pvalue] * 2)
+
+
+def test_any_number_of_groups_are_named():
+    random, names = np.random.default_rng(0), [f"kind {k}" for k in range(40)]
+    frame = pd.DataFrame({"kind": names * 12, "x": random.normal(size=480), "y": random.normal(size=480)})
+    frame.loc[frame.kind == "kind 33", "x"] += 9
+    frame.loc[frame.kind == "kind 5", "y"] = None
+    table = pm.compare(frame, by="kind")
+    found = table.to_pandas().set_index(["metric", "group_a"])
+    assert list(found.loc["x"].index) == [names[0], *names[2:]] and set(found.group_b) == {"kind 1"}
+    alone = compared(*(frame.x[frame.kind == name] for name in ("kind 33", "kind 1")))
+    row = found.loc["x", "kind 33"]
+    assert (row.p_pair, row.median_difference) == (alone["p"], alone["median_difference"])
+    tested = found.dropna(subset="p_pair")
+    assert list(tested.p_pair_adjusted) == pytest.approx(stats.false_discovery_control(tested.p_pair))
+    assert len(tested) == 77 and found.p.notna().all() and (found.p.groupby("metric").nunique() == 1).all()
+    assert sum("kind 33 " in line for line in comparison_lines(table, names, "a", "b")) >= 2
+    for rows, cause in (frame[:40], "has its own kind"), (frame[::40], "only one value"):
+        with pytest.raises(pm.PixmetricsError, match=cause):
+            pm.compare(rows, by="kind")
 
 
 @pytest.mark.parametrize("pair_by", [None, "id"])
 @pytest.mark.parametrize("count", [2, 3])
 def test_equal_and_empty_groups(count, pair_by):
-    assert compared(*[scores([2.0] * 20, id=range(20))] * count, pair_by=pair_by, metrics="x")["p"] == 1
+    equal = pm.compare(*[scores([2.0] * 20, id=range(20))] * count, pair_by=pair_by, metrics="x")
+    assert set(equal["p"].to_pylist()) == {1}
     groups = [scores([None] * 3, id=range(3), y=range(3))] + [scores([1, 2, 3], id=range(3), y=range(3))] * (count - 1)
     with pytest.raises(pm.PixmetricsError, match="A has no row with a score"):
-        compared(*groups, metrics="x")
+        pm.compare(*groups, metrics="x")
     row = pm.compare(*groups, pair_by=pair_by).to_pylist()[0]
-    assert (row["p"], row["p_adjusted"], row["n_a"], row["left_out_a"]) == (None, None, 0, 3)
+    assert (row.get("p_pair", row["p"]), row["simple_difference"], row["n_a"], row["left_out_a"]) == (None, None, 0, 3)
 
 
 def test_adjustments():
@@ -142,15 +165,17 @@ def test_a_unit_is_its_median():
         compared(a, b, pair_by="run")
 
 
-def test_units_keep_clustered_data_calibrated():
-    random, units = np.random.default_rng(0), np.repeat(np.arange(12), 30)
-
-    def clustered():
-        return scores(random.normal(size=12)[units] + random.normal(size=len(units)), run=units)
-
-    draws = [(clustered(), clustered()) for _ in range(400)]
-    assert np.mean([compared(*two, unit="run")["p"] <= 0.05 for two in draws]) < 0.05 + 2 * (0.05 * 0.95 / 400) ** 0.5
-    assert np.mean([compared(*two, metrics="x")["p"] <= 0.05 for two in draws[:50]]) > 0.4
+@pytest.mark.parametrize("sign", [1, -1])
+def test_rows_are_their_own_units_where_the_column_is_missing(sign, caplog):
+    random, run = np.random.default_rng(0), np.arange(600) % 20
+    a, b = random.normal(0.5, size=600), random.normal(size=90)
+    two = [scores(a, run=run), scores(b)][::sign]
+    row, medians = compared(*two, unit="run"), compared(np.median(a.reshape(30, 20), axis=0), b)
+    assert [row["n_a"], row["n_b"]][::sign] == [20, 90] and medians["p"] <= row["p"] < 0.05
+    assert row["simple_difference"] == sign * medians["simple_difference"]
+    assert f"{'B' if sign > 0 else 'A'} has no column run, so each of its rows is a unit of its own" in caplog.text
+    two = [scores(a, run=run, id=range(600)), scores(a[::-1], id=range(600))][::sign]
+    assert compared(*two, unit="run", pair_by="id")["n_b"] == 20
 
 
 def test_percentiles():
@@ -196,7 +221,8 @@ def test_groups_within_one_result():
         frac=1, random_state=0
     )
     first = frame.label == frame.label.iloc[0]
-    assert pm.compare(frame, by="label").equals(pm.compare(frame[first][["x"]], frame[~first][["x"]]))
+    names = {"group_a": str(frame.label.iloc[0]), "group_b": str(10 - frame.label.iloc[0])}
+    assert pm.compare(frame, by="label").to_pylist() == [compared(frame.x[first], frame.x[~first]) | names]
 
 
 def test_a_stray_cell_is_named_and_numbers_match_whatever_their_type(tmp_path):

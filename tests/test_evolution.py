@@ -134,7 +134,8 @@ def test_success_and_convergence():
     assert table.convergence["up"] == (smooth - smooth[1] >= (smooth.max() - smooth[1]) / 2).idxmax()
     assert list(table.succeeded) == [True, False, None] and list(table.beat_reference) == [True, False, True]
     expected = stats.mannwhitneyu(flat.score[-20:], reference_images.score, alternative="greater").pvalue
-    assert table.p_reference["flat"] == pytest.approx(expected)
+    papers = pm.success(flat, reference=reference_images, test="bootstrap")
+    assert papers["p_reference"][0].as_py() == pytest.approx(expected)
     assert pm.success(rising.sample(frac=1, random_state=0)).equals(pm.success(rising))
     assert pm.success(flat.assign(score=0.1)).select(["succeeded", "convergence"]).to_pylist() == [
         {"succeeded": False, "convergence": None}

@@ -51,7 +51,7 @@ def test_enrichment_is_scipys(among):
 
 
 def test_contrast_is_scipys(caplog):
-    rows = pm.category_contrast(LABELS, NAMES[:30], NAMES[30:], hierarchy=HIERARCHY).to_pylist()
+    rows = pm.category_contrast(LABELS, NAMES[:30], NAMES[30:], hierarchy=HIERARCHY, test="chi2").to_pylist()
     *tested, absent = rows
     assert (absent["category"], absent["p"], absent["significant"]) == ("ore", None, False)
     for row in tested:

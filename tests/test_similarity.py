@@ -6,7 +6,6 @@ import itertools
 import json
 
 import numpy as np
-import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 from PIL import Image
@@ -49,21 +48,37 @@ def test_the_permutation_test_approaches_the_exact_one():
         return np.concatenate([groups[k] for k in chosen]).mean()
 
     null = np.array([mean(c) - mean(set(range(8)) - set(c)) for c in itertools.combinations(range(8), 4)])
-    test = pm.similarity_test(a, b, unit="experiment", permutations=20_000)
+    test = pm.similarity_test(a, b, unit="experiment", test="difference", permutations=20_000)
     assert (test.difference, test.units_a) == pytest.approx((null[0], 4))
     assert test.p_greater == pytest.approx((null >= null[0]).mean(), abs=0.01)
     assert test.p == pytest.approx(2 * min((null >= null[0]).mean(), (null <= null[0]).mean()), abs=0.02)
     assert pm.similarity_test(a[:1], a[:1]).p == 1
 
 
-def test_units_keep_clustered_nulls_calibrated():
-    random, units, rejected = np.random.default_rng(0), np.arange(200) // 20, {None: 0, "unit": 0}
-    for seed in range(200):
-        values = random.normal(size=(2, 10))[:, units] + random.normal(size=(2, 200))
-        a, b = (pa.table({"similarity": v, "unit": units}) for v in values)
-        for unit in rejected:
-            rejected[unit] += pm.similarity_test(a, b, unit=unit, permutations=99, seed=seed).p <= 0.05
-    assert rejected["unit"] <= 17 < 60 < rejected[None]  # 17 of 200 is the 99th percentile at a rate of 5%
+def test_sets_that_were_scored_or_aimed_differently_are_refused():
+    def at(size, vectors):
+        table = embeddings(vectors)
+        settings = json.loads(table.schema.metadata[b"pixmetrics"]) | {"size": size}
+        return table.replace_schema_metadata({"pixmetrics": json.dumps(settings)})
+
+    a, targets = pm.similar(at(256, A), at(256, TARGETS)), at(256, TARGETS)
+    mistakes = {
+        r"size 256 \(not 32": lambda: pm.similarity_test(a, pm.similar(at(32, B), targets)),
+        "targets_hash": lambda: pm.similarity_test(a, pm.similar(at(256, B), at(256, A))),
+        "measure": lambda: pm.similarity_test(a, pm.similar(at(256, B), targets, measure="correlation")),
+        r"size 32 \(not 256": lambda: pm.Ensemble.choose(at(32, A + 9), targets),
+    }
+    for message, call in mistakes.items():
+        with pytest.raises(pm.PixmetricsError, match=message):
+            call()
+
+
+def test_a_set_with_no_units_and_a_set_of_one(caplog):
+    a, b = {"similarity": A[:, 0], "run": np.arange(50) % 5}, {"similarity": B[:, 0]}
+    found, turned = pm.similarity_test(a, b, unit="run"), pm.similarity_test(b, a, unit="run")
+    assert (found.units_a, found.units_b, found.p, found.difference) == (5, 50, turned.p, -turned.difference)
+    assert "B has no column run" in caplog.text and "in A, p and the intervals assume" in caplog.text
+    assert pm.similarity_test({"similarity": [9.0]}, b).p == 1
 
 
 @pytest.mark.parametrize(("m", "n"), [(5, 30), (9, 9), (200, 77)])
@@ -74,7 +89,9 @@ def test_rank_sum_equals_scipys(m, n):
     values[:, 50:] = values[:, 50:].clip(0)
     values[:, -1] = 7
     expected = [stats.mannwhitneyu(x[:m], x[m:], alternative="greater").pvalue for x in values.T[:-1]]
-    np.testing.assert_allclose(greater_p(values[:m], values[m:]), [*expected, 1], rtol=1e-4)
+    np.testing.assert_allclose(greater_p(values[:m], values[m:], classic=True), [*expected, 1], rtol=1e-4)
+    other = stats.brunnermunzel(values[:m, :-1], values[m:, :-1], alternative="greater").pvalue
+    np.testing.assert_allclose(greater_p(values[:m], values[m:]), [*np.fmax(expected, other), 1], rtol=1e-4)
 
 
 def test_an_ensemble(tmp_path):

@@ -29,8 +29,8 @@ app = typer.Typer(
 )
 for _command in (
     images.score, images.pack, pictures.report, pictures.explain, statistics.compare, nulls.null, nulls.evolve,
-    nulls.success, viewing.gaze, viewing.labels, networks.similar, images.generate, networks.fetch, throughput.bench,
-    images.demo, images.info,
+    statistics.success, viewing.gaze, viewing.labels, networks.similar, images.generate, networks.fetch,
+    throughput.bench, images.demo, images.info,
 ):  # fmt: skip
     app.command()(_command)
 app.add_typer(networks.ensemble, name="ensemble")

@@ -2,7 +2,6 @@
 
 import dataclasses
 import shutil
-import string
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -21,9 +20,9 @@ if TYPE_CHECKING:
     import pyarrow as pa
 
 
-def _cell(value: Any) -> str:
+def cell(value: Any) -> str:
     if isinstance(value, list):
-        return " ".join(map(_cell, value))
+        return " ".join(map(cell, value))
     return "-" if value is None else f"{value:.5g}" if isinstance(value, float) else printable(str(value))
 
 
@@ -40,44 +39,18 @@ def table_lines(table: "pa.Table") -> Iterator[str]:
         sources, ids = columns.pop("source"), columns.pop("id")
         paths = (f"{source.rstrip('/')}/{name}" for source, name in zip(sources, ids, strict=True))
         columns = {"id": list(paths) if len(set(sources)) > 1 else ids, **columns}
-    return _blocks(columns)
+    return blocks(columns)
 
 
-def comparison_lines(table: "pa.Table", names: Sequence[str], test: str) -> Iterator[str]:
-    """A comparison of the groups with these names: first the effects with their intervals, then p and the medians."""
-    rows, letters = table.to_pylist(), string.ascii_lowercase[: len(names)]
-
-    def cells(template: str, *keys: str) -> list[str]:
-        values = ([row[key] for key in keys] for row in rows)
-        return [template.format(*v) if None not in v else _cell(v[0]) for v in values]
-
-    columns, fractions = {"metric": table["metric"].to_pylist()}, {}
-    for letter in letters.replace("b", ""):
-        end, versus = "" if letter == "a" else f"_{letter}", f"{letter.upper()} − B " * (len(names) > 2)
-        for effect, form in ("simple_difference", "+.2f"), ("median_difference", "+.3g"):
-            keys = (f"{effect}{bound}{end}" for bound in ("", "_low", "_high"))
-            columns[f"{versus}{effect.replace('_', ' ')}"] = cells(f"{{:{form}}} [{{:{form}}}, {{:{form}}}]", *keys)
-        fractions[f"{versus}fractional"] = cells("{:.3g}", f"fractional_difference{end}")
-    columns |= {"adjusted p": cells("{:.2g}", "p_adjusted"), "p": cells("{:.2g}", "p"), **fractions}
-    for letter in letters:
-        columns[f"median {letter.upper()} ± SE"] = cells("{:.4g} ± {:.2g}", f"median_{letter}", f"se_{letter}")
-        columns[f"n {letter.upper()}"] = cells("{:,}", f"n_{letter}")
-    yield from (f"{letter.upper()}: {printable(name)}" for letter, name in zip(letters, names, strict=True))
-    yield "Positive means larger than B. A simple difference runs from −1 to +1."
-    yield f"Brackets hold 95% intervals. p is by the {test} test."
-    yield "That also weighs the sizes of the pairs' differences, so it can find more.\n" * (test == "signed-rank")
-    yield from _blocks(columns)
-
-
-def _blocks(columns: dict[str, list[Any]]) -> Iterator[str]:
+def blocks(columns: dict[str, list[Any]]) -> Iterator[str]:
     """As many blocks of columns as the terminal needs. Each repeats the first column."""
-    cells = ([printable(name), *map(_cell, values)] for name, values in columns.items())
+    cells = ([printable(name), *map(cell, values)] for name, values in columns.items())
     block = labels = _aligned(next(cells))
     for column in (_aligned(column, right=True) for column in cells):
         if block is not labels and cell_len(block[0]) + 2 + len(column[0]) > shutil.get_terminal_size().columns:
             yield from [*block, ""]
             block = labels
-        block = [f"{line}  {cell}" for line, cell in zip(block, column, strict=True)]
+        block = [f"{line}  {text}" for line, text in zip(block, column, strict=True)]
     yield from block
 
 

@@ -27,20 +27,26 @@ def similar(
     unit: Annotated[
         str | None, Option(metavar="COLUMN", help="In the test, keep rows that share this together.")
     ] = None,
+    test: Annotated[
+        str, Option(metavar="studentized|difference", help="difference is the paper's, and assumes equal spreads.")
+    ] = "studentized",
     permutations: Annotated[int, Option(metavar="N", help="How many the test makes.")] = 499,
     seed: Annotated[int, Option(metavar="N", help="Seeds the test.")] = 0,
 ) -> None:
     """Find how similar images are to a set of targets."""
     import pyarrow as pa
 
+    from pixmetrics.results.reading import Result
+
     require(not k if versus else not unit, "--unit needs --versus, and -k cannot be used with it")
     check_output(output, images, targets, versus)
     table = pm.similar(images, targets, measure=measure, k=k, progress=True)
     if versus:
         other = pm.similar(versus, targets, measure=measure, progress=True)
-        test = pm.similarity_test(table, other, unit=unit, permutations=permutations, seed=seed)
+        named = Result(table, images), Result(other, versus)
+        found = pm.similarity_test(*named, unit=unit, test=test, permutations=permutations, seed=seed)
         table = pa.Table.from_pylist(
-            [{"source": images, "id": f"versus {versus}", **test._asdict()}], metadata=table.schema.metadata
+            [{"source": images, "id": f"versus {versus}", **found._asdict()}], metadata=table.schema.metadata
         )
     deliver(table, output)
 
@@ -50,11 +56,14 @@ def choose(
     targets: Annotated[str, Argument(metavar="TARGETS", help=f"{_STORED}.")],
     contrast: Annotated[str, Argument(metavar="CONTRAST", help=f"{_STORED}.")],
     output: Annotated[str, Option("-o", "--output", metavar="FILE.json", help="Where the ensemble is saved.")],
-    alpha: Annotated[float, Option(metavar="P", help="The rank-sum test's threshold.")] = 1e-4,
+    alpha: Annotated[float, Option(metavar="P", help="The test's threshold.")] = 1e-4,
+    test: Annotated[
+        str, Option(metavar="both|rank-sum", help="both adds Brunner and Munzel's to the paper's rank-sum.")
+    ] = "both",
 ) -> None:
     """Save the units that prefer the targets to the contrast."""
     require(output.lower().endswith(".json"), "an ensemble's file must end in .json")
-    chosen = pm.Ensemble.choose(targets, contrast, alpha=alpha)
+    chosen = pm.Ensemble.choose(targets, contrast, alpha=alpha, test=test)
     chosen.save(output)
     say([f"Chose {len(chosen.units):,} units of {chosen.network['layer']} in {chosen.network['model']}."], sys.stderr)
 

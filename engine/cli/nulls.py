@@ -13,7 +13,6 @@ from pixmetrics.cli.common import (
     ImageColumn,
     Keep,
     Metrics,
-    Output,
     Part,
     Redo,
     Scheduler,
@@ -22,7 +21,6 @@ from pixmetrics.cli.common import (
     Strict,
     Unit,
     Workers,
-    check_output,
     close,
     deliver,
     keywords_of,
@@ -63,6 +61,7 @@ def null(
 ) -> None:
     """Test images against random surrogates of themselves."""
     from pixmetrics.cli import display
+    from pixmetrics.cli.comparisons import comparison_lines
     from pixmetrics.results.output import is_folder
 
     require(not output or is_folder(output), "a null run writes several tables, so it needs a folder: -o FOLDER/")
@@ -76,7 +75,7 @@ def null(
         if each or result.outcome.rows <= _FEW_INPUTS * n:
             yield from [*display.table_lines(result.summary), ""]
         if not each and result.outcome.rows > n and len(result.overall):
-            yield from display.comparison_lines(
+            yield from comparison_lines(
                 result.overall, ["the inputs", f"the medians of their {kind} surrogates"], "signed-rank"
             )
 
@@ -108,19 +107,3 @@ def evolve(
     grown = pm.evolve(target, generations, runs, progress=True, **keywords)
     deliver(grown.success, None)
     close("Scored", Outcome(len(grown.scores), 0, len(grown.scores), 0), strict=False)
-
-
-def success(
-    responses: Annotated[str, Argument(metavar="TABLE", help="CSV, Parquet or MAT, with a row for each response.")],
-    output: Output = None,
-    response: Annotated[str, Option(metavar="COLUMN", help="The responses.")] = "score",
-    generation: Annotated[str, Option(metavar="COLUMN", help="Their generations.")] = "generation",
-    run: Annotated[str | None, Option(metavar="COLUMN", help="Their runs. The default is run, if it is there.")] = None,
-    reference: Annotated[str | None, Option(metavar="TABLE", help="Responses to reference images.")] = None,
-    seed: Annotated[int, Option(metavar="N", help="Seeds the resampling.")] = 0,
-) -> None:
-    """Test whether an evolution raised its responses, and how soon."""
-    check_output(output, responses, reference)
-    deliver(
-        pm.success(responses, response=response, generation=generation, run=run, reference=reference, seed=seed), output
-    )

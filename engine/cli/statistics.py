@@ -19,6 +19,9 @@ def compare(
     by: By = None,
     unit: Unit = None,
     pair_by: PairBy = None,
+    test: Annotated[
+        str, Option(metavar="brunner-munzel|rank-sum", help="rank-sum is the paper's, and assumes equal spreads.")
+    ] = "brunner-munzel",
     adjust: Annotated[
         str, Option(metavar="benjamini-hochberg|bonferroni", help="How p is adjusted for the number of columns.")
     ] = "benjamini-hochberg",
@@ -27,7 +30,7 @@ def compare(
     ] = False,
 ) -> None:
     """Compare sets of scores: effect sizes and rank tests."""
-    from pixmetrics.cli.display import comparison_lines
+    from pixmetrics.cli.comparisons import comparison_lines
     from pixmetrics.results.reading import Result
 
     check_output(output, *results)
@@ -36,6 +39,26 @@ def compare(
         require(len(results) == 2 and not (by or unit or pair_by), "--percentiles takes two results, and no grouping")
         deliver(pm.percentiles(results[0], results[1], metrics=names), output)
         return
-    table = pm.compare(*results, by=by, unit=unit, pair_by=pair_by, metrics=names, adjust=adjust)
+    table = pm.compare(*results, by=by, unit=unit, pair_by=pair_by, metrics=names, test=test, adjust=adjust)
     record = Result(table).settings["comparison"]
-    deliver(table, output, comparison_lines(table, record["groups"], record["test"]))
+    deliver(table, output, comparison_lines(table, record["groups"], record["test"], record["pair_test"]))
+
+
+def success(
+    responses: Annotated[str, Argument(metavar="TABLE", help="A table with a row for each response.")],
+    output: Output = None,
+    response: Annotated[str, Option(metavar="COLUMN", help="The responses.")] = "score",
+    generation: Annotated[str, Option(metavar="COLUMN", help="Their generations.")] = "generation",
+    run: Annotated[str | None, Option(metavar="COLUMN", help="Their runs. The default is run, if it is there.")] = None,
+    reference: Annotated[str | None, Option(metavar="TABLE", help="Responses to reference images.")] = None,
+    test: Annotated[
+        str, Option(metavar="blocks|bootstrap", help="bootstrap is the paper's, and takes all blocks to be alike.")
+    ] = "blocks",
+    seed: Annotated[int, Option(metavar="N", help="Seeds the bootstrap.")] = 0,
+) -> None:
+    """Test whether an evolution raised its responses, and how soon."""
+    check_output(output, responses, reference)
+    table = pm.success(
+        responses, response=response, generation=generation, run=run, reference=reference, test=test, seed=seed
+    )
+    deliver(table, output)

@@ -29,17 +29,21 @@ class Ensemble:
     """With ``size``, how the images were prepared."""
 
     @classmethod
-    def choose(cls, targets: Any, contrast: Any, *, alpha: float = 1e-4) -> "Ensemble":
+    def choose(cls, targets: Any, contrast: Any, *, alpha: float = 1e-4, test: str = "both") -> "Ensemble":
         """The units that respond more to ``targets`` than to ``contrast``, by a one-sided rank-sum test at ``alpha``.
 
-        Both are results with an ``fc6`` column: tables, Parquet files or result folders.
+        Both are results with an ``fc6`` column: tables, Parquet files or result folders. Unless ``test`` is
+        ``"rank-sum"``, the paper's, a unit must also pass Brunner and Munzel's test, which allows for unequal spreads.
         """
         from pixmetrics.embeddings.rank_sum import greater_p
+        from pixmetrics.statistics.comparable import require_alike
 
         require(0 < alpha < 1, "alpha must lie between 0 and 1")
+        require(test in ("both", "rank-sum"), f"the test must be both or rank-sum, not {test!r}")
         targets, contrast = Embeddings(targets), Embeddings(contrast)
         targets.require_network(contrast.options, contrast.name)
-        p = greater_p(targets.matrix(), contrast.matrix())
+        require_alike([targets, contrast], ["fc6"])
+        p = greater_p(targets.matrix(), contrast.matrix(), classic=test == "rank-sum")
         cure = "use more images, another layer or a larger alpha"
         require(
             p.min() < alpha,

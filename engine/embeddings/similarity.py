@@ -8,12 +8,20 @@ import numpy as np
 import pyarrow as pa
 
 from pixmetrics.core.errors import require
+from pixmetrics.core.options import unknown
 from pixmetrics.core.progress import track
+from pixmetrics.core.text import warn
 from pixmetrics.embeddings.stored import Embeddings, digest
 from pixmetrics.kernels.team import Array
+from pixmetrics.results.reading import Result
+from pixmetrics.statistics import means
+from pixmetrics.statistics.comparable import require_alike, unlike_sizes
+from pixmetrics.statistics.comparison import assumptions
+from pixmetrics.statistics.observations import Observations
 
 _QUERY_BLOCKS = 16  # searched together, for each reading of the targets
 _MOST_NEIGHBOURS = 1000
+_TESTS = ("studentized", "difference")
 
 
 def _unit_blocks(embeddings: Embeddings, measure: str) -> Iterator[tuple[Array, Array]]:
@@ -33,6 +41,10 @@ def similar(images: Any, targets: Any, *, measure: str = "cosine", k: int = 0, p
         images, targets: Results with an ``fc6`` column: tables, Parquet files or result folders.
         measure: ``"cosine"`` or ``"correlation"``.
         k: Also list this many nearest targets, in ``nearest_source``, ``nearest_id`` and ``nearest_similarity``.
+        progress: Show a progress bar.
+
+    Returns:
+        A row for each image, without its embedding. A failed row's similarity is null.
     """
     require(measure in ("cosine", "correlation"), f"the measure must be cosine or correlation, not {measure!r}")
     require(0 <= k <= _MOST_NEIGHBOURS, f"k must be from 0 to {_MOST_NEIGHBOURS}")
@@ -44,19 +56,19 @@ def similar(images: Any, targets: Any, *, measure: str = "cosine", k: int = 0, p
     require(count, f"{targets.name} has no row with an embedding")
 
     table, k = images.read(), min(k, count)
-    means = np.full(len(table), np.nan)
+    similarities = np.full(len(table), np.nan)
     nearest, closeness = np.zeros((len(table), k), np.int64), np.zeros((len(table), k), np.float32)
     blocks = _unit_blocks(images, measure)
     blocks = track(blocks, len(table), lambda block: len(block[0])) if progress else blocks
     while group := list(itertools.islice(blocks, _QUERY_BLOCKS if k else 1)):
         rows, vectors = (np.concatenate(arrays) for arrays in zip(*group, strict=True))
         group.clear()
-        means[rows] = np.einsum("ij,j->i", vectors, total / count)
+        similarities[rows] = np.einsum("ij,j->i", vectors, total / count)
         if k:
             nearest[rows], closeness[rows] = _search(vectors, _unit_blocks(targets, measure), k)
 
-    missing = np.isnan(means)
-    table = table.append_column("similarity", pa.array(means, mask=missing))
+    missing = np.isnan(similarities)
+    table = table.append_column("similarity", pa.array(similarities, mask=missing))
     if k:
         names = targets.read().select(["source", "id"]).take(nearest[~missing].ravel())
         found = {
@@ -98,39 +110,41 @@ class PermutationTest(NamedTuple):
 
 
 def similarity_test(
-    a: pa.Table, b: pa.Table, *, unit: str | None = None, permutations: int = 499, seed: int = 0
+    a: Any, b: Any, *, unit: str | None = None, test: str = "studentized", permutations: int = 499, seed: int = 0
 ) -> PermutationTest:
     """Whether two results of :func:`similar` differ in mean similarity, by reassigning their rows at random.
 
-    Rows that share a value of the column ``unit``, within one set, are not independent and are reassigned together.
+    Args:
+        a, b: Tables or their files. They must have the same settings and targets.
+        unit: A column. Rows that share its value, within one set, are not independent and are reassigned together.
+            In a set that lacks the column, each row is a unit.
+        test: ``"studentized"`` takes the difference over its standard error, and so allows for unequal spreads.
+            ``"difference"`` takes it as it is, as Rose et al. 2021 do.
+        permutations, seed: How many reassignments are made, and what seeds them.
+
+    Returns:
+        The two means, their difference, the numbers of units, and the one-sided and two-sided p.
     """
     require(permutations >= 1 and seed >= 0, "permutations must be at least 1, and the seed at least 0")
-    (sums_a, counts_a), (sums_b, counts_b) = _units(a, unit), _units(b, unit)
-    sums, counts = np.append(sums_a, sums_b), np.append(counts_a, counts_b)
-    total, size = sums.sum(), counts.sum()
+    if test not in _TESTS:
+        raise unknown("test", test, _TESTS)
+    results = [given if isinstance(given, Result) else Result(given, name) for given, name in ((a, "A"), (b, "B"))]
+    require_alike(results, ["similarity"])
+    observations, samples = Observations(results, unit, None), []
+    for number, result in enumerate(results):
+        values = result.numbers("similarity")
+        units = np.arange(len(values)) if observations.units is None else observations.units[number]
+        usable = ~np.isnan(values) & (units >= 0)
+        require(usable.any(), f"{result.name} has no row with a similarity")
+        counts = np.bincount(units[usable])
+        samples.append((np.bincount(units[usable], values[usable])[counts > 0], counts[counts > 0]))
 
-    def difference(chosen: Array) -> float:
-        part, rows = sums[chosen].sum(), counts[chosen].sum()
-        return float(part / rows - (total - part) / (size - rows))
-
-    random, observed = np.random.default_rng(seed), difference(np.arange(len(sums_a)))
-    null = np.array(
-        [difference(random.choice(len(sums), len(sums_a), False, shuffle=False)) for _ in range(permutations)]
+    classic, sizes = test == "difference", [len(sums) for sums, _ in samples]
+    notes = observations.notes + assumptions([result.name for result in results], sizes, classic=classic)
+    for note in unlike_sizes(results) + notes:
+        warn(note)
+    greater, less = means.tails(samples[0], samples[1], permutations, seed, classic=classic)
+    mean_a, mean_b = (float(sums.sum() / counts.sum()) for sums, counts in samples)
+    return PermutationTest(
+        mean_a, mean_b, mean_a - mean_b, sizes[0], sizes[1], greater, min(1.0, 2 * min(greater, less))
     )
-    # A difference within rounding error is a tie, and counts in both tails.
-    greater, less = (float(1 + (sign * (null - observed) >= -1e-12).sum()) / (permutations + 1) for sign in (1, -1))
-    means = float(sums_a.sum() / counts_a.sum()), float(sums_b.sum() / counts_b.sum())
-    return PermutationTest(*means, observed, len(sums_a), len(sums_b), greater, min(1.0, 2 * min(greater, less)))
-
-
-def _units(table: pa.Table, unit: str | None) -> tuple[Array, Array]:
-    """The sum of the similarities in each unit, and their number."""
-    require(unit is None or unit in table.column_names, f"no column {unit!r}: carry it along with --keep when scoring")
-    table = table.filter(table["similarity"].is_valid())
-    require(len(table), "a set has no row with a similarity")
-    values = table["similarity"].to_numpy()
-    if unit is None:
-        return values, np.ones(len(values))
-    require(not table[unit].null_count, f"some rows have no {unit}, so their unit is unknown")
-    numbers = table[unit].combine_chunks().dictionary_encode().indices.to_numpy()
-    return np.bincount(numbers, values), np.bincount(numbers)

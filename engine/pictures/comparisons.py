@@ -12,7 +12,7 @@ from pixmetrics.core.errors import PixmetricsError, require
 from pixmetrics.core.text import warn
 from pixmetrics.pictures.groups import Group, groups_of, listed
 from pixmetrics.results.reading import Result, is_stored
-from pixmetrics.statistics.comparison import compare
+from pixmetrics.statistics.comparison import adjusted, compare
 from pixmetrics.surrogates.null import Null
 
 
@@ -53,6 +53,9 @@ class Comparison:
                 remarks = Result(table).settings["comparison"]["notes"]
                 self._add(group, table)
             self.notes += [remark for remark in remarks if remark not in self.notes]
+        rows = list(self.effects.values())
+        for row, p in zip(rows, adjusted([row["p"] for row in rows]), strict=True):  # over the groups as well
+            row["p_adjusted"] = p
         return self
 
     @classmethod

@@ -9,21 +9,25 @@ import pyarrow.compute as pc
 from pixmetrics.core.errors import PixmetricsError, require
 from pixmetrics.kernels.team import Array
 from pixmetrics.results.reading import Result
-from pixmetrics.tables.cells import as_text
+from pixmetrics.statistics.independent import rows_p
+
+_UNEVEN = 2  # times as many rows in one group's units as in another's
 
 
 class Observations:
     def __init__(self, results: list[Result], unit: str | None, pair_by: str | None) -> None:
         self.results, self.are_matched = results, pair_by is not None
-        self.units = None if unit is None else _codes(results, unit)
+        self.notes: list[str] = []
+        self.units = None if unit is None else self._units(unit)
         self.rows: list[Array] | None = None  # of each group, in matching order
         self.matched_units: list[Array] | None = None  # the same, if it is whole units that match
-        self.unmatched: list[int] = []  # rows of each group
         if pair_by is None:
             return
-        keys = _codes(results, pair_by)
+        keys = codes_of(results, pair_by)
         common = functools.reduce(np.intersect1d, keys)
-        self.unmatched = [int(((key >= 0) & ~np.isin(key, common)).sum()) for key in keys]
+        for result, key in zip(results, keys, strict=True):
+            if count := int(((key >= 0) & ~np.isin(key, common)).sum()):
+                self.notes.append(f"Rows of {result.name} left out for want of a partner: {count:,}.")
         if self.units is not None and any(_repeated(key) is not None for key in keys):
             self.matched_units = self._match_units(keys, self.units, pair_by)
             return
@@ -33,6 +37,20 @@ class Observations:
                 cure = f"pair by another column, or add --unit {pair_by} to take the median of such rows"
                 raise PixmetricsError(f"{result.name} has several rows with {pair_by} {value!r}: {cure}")
         self.rows = _match(keys, pair_by)
+
+    def _units(self, unit: str) -> list[Array]:
+        """Each row's unit. Those of one group may be its single rows, as a corpus's are beside some experiments."""
+        having = [result for result in self.results if result.find(unit)] or self.results
+        self.source_of_units = self.results.index(having[0])
+        codes, units = iter(codes_of(having, unit)), []
+        for result in self.results:
+            if result in having:
+                units.append(next(codes))
+                continue
+            units.append(np.arange(len(result.read(result.schema.names[:1]))))
+            how = "takes its partner's" if self.are_matched else "is a unit of its own"
+            self.notes.append(f"{result.name} has no column {unit}, so each of its rows {how}.")
+        return units
 
     def _match_units(self, keys: list[Array], units: list[Array], pair_by: str) -> list[Array]:
         keys_of_units = []
@@ -53,7 +71,7 @@ class Observations:
                 np.logical_and, (~np.isnan(v[r]) for v, r in zip(values, self.rows, strict=True))
             )
             values = [v[rows[complete]] for v, rows in zip(values, self.rows, strict=True)]
-            units = units and [units[0][self.rows[0][complete]]] * len(values)
+            units = units and [units[self.source_of_units][self.rows[self.source_of_units][complete]]] * len(values)
         counts = [(~np.isnan(v)).sum() for v in values]
         if units:
             values, members = map(list, zip(*map(unit_medians, values, units), strict=True))
@@ -63,6 +81,25 @@ class Observations:
                 values = [v[complete] for v in picked]
                 counts = [m[chosen[complete]].sum() for m, chosen in zip(members, self.matched_units, strict=True)]
         return [v[~np.isnan(v)] for v in values], [size - int(c) for size, c in zip(sizes, counts, strict=True)]
+
+    def least_p(self, column: str, groups: list[int], baseline: int) -> list[float]:
+        """For each of these groups against the baseline, the p that their single rows bear out, or 0 if none need.
+
+        Where values are skewed or tied, the median of many rows and that of a few differ even if all rows are alike.
+        """
+        if self.units is None:
+            return [0.0] * len(groups)
+        sides, sizes = [], []
+        for result, units in zip(self.results, self.units, strict=True):
+            values = result.numbers(column)
+            usable = ~np.isnan(values) & (units >= 0)
+            sides.append((values[usable], units[usable]))
+            counts = np.bincount(units[usable])
+            sizes.append(1 / np.mean(1 / counts[counts > 0]) if usable.any() else 0)
+        known = [size for size in sizes if size]
+        if not sizes[baseline] or max(known) < _UNEVEN * min(known):
+            return [0.0] * len(groups)
+        return [rows_p(sides[k], sides[baseline]) if sizes[k] else 1.0 for k in groups]
 
 
 def unit_medians(values: Array, units: Array) -> tuple[Array, Array]:
@@ -74,17 +111,13 @@ def unit_medians(values: Array, units: Array) -> tuple[Array, Array]:
     return (ordered[starts + np.maximum(counts - 1, 0) // 2] + ordered[starts + counts // 2]) / 2, counts
 
 
-def _codes(results: list[Result], column: str) -> list[Array]:
+def codes_of(results: list[Result], column: str) -> list[Array]:
     """A number for each distinct value, shared among the results. Failed rows may lack a value, and get −1."""
     texts = []
     for result in results:
-        labels = result.read([column])[column]
-        try:
-            labels = as_text(labels).cast(pa.large_string())
-        except pa.ArrowException:
-            raise PixmetricsError(f"{column} cannot group rows, since it holds {labels.type}") from None
+        labels = result.text(column).cast(pa.large_string())
         if labels.null_count:
-            failed = result.read(["error"])["error"].is_valid() if "error" in result.schema.names else False
+            failed = result.text("error").is_valid() if result.find("error") else False
             require(pc.all(pc.or_(labels.is_valid(), failed)).as_py(), f"some rows of {result.name} have no {column}")
         texts.append(labels)
     joined = pa.chunked_array([chunk for text in texts for chunk in text.chunks], pa.large_string()).combine_chunks()

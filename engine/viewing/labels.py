@@ -15,6 +15,7 @@ from pixmetrics.core.errors import require
 from pixmetrics.core.text import counted, warn
 from pixmetrics.kernels.team import Array
 from pixmetrics.results.tables import METADATA_KEY
+from pixmetrics.statistics.counts import enrichment, fisher
 from pixmetrics.viewing.label_files import match, read_hierarchy, read_labels, read_names
 from pixmetrics.viewing.roles import Names
 
@@ -57,9 +58,7 @@ def label_enrichment(
     names, totals = [name for name, total in zip(names, totals, strict=True) if total], totals[totals > 0]
     require(names, "none of these images has a label")
     counts = _counts(held, picked, names)
-    # Rare labels share their counts, and SciPy sums each tail separately.
-    cases, case = np.unique([counts, totals], axis=1, return_inverse=True)
-    p = stats.hypergeom.sf(cases[0] - 1, len(everything), cases[1], len(picked))[case.ravel()]
+    p = enrichment(counts, len(picked), totals, len(everything))
     table = {
         "label" if hierarchy is None else "category": names,
         "with_chosen": counts,
@@ -81,20 +80,24 @@ def category_contrast(
     alpha: float = 0.05,
     columns: Names = None,
     id_column: str | None = None,
+    test: str = "fisher",
 ) -> pa.Table:
-    """Which categories are present in different shares of two sets, by a 2×2 χ² without Yates's correction.
+    """Which categories are present in different shares of two sets, by Fisher's exact test.
 
     The arguments are those of :func:`label_enrichment`. With no ``hierarchy``, each label in the sets is a category.
+    ``test="chi2"`` gives the 2×2 χ² of Rose et al. 2021, without Yates's correction. It is wrong for rare labels.
 
     Returns:
         A row for each category, by rising ``p``: ``with_a`` of ``n_a`` images have it, and ``with_b`` of ``n_b``;
-        ``difference`` is A's share less B's; ``least_expected``, the smallest expected count, should be 5 or more;
-        ``chi2``; ``p_adjusted`` is by Bonferroni; and ``significant``. A category in all images or none has no test.
+        ``difference`` is A's share less B's; ``least_expected``, the smallest expected count, which χ² needs
+        to be 5 or more; ``chi2``; ``p_adjusted`` is by Bonferroni; and ``significant``. A category in all images or
+        none has no test.
     """
+    require(test in ("fisher", "chi2"), f"the test must be fisher or chi2, not {test!r}")
     held, names = _prepare(labels, hierarchy, least_score, alpha, columns)
     first, second = _sets([a, b], held, id_column)
     shared = sorted(first & second)
-    require(not shared, f"both sets hold {_some(shared)}: χ² needs separate sets, so take them out or test enrichment")
+    require(not shared, f"both sets hold {_some(shared)}: they must be separate, so take them out or test enrichment")
     if hierarchy is None:
         names = sorted({label for image in first | second for label in held[image]})
     require(names, "none of these images has a label")
@@ -102,7 +105,7 @@ def category_contrast(
     share, difference = (with_a + with_b) / (n_a + n_b), with_a / n_a - with_b / n_b
     with np.errstate(invalid="ignore"):
         chi2 = difference**2 / (share * (1 - share) * (1 / n_a + 1 / n_b))
-    p = stats.chi2.sf(chi2, 1)
+    p = stats.chi2.sf(chi2, 1) if test == "chi2" else np.where(np.isnan(chi2), np.nan, fisher(with_a, n_a, with_b, n_b))
     table = {
         "label" if hierarchy is None else "category": names,
         "with_a": with_a,
@@ -113,7 +116,7 @@ def category_contrast(
         "least_expected": np.minimum(share, 1 - share) * min(n_a, n_b),
         "chi2": chi2,
     }
-    return _result(table, p, np.minimum(p * len(names), 1), "chi2", alpha, least_score)
+    return _result(table, p, np.minimum(p * len(names), 1), test, alpha, least_score)
 
 
 def _prepare(
