@@ -6,6 +6,7 @@ import sys
 from collections import Counter
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.csv
 import pyarrow.parquet as pq
@@ -321,3 +322,14 @@ def test_a_run_with_no_patch_does_not_replace_one_that_has_some(tmp_path):
     with pytest.raises(pm.PixmetricsError, match=r"left as it was\. The first: unlikely times"):
         pm.gaze(*tables, tmp_path / "out", time_unit="ms", **keywords)
     assert before == {path: path.read_bytes() for path in (tmp_path / "out").iterdir()}
+
+
+@pytest.mark.parametrize("shift", [-0.005, -0.002, -0.001, 0, 0.003])
+def test_messages_among_the_samples_change_nothing(shift, tmp_path):
+    samples, trials = (table.to_pandas() for table in eyes.experiment(tmp_path, 2))
+    samples.loc[400:410, ["x", "y"]] = np.nan
+    messages = samples[20::55].assign(time=lambda rows: rows["time"] + shift, x=np.nan, y=np.nan)
+    logged = pd.concat([messages, samples]).sort_index(kind="stable")
+    found, clean = (gaze(table, trials, tmp_path) for table in (logged, samples))
+    assert not reasons(found)
+    assert found.fixations == clean.fixations

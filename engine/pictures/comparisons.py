@@ -38,7 +38,7 @@ class Comparison:
             require(not (by or unit or pair_by), "a null run has its own groups: drop --by, --unit and --pair-by")
             return cls._of_null_run(given[0])
 
-        self = cls(groups_of(results, by), unit, pair_by)
+        self = cls(groups_of(results, by, unit, pair_by), unit, pair_by)
         *others, baseline = self.groups
         require(others or not (unit or pair_by), "--unit and --pair-by need groups: give more results, or --by")
         for group in others:

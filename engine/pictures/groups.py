@@ -1,7 +1,7 @@
 """The sets of rows that a report shows side by side."""
 
 import functools
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -24,16 +24,18 @@ class Group:
     table: pa.Table
     places: Array
     """Each row's number among the result's rows of its source: where that source should have it."""
+    labels: tuple[str | None, ...] = ()
+    """The columns that are used as names, and so are not scores."""
 
     @classmethod
-    def of(cls, name: str, result: Result) -> "Group":
+    def of(cls, name: str, result: Result, labels: Iterable[str | None] = ()) -> "Group":
         table = result.read()
         require(len(table), f"{result.name} has no rows")
         sources = numbered(text_of(table, "source"))[0]
         order, counts = sources.argsort(kind="stable"), np.bincount(sources)
         places = np.empty(len(table), np.int64)
         places[order] = np.arange(len(table)) - np.repeat(counts.cumsum() - counts, counts)
-        return cls(name, result, table, places)
+        return cls(name, result, table, places, tuple(result.find(label) for label in labels if label))
 
     def split(self, column: str) -> list["Group"]:
         """A group for each value, in the order in which they first appear."""
@@ -47,32 +49,44 @@ class Group:
     @functools.cached_property
     def numbers(self) -> dict[str, Array]:
         """The numeric columns, scores first. NaN stands for null or infinity."""
-        rows = Result(self.table)
-        return {name: rows.numbers(name) for name in sorted(rows.measures, key=self.result.kept.__contains__)}
+        rows = Result(self.table, self.result.name)
+        names = (name for name in rows.measures if name not in self.labels)
+        return {name: rows.numbers(name) for name in sorted(names, key=self.result.kept.__contains__)}
 
     def scored(self) -> pa.Table:
         return self.table.filter(self.table["error"].is_null()) if self.failed else self.table
 
     def row(self, index: int) -> dict[str, Any]:
-        """One row, whose ``source`` and ``id`` are text even if the table's are numbers or absent."""
+        """One row, whose scores are numbers, and whose ``source`` and ``id`` are text even if the table has none."""
         row: dict[str, Any] = self.table.slice(index, 1).to_pylist()[0]
+        for column, values in self.numbers.items():
+            if isinstance(row[column], str):
+                row[column] = None if np.isnan(values[index]) else float(values[index])
         source, name = row.get("source"), row.get("id")
         return row | {"source": str(source or ""), "id": f"row {self.places[index]}" if name is None else str(name)}
 
 
+def _are_named(results: Any) -> bool:
+    """Whether this is a dict of results, and not one of columns, such as ``measure`` returns."""
+    return isinstance(results, Mapping) and not any(
+        hasattr(v, "dtype") or isinstance(v, list) for v in results.values()
+    )
+
+
 def listed(results: Any) -> list[Any]:
-    if isinstance(results, Mapping):
+    if _are_named(results):
         return list(results.values())
     return list(results) if isinstance(results, list | tuple) else [results]
 
 
-def groups_of(results: Any, by: str | None) -> list[Group]:
+def groups_of(results: Any, by: str | None, *labels: str | None) -> list[Group]:
+    """``labels`` are further columns that are used as names."""
     given = listed(results)
     names = (r if isinstance(r, str | Path) else f"table {k}" for k, r in enumerate(given, 1))
-    named = list(zip(map(str, results if isinstance(results, Mapping) else names), given, strict=True))
+    named = list(zip(map(str, results if _are_named(results) else names), given, strict=True))
     require(1 <= len(named) <= MOST_GROUPS, f"a report takes from 1 to {MOST_GROUPS} results")
     for name in (str(result) for result in given if isinstance(result, str | Path)):
         require(not name.lower().endswith(IMAGE_SUFFIXES), f"{name} is an image, not a result: try pixmetrics explain")
-    groups = [Group.of(name, Result(result, name)) for name, result in named]
+    groups = [Group.of(name, Result(result, name), (by, *labels)) for name, result in named]
     require(by is None or len(groups) == 1, "--by divides a single result: give only one")
     return groups if by is None else groups[0].split(by)

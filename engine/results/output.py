@@ -1,7 +1,6 @@
 """Writing a table to one file: Parquet, CSV or MAT."""
 
 import contextlib
-import json
 import os
 import re
 import uuid
@@ -16,8 +15,9 @@ from PIL import Image
 
 from pixmetrics.core.errors import PixmetricsError, one_line, require
 from pixmetrics.pipeline.scoring import Scored
-from pixmetrics.results.tables import METADATA_KEY
-from pixmetrics.tables.cells import is_number
+from pixmetrics.tables.cells import is_number, spelled_out
+from pixmetrics.tables.matlab import write_mat
+from pixmetrics.tables.reading import plain_schema
 from pixmetrics.tables.sheets import FORMULA
 
 DRAFTS = ".pixmetrics-*.tmp"  # readers of data sets pass over names that start with a dot
@@ -109,50 +109,26 @@ def write_csv(table: pa.Table, file: IO[bytes], *, mark: bool = True) -> None:
     """Lists become ``[1,2,3]``. Text that a spreadsheet would run as a formula gets an apostrophe before it."""
     import pyarrow.csv
 
-    columns, is_ascii = [], True
-    for column in table.columns:
+    columns, is_ascii = [], all(map(str.isascii, table.column_names))
+    for column in table.cast(plain_schema(table.schema)).columns:
         if pa.types.is_list(column.type) and pa.types.is_floating(column.type.value_type):
             items = pc.binary_join(column.cast(pa.list_(pa.string())), ",")
             column = pc.binary_join_element_wise("[", items, "]", "")
-        elif not _is_number(column.type):
-            column = _as_text(column)
-            column = pc.replace_substring_regex(column, f"^{FORMULA}", r"'\1")
+        elif not is_number(column.type, or_flag=True):
+            column = _guarded(spelled_out(column))
             is_ascii &= pc.all(pc.string_is_ascii(column), min_count=0).as_py()
         columns.append(column)
     if mark and not is_ascii:
         file.write("\N{BYTE ORDER MARK}".encode())  # Excel reads UTF-8 only after this
-    pyarrow.csv.write_csv(pa.table(columns, table.column_names), file)
+    pyarrow.csv.write_csv(pa.table(columns, _guarded(pa.array(table.column_names, pa.string())).to_pylist()), file)
 
 
-def _is_number(kind: pa.DataType) -> bool:
-    return is_number(kind) or kind == pa.bool_()
-
-
-def _as_text(column: Any) -> Any:
-    """Any column as strings. Lists and records become JSON."""
-    if pa.types.is_string(column.type):
-        return column
-    values = column.to_pylist()
-    texts = (json.dumps(v, default=str, ensure_ascii=False) if isinstance(v, list | dict) else str(v) for v in values)
-    return pa.array([None if value is None else text for value, text in zip(values, texts, strict=True)], pa.string())
+def _guarded(text: Any) -> Any:
+    return pc.replace_substring_regex(text, f"^{FORMULA}", r"'\1")
 
 
 def _write_mat(table: pa.Table, file: IO[bytes]) -> None:
-    """A variable for each column: a vector, a matrix padded with NaN, or a cell array of text."""
-    import scipy.io
-
-    variables = {"settings": (table.schema.metadata or {}).get(METADATA_KEY, b"{}").decode()}
-    for name, column in zip(table.column_names, table.columns, strict=True):
-        if pa.types.is_list(column.type) and _is_number(column.type.value_type):
-            lengths = pc.list_value_length(column).fill_null(0).to_numpy()
-            values = np.full((len(lengths), lengths.max(initial=0)), np.nan)
-            values[np.arange(values.shape[1]) < lengths[:, None]] = pc.list_flatten(column).to_numpy()
-        elif _is_number(column.type):
-            values = column.cast(pa.float64(), safe=False).to_numpy()
-        else:
-            values = _as_text(column).fill_null("").to_numpy(zero_copy_only=False)
-        variables[re.sub(r"^[^A-Za-z]", r"x\g<0>", re.sub(r"\W", "_", name, flags=re.ASCII))] = values
-    scipy.io.savemat(file, variables, oned_as="column", long_field_names=True)
+    write_mat(table.cast(plain_schema(table.schema)), file)
 
 
 _WRITERS: dict[str, Callable[[pa.Table, IO[bytes]], None]] = {

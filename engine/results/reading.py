@@ -15,8 +15,9 @@ from pixmetrics.kernels.team import Array
 from pixmetrics.pipeline.settings import IDENTITY
 from pixmetrics.results import manifest
 from pixmetrics.results.tables import METADATA_KEY
-from pixmetrics.results.usual import with_usual_names
-from pixmetrics.tables.cells import as_numbers, as_text, holds_numbers
+from pixmetrics.results.usual import of_numbers, with_usual_names
+from pixmetrics.tables.cells import as_numbers, as_text
+from pixmetrics.tables.names import as_groups
 from pixmetrics.tables.reading import find, plain_schema, read_table
 
 
@@ -88,7 +89,7 @@ class Result:
         index = (self.schema.pandas_metadata or {}).get("index_columns", [])
         names = (name for name in self.schema.names if name not in (*IDENTITY, "surrogate", *index))
         table = self.schema.empty_table() if self.table is None or self.settings else self.table
-        return [name for name in names if holds_numbers(table[name])]
+        return of_numbers(table, names)
 
     def find(self, column: str) -> str | None:
         """A column's name as this table spells it, if it has one."""
@@ -99,8 +100,9 @@ class Result:
         return as_numbers(self.read([column]), column, self.name)
 
     def text(self, column: str) -> Any:
-        """A column as names, null where it is empty."""
-        return text_of(self.read([column]), column)
+        """A column as names, null where it is empty. Two spellings of one name are refused, except among ids."""
+        text = text_of(self.read([column]), column)
+        return text if self.find(column) in IDENTITY else as_groups(text, f"in {self.name}, {column}")
 
     def batches(self, columns: list[str], rows: int = 1 << 16) -> Iterator[Any]:
         if self.table is not None:

@@ -26,9 +26,8 @@ def read_codes(path: Path, version: object, variable: str | None, length: int) -
         raise PixmetricsError(f"{path.name} cannot be read: {one_line(error)}") from error
     if variable is None:
         fitting = [name for name, array in arrays.items() if length in array.shape] or list(arrays)
-        require(
-            len(fitting) == 1, f"{path.name} holds {', '.join(fitting) or 'no numbers'}: name one as codes.variable"
-        )
+        require(fitting, f"{path.name} holds no matrix of codes: save one as .npy or .mat, or as lists in Parquet")
+        require(len(fitting) == 1, f"{path.name} holds {', '.join(fitting)}: name one as codes.variable")
         variable = fitting[0]
     variable = find(arrays, variable) or variable
     require(variable in arrays, f"{path.name} has no numeric variable {variable!r}, only {', '.join(arrays)}")

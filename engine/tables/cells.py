@@ -1,6 +1,7 @@
 """A column as names or as numbers, whichever its use calls for."""
 
 import contextlib
+import json
 import re
 from collections.abc import Iterable
 from typing import Any
@@ -21,7 +22,8 @@ _NO_NUMBER = (*_NO_VALUE, "-nan", *(sign + word for sign in ("", "+", "-") for w
 _MISSING = pa.array({case(word) for word in _NO_NUMBER for case in (str.lower, str.upper, str.title)} | {"NaN"})
 _SPACES = " '\u2019\N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}"  # these only ever divide thousands
 _EITHER = r"^[+\-−]?[1-9]\d{0,2}[.,]\d{3}%?$"  # three decimals, or thousands
-_CODE = r"^(0\d|\d{16,}$)"  # as a number, it would lose digits
+_CODE = r"^(0\d+|\d{16,})$"  # as a number, it would lose digits
+_SPOILT = r"^(#[A-Z/0]+[!?]|\W{0,2}\d+[.,]\d+(\)|-|\s?[°€]|\s\S{1,8})?)$"  # such as #DIV/0!, (1.5) or 1.5 ms
 
 
 def _pattern(mark: str) -> str:
@@ -62,6 +64,15 @@ def as_text(column: Any) -> Any:
     return filled if filled.null_count > text.null_count and _share_of_numbers(filled) == 1 else text
 
 
+def spelled_out(column: Any) -> Any:
+    """Any column as strings, for a file that has no type for it. Lists and records become JSON."""
+    if column.type == pa.string():
+        return column
+    values = column.to_pylist()
+    texts = (json.dumps(v, default=str, ensure_ascii=False) if isinstance(v, list | dict) else str(v) for v in values)
+    return pa.array([None if value is None else text for value, text in zip(values, texts, strict=True)], pa.string())
+
+
 def trimmed(text: Any) -> Any:
     """Strings without the white space around them, and null where that is all they have."""
     text = pc.utf8_trim_whitespace(text)
@@ -94,14 +105,14 @@ def read_numbers(
         cells = _parsed(text, table.field(column).metadata or {}, f"in {what}, {column}")
         for row in np.flatnonzero(pc.and_(text.is_valid(), cells.is_null()))[:most_faults].tolist():
             faults[row] = f"{column} is {str(text[row])[:60]!r} in row {row + 1}, which is not a plain number"
-    elif not (is_number(cells.type) or cells.type in (pa.bool_(), pa.null())):
+    elif not is_number(cells.type, or_flag=True) and cells.type != pa.null():
         raise PixmetricsError(f"in {what}, {column} holds {cells.type} values: convert them to plain numbers")
     values = cells.cast(pa.float64(), safe=False).to_numpy()
     return np.where(np.isfinite(values), values, np.nan), faults
 
 
-def is_number(kind: pa.DataType) -> bool:
-    return bool(pa.types.is_floating(kind) or pa.types.is_integer(kind))
+def is_number(kind: pa.DataType, *, or_flag: bool = False) -> bool:
+    return bool(pa.types.is_floating(kind) or pa.types.is_integer(kind) or (or_flag and kind == pa.bool_()))
 
 
 def holds_numbers(column: Any) -> bool:
@@ -109,8 +120,7 @@ def holds_numbers(column: Any) -> bool:
     if column.type != pa.string():
         return is_number(column.type)
     filled = without_missing(trimmed(_spread(column.drop_null(), 50 * SAMPLE))).drop_null()
-    errors = pc.match_substring_regex(filled, r"^#[A-Z/0]+[!?]$")  # a spreadsheet's, where a number should be
-    filled = pc.if_else(errors, "0", filled)
+    filled = pc.if_else(pc.match_substring_regex(filled, _SPOILT), "0", filled)
     return _share_of_numbers(filled) >= 0.5 and not _any(pc.match_substring_regex(filled, _CODE))
 
 
@@ -125,7 +135,7 @@ def typed(table: pa.Table) -> pa.Table:
 
 def _lossless(table: pa.Table, column: str) -> Any:
     text = without_missing(trimmed(table[column]))
-    if _share_of_numbers(text) < 1 or _any(pc.match_substring_regex(text, _CODE)):
+    if _share_of_numbers(text) < 1 or _any(pc.match_substring_regex(text, rf"{_CODE}|^0\d")):
         return None
     numbers = pa.array(as_numbers(table, column, ""), from_pandas=True)
     # No program writes 1.10 beside 1.2, but people number things so.

@@ -13,7 +13,8 @@ import pyarrow as pa
 
 from pixmetrics.core.errors import PixmetricsError, one_line, require
 from pixmetrics.tables import sheets
-from pixmetrics.tables.matlab import as_column, read_mat
+from pixmetrics.tables.matlab import METADATA_KEY, as_column, read_mat
+from pixmetrics.tables.strays import without_strays
 
 _LISTS = pa.ListType | pa.LargeListType | pa.FixedSizeListType
 
@@ -29,13 +30,16 @@ def read_table(source: Any, what: str = "the table") -> pa.Table:
         Its columns. Those of CSV and workbooks are all text, for ``cells`` to make names or numbers of.
     """
     is_path = isinstance(source, str | os.PathLike)
+    what = os.fspath(source) if is_path else what
     try:
         table = _read_file(Path(source)) if is_path else _from_memory(source)
-        return table if (schema := plain_schema(table.schema)) == table.schema else table.cast(schema)
+        table = table if (schema := plain_schema(table.schema)) == table.schema else table.cast(schema)
+        is_tidy = isinstance(source, pa.Table) or METADATA_KEY in (table.schema.metadata or {})
+        return table if is_tidy else without_strays(table, what)
     except PixmetricsError:
         raise
     except (pa.ArrowException, OSError, TypeError, ValueError) as error:
-        raise PixmetricsError(f"{source if is_path else what} cannot be read as a table: {one_line(error)}") from error
+        raise PixmetricsError(f"{what} cannot be read as a table: {one_line(error)}") from error
 
 
 def file_of(path: str | os.PathLike[str]) -> Path:
@@ -77,7 +81,7 @@ def _plain_type(kind: pa.DataType) -> pa.DataType:
     if isinstance(kind, _LISTS):
         return pa.list_(kind.value_field.with_type(_plain_type(kind.value_type)))
     if pa.types.is_decimal(kind) or kind == pa.float16():
-        return pa.float64()
+        return pa.float64() if pa.types.is_decimal(kind) else pa.float32()
     return pa.string() if kind in (pa.large_string(), pa.string_view()) else kind
 
 
@@ -99,9 +103,7 @@ def _read_file(path: Path) -> pa.Table:
             return (pa.ipc.open_file if stream.read_at(6, 0) == b"ARROW1" else pa.ipc.open_stream)(stream).read_all()
         case ".mat":
             return read_mat(file)
-        case suffix if suffix in sheets.WORKBOOK_SUFFIXES:
-            return sheets.read_workbook(file, str(path)[len(str(file)) + 1 :])
-    return sheets.read_csv(file)
+    return sheets.read_sheet(file, str(path)[len(str(file)) + 1 :])
 
 
 def _from_memory(source: Any) -> pa.Table:

@@ -1,5 +1,6 @@
-"""CSV files and workbooks: grids of text, in which a table lies among titles, blank rows and totals."""
+"""CSV files and workbooks: grids of text, in which a table lies among titles and blank rows."""
 
+import contextlib
 import csv
 import functools
 import io
@@ -16,16 +17,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from pixmetrics.core.errors import PixmetricsError, one_line, require
-from pixmetrics.core.text import warn
 from pixmetrics.tables.cells import NUMBER, SAMPLE, notation, trimmed
 
 FORMULA = r"('*(?:\s*[=+\-@]|[\t\r]))"  # how text starts that we guard with an apostrophe, lest a spreadsheet run it
 WORKBOOK_SUFFIXES = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 
-_ENCODINGS = ["utf_8", "cp1252", "utf_16", "utf_16_le", "utf_16_be"]  # by preference
+_ENCODINGS = ["utf_8", "cp1252", "utf_16", "utf_16_le"]  # by preference
 _DELIMITERS = {"\t": None, ";": ",", ",": ".", "|": None}  # by preference, each with its usual decimal mark
-_TOTAL = r"(?i)^((.* )?(sub)?totals?|sum|mean|average|median|s\.?d\.?|std?ev|std|sem|summe|gesamt\w*|合計|合计|总计):?$"
-_REMARK = r"^(# |```|\w+: )"
+_SAMPLE_CHARACTERS = 1 << 20
 _END = "the end"  # a last row, since DuckDB drops in silence all that follows a quote that is not closed
 
 Rows = Sequence[Sequence[str]]
@@ -40,16 +39,25 @@ def read_text(path: Path) -> str:
     fitting = [reading for reading in readings if "\0" not in str(reading)[:8]]
     require(fitting, f"{path} is not text in UTF-8, UTF-16 or Windows-1252: save it as CSV UTF-8")
     text = str(min(fitting, key=lambda reading: min(map(_ENCODINGS.index, reading.could_be_from_charset))))
+    require("\0" * 256 not in text, f"{path} is damaged: part of it is all zeros")
     return io.IncrementalNewlineDecoder(None, translate=True).decode(text, final=True).replace("\0", "")
 
 
-def read_csv(path: Path) -> pa.Table:
+def read_sheet(path: Path, sheet: str | None) -> pa.Table:
+    """A workbook is known by its first bytes, since eye trackers save text as .xls."""
+    with path.open("rb") as file:
+        is_workbook = file.read(4) in (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+    return _read_workbook(path, sheet) if is_workbook else _read_csv(path)
+
+
+def _read_csv(path: Path) -> pa.Table:
     text = read_text(path)
     require(text.strip(",; \t\n"), f"{path} is empty")
-    lines = [line[0] for line in itertools.islice(re.finditer(".*\n?", text), SAMPLE)]
+    lines = list(itertools.islice(io.StringIO(text[:_SAMPLE_CHARACTERS]), SAMPLE))
     delimiter = max(_DELIMITERS, key=lambda delimiter: _fit(_split(lines, delimiter)[0]))
     rows, ends = _split(lines, delimiter)
     place = _header(rows)
+    require(any(rows[place]), f"{path} has no header with the names of its columns")
     body = text[sum(map(len, lines[: ends[place]])) :]
     columns = _parse(body, delimiter, len(rows[place]), path, ends[place])
     some = (cell for row in rows[place + 1 :] for cell in row[:SAMPLE])
@@ -57,14 +65,16 @@ def read_csv(path: Path) -> pa.Table:
     return _table(rows[place], columns, str(path), notation(some, usual))
 
 
-def read_workbook(path: Path, sheet: str | None) -> pa.Table:
+def _read_workbook(path: Path, sheet: str | None) -> pa.Table:
     import python_calamine as calamine
 
     try:
-        with calamine.CalamineWorkbook.from_path(path) as book:
+        with path.open("rb") as file, calamine.CalamineWorkbook.from_filelike(file) as book:
             shown = [s.name for s in book.sheets_metadata if s.visible == calamine.SheetVisibleEnum.Visible]
             require(not sheet or sheet in book.sheet_names, f"{path} has no sheet {sheet!r}, only {', '.join(shown)}")
-            sheets = {name: book.get_sheet_by_name(name) for name in ([sheet] if sheet else shown)}
+            sheets = {
+                name: book.get_sheet_by_name(name, load_merged_cells=False) for name in ([sheet] if sheet else shown)
+            }
             filled = [name for name, cells in sheets.items() if cells.height > 1]
             require(filled, f"{path} is empty")
             cure = f"name one, as in {path}#{filled[0]}"
@@ -83,10 +93,12 @@ def _cell_text(cell: object) -> str:
 
 def _split(lines: list[str], delimiter: str) -> tuple[Rows, list[int]]:
     """The first rows, and the line on which each ends."""
-    short = (line if len(line) < 50_000 else line[:50_000] + "\n" for line in lines)
-    reader = csv.reader(short, delimiter=delimiter, skipinitialspace=True)
-    found = [([cell.strip() for cell in row], reader.line_num) for row in reader]
-    return [row for row, _ in found], [end for _, end in found]
+    reader, rows, ends = csv.reader(lines, delimiter=delimiter, skipinitialspace=True), [], []
+    with contextlib.suppress(csv.Error):  # a very long cell ends the sample
+        for row in reader:
+            rows.append([cell.strip() for cell in row])
+            ends.append(reader.line_num)
+    return rows or [[]], ends or [0]
 
 
 def _fit(rows: Rows) -> tuple[bool, float, int]:
@@ -108,7 +120,7 @@ def _header(rows: Rows) -> int:
     wide = [place for place, count in filled.items() if count > 1]
     if len(wide) < 2:
         return min(filled, default=0)
-    usual = statistics.median_high(filled[place] for place in wide)
+    usual = statistics.median_high(filled[place] for place in wide[len(wide) // 2 :])
     first = next(place for place in wide if filled[place] + (not rows[place][0]) >= usual)
     return wide[0] if _has_number(rows[first]) else first
 
@@ -146,7 +158,7 @@ def _parse(body: str, delimiter: str, width: int, path: Path, lines_above: int) 
 
 
 def _table(header: Sequence[str], columns: list[Any], what: str, metadata: dict[bytes, str]) -> pa.Table:
-    """The named columns, in the rows that hold data."""
+    """The columns that have a name, in the rows that are not blank."""
     names = _unguarded(pa.array(header, pa.string())).to_pylist()
     for name, count in Counter(filter(None, names)).items():
         require(count == 1, f"{what} has two columns named {name!r}: rename one")
@@ -154,29 +166,9 @@ def _table(header: Sequence[str], columns: list[Any], what: str, metadata: dict[
     require(cells, f"{what} is empty")
     table = pa.table(cells, schema=pa.schema(pa.field(name, pa.string(), metadata=metadata) for name in names if name))
     is_kept = functools.reduce(pc.or_, (column.is_valid() for column in cells))
-    table = table if pc.all(is_kept).as_py() else table.filter(is_kept)
-    if strays := _strays(table):
-        warn(f"Rows of {what} left out as totals, remarks or headers: {', '.join(list(strays.values())[:5])}.")
-        table = table.filter(pc.invert(pc.is_in(pa.array(range(len(table))), pa.array(list(strays)))))
-    return table
+    return table if pc.all(is_kept).as_py() else table.filter(is_kept)
 
 
 def _unguarded(text: Any) -> Any:
     is_guarded = pc.any(pc.starts_with(text, "'")).as_py()
     return pc.replace_substring_regex(text, f"^'{FORMULA}", r"\1") if is_guarded else text
-
-
-def _strays(table: pa.Table) -> dict[int, str]:
-    """The rows that are not data, with their first cells: totals, remarks, and the header where files were joined."""
-    if len(table) < 3 or table.num_columns < 2:
-        return {}
-    first, strays = table[0], {}
-    suspects = pc.or_(pc.match_substring_regex(first, f"{_REMARK}|{_TOTAL}"), pc.equal(first, table.column_names[0]))
-    places = sorted({*pc.indices_nonzero(suspects).to_pylist(), *range(max(len(table) - 5, 0), len(table))})
-    rows = [[cell for cell in row.values() if cell] for row in table.take(places).to_pylist()]
-    uses = Counter(row[0] for row in rows)
-    for place, (label, *rest) in zip(places, rows, strict=True):
-        is_total = re.match(_TOTAL, label) and uses[label] == 1 and rest and all(re.match(NUMBER, c) for c in rest)
-        if is_total or (re.match(_REMARK, label) and not rest) or [label, *rest] == table.column_names:
-            strays[place] = repr(label[:30])
-    return strays

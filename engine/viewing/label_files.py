@@ -1,10 +1,11 @@
 """Reading labels, hierarchies of them, and sets of images."""
 
 import ast
+import functools
 import json
 import os
 import unicodedata
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -14,9 +15,11 @@ import pyarrow.compute as pc
 import yaml
 
 from pixmetrics.core.errors import PixmetricsError, one_line, require
+from pixmetrics.core.text import warn
 from pixmetrics.results.reading import is_stored
 from pixmetrics.sources.folders import SHARD_SUFFIXES, find_files
 from pixmetrics.tables.cells import as_text
+from pixmetrics.tables.names import as_seen, spellings
 from pixmetrics.tables.sheets import read_text
 from pixmetrics.viewing.roles import Names, Roles, is_list
 
@@ -27,15 +30,27 @@ def read_labels(labels: Any, columns: Names, least_score: float | None) -> dict[
     """Each image's labels. An image may have none."""
     is_json = _suffix(labels) == ".json" or isinstance(labels, Mapping)
     found: dict[str, set[str]] = defaultdict(set)
+    seen = functools.cache(as_seen)
     for image, label, score in _json_rows(labels) if is_json else _table_rows(labels, columns, least_score is not None):
         held = found[_plain(image)]
         if label and least_score is not None:
             has_score = isinstance(score, int | float) and score == score
             require(has_score, f"the label {label!r} of {image} has no score, so --least-score cannot be used")
         if label and (least_score is None or score >= least_score):
-            held.add(unicodedata.normalize("NFC", label))
+            held.add(seen(label))
     require(found, "the labels name no image")
-    return dict(found)
+    return _spelled_alike(found)
+
+
+def _spelled_alike(found: dict[str, set[str]]) -> dict[str, set[str]]:
+    """Each name in these sets under its commonest spelling."""
+    uses = Counter(label for labels in found.values() for label in labels)
+    sets = spellings(label for label, _ in uses.most_common())
+    if not sets:
+        return dict(found)
+    warn(f"Spellings taken as one: {'; '.join(' and '.join(alike) for alike in sets[:5])}{'; …' * (len(sets) > 5)}.")
+    usual = {label: alike[0] for alike in sets for label in alike}
+    return {image: {usual.get(label, label) for label in labels} for image, labels in found.items()}
 
 
 def _json_rows(labels: Any) -> Iterator[tuple[str, str | None, Any]]:
@@ -97,11 +112,15 @@ def read_hierarchy(hierarchy: Any) -> dict[str, set[str]]:
         table = Roles(hierarchy, "the hierarchy", ("category", "label"), None, "")
         require("category" in table and "label" in table, f"{table.name} needs the columns category and label")
         pairs = zip(table.text("category").to_pylist(), table.text("label").to_pylist(), strict=True)
-    categories = defaultdict(set)
+    parents: dict[str, set[str]] = defaultdict(set)
     for category, label in pairs:
         if category and label:
-            categories[category].add(unicodedata.normalize("NFC", label))
-    require(categories, "the hierarchy has no categories: give each category the list of its labels")
+            parents[as_seen(label)].add(as_seen(category))
+    require(parents, "the hierarchy has no categories: give each category the list of its labels")
+    categories = defaultdict(set)
+    for label, names in _spelled_alike(parents).items():
+        for name in names:
+            categories[name].add(label)
     return dict(categories)
 
 
@@ -165,7 +184,7 @@ def match(names: list[str], known: Collection[str]) -> dict[str, str]:
 
 def _plain(name: str) -> str:
     """An image's name, the same whether Windows, macOS or Linux spelled it."""
-    return unicodedata.normalize("NFC", name.strip().replace("\\", "/"))
+    return unicodedata.normalize("NFC", name.strip().replace("\\", "/").replace("\N{NO-BREAK SPACE}", " "))
 
 
 def _suffix(source: Any) -> str:

@@ -101,6 +101,8 @@ def read_trials(eye: Roles, listed: Roles, units: Units, images: Path) -> list[T
         for row in wrong.keys() & rows.tolist() if wrong else ():
             trial.leave_out(f"bad value: in {eye.name}, {wrong[row]}")
         rows = rows[~np.isnan(times[rows]).all(1)]
+        if is_samples:
+            rows = rows[_samples(times[rows, 0], ~np.isnan(positions[rows, 0]))]
         if not len(rows):
             trial.leave_out(f"no usable sample: {eye.name} has no row with a time for it")
         elif not trial.reason:
@@ -138,6 +140,20 @@ def _listed(listed: Roles, units: Units, images: Path, from_first: bool) -> list
             trial.onset = values.get("onset", 0)
             trial.duration = values.get("duration", math.inf) / _PER_SECOND[units.time_unit]
     return trials
+
+
+def _samples(times: Array, is_seen: Array) -> Array:
+    """The places of the samples, in order. A row with no position is a lost one if it fills a gap among the others.
+
+    Otherwise it is a message, which trackers log between samples and often a little out of turn.
+    """
+    seen = times[is_seen]
+    steps = np.diff(seen)
+    if is_seen.all() or (steps < 0).any() or not steps.any():
+        return np.arange(len(times))
+    gaps = np.concatenate([[np.inf], steps, [np.inf]])[np.searchsorted(seen, times)]
+    places = np.flatnonzero(is_seen | ((gaps > 1.5 * np.median(steps[steps > 0])) & ~np.isin(times, seen)))
+    return places[times[places].argsort(kind="stable")]
 
 
 def _record(trial: Trial, rows: Array, times: Array, positions: Array) -> None:
