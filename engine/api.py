@@ -1,59 +1,87 @@
-"""The functions that users call. Their imports wait until the call, so that importing pixmetrics is quick."""
+"""The functions that take images. :func:`score` describes the keywords that they share."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
+
+import pyarrow as pa
 
 from pixmetrics.core.errors import require
 from pixmetrics.core.outcome import Outcome
-from pixmetrics.kernels.mean_shift import mean_shift
-from pixmetrics.metrics.record import Column, Planes, metric
+from pixmetrics.corpus.cluster import Pool
+from pixmetrics.corpus.pack import PackedBytes, PackedPixels
+from pixmetrics.corpus.run import run
+from pixmetrics.corpus.scores import Scores
+from pixmetrics.metrics.builtin import MODE_MAP, POWER_MAP
+from pixmetrics.pipeline.job import Job
 from pixmetrics.pipeline.settings import MetricNames, Options, Settings
-
-if TYPE_CHECKING:
-    import pyarrow as pa
+from pixmetrics.results.output import check_output, new_folder, plain, write, write_png
+from pixmetrics.sources.files import Files
 
 
 def score(
     images: Any,
     metrics: MetricNames = None,
     *,
+    output: str | Path | None = None,
     options: Options = None,
     size: int | str = 256,
     seed: int = 0,
     value_range: tuple[float, float] | None = None,
     column: str | None = None,
     keep: str | Iterable[str] = (),
+    root: str | PathLike[str] | None = None,
     device: str = "auto",
     workers: int | None = None,
     progress: bool = False,
-) -> "pa.Table":
-    """Score images with the measures of Rose et al. 2021 (Nat Commun 12:6723).
+    skip_unreadable: bool = False,
+    on_finish: Callable[[Outcome], object] | None = None,
+) -> pa.Table:
+    """Score images with the measures of Rose et al. 2021 (doi:10.1038/s41467-021-27027-8).
 
     Args:
         images: A file, shard or folder (or its URL), a PIL image, a NumPy, torch or CuPy array (one image or a
-            batch, with channels first or last), or an iterable of those in which each array is one image.
+            batch, with channels first or last), or an iterable of those. An iterator or a ``DataLoader`` is scored
+            as it is read.
         metrics: Names, or metrics made with :func:`metric`. ``"default"`` and ``"all"`` stand for sets of them.
+        output: A .parquet, .csv or .mat file to which the table is also written.
         options: Values by metric, such as ``{"entropy": {"bins": 101}}``. The group ``"image"`` governs decoding.
         size: The side to which each image's central square is resized, or ``"native"`` to score it whole.
         seed: Decides the order in which the mean shift visits pixels.
         value_range: The values of black and white. Pixels need it unless they are uint8, uint16 or bool.
-        column: Which column of a table holds the images, if several could.
+        column: Which column of a table, or member of a loader's samples, holds the images, if several could.
         keep: Columns of the shards, such as labels, to carry into the result.
+        root: The folder that paths in a shard may reach. The default is the shard's own.
         device: ``"auto"``, ``"cpu"``, ``"cuda"`` or ``"cuda:N"``.
         workers: Threads that decode and score. The default is one for each core.
         progress: Report long work on stderr.
+        skip_unreadable: List a shard that cannot be read under ``unreadable`` in the settings, rather than raise.
+        on_finish: Is called with the job's counts.
 
     Returns:
         A row for each image, in order: ``source``, ``id``, ``error``, ``width``, ``height`` and the scores. An
         image that cannot be read has an ``error`` and null scores. The settings are in the schema's metadata.
-    """
-    from pixmetrics.pipeline.job import Job
 
-    settings = Settings.of(
-        metrics, options=options, size=size, seed=seed, value_range=value_range, column=column, keep=keep
-    )
-    return Job(images, settings, device, workers).table(progress=progress)
+    Example:
+        >>> import numpy as np
+        >>> white = np.full((256, 256, 3), 255, np.uint8)
+        >>> score(white, "luminance")["luminance"].to_pylist()
+        [100.0]
+    """
+    settings = Settings.of(metrics, options, size, seed, value_range, column, keep, root)
+    job = Job(images, settings, device, workers, persevere=skip_unreadable)
+    if output is not None:
+        read = zip(job.inputs.sources, job.surveys, strict=True)
+        shards = (source.location for source, survey in read if survey.rows and not isinstance(source, Files))
+        check_output(output, [*job.inputs.named, *shards, settings.codes.table])
+    table = job.table(progress=progress)
+    if output is not None:
+        write(table, Path(output))
+    outcome = job.outcome(len(table), len(table) - table["error"].null_count)
+    if on_finish:
+        on_finish(outcome)
+    return table
 
 
 def measure(
@@ -65,18 +93,21 @@ def measure(
     seed: int = 0,
     value_range: tuple[float, float] | None = None,
     column: str | None = None,
+    root: str | PathLike[str] | None = None,
     device: str = "auto",
     workers: int | None = None,
 ) -> dict[str, Any]:
-    """Like :func:`score`, but returns an array for each column, (N,) or (N, length).
+    """Like :func:`score`, for when the scores go on into other arithmetic. An image that cannot be read raises.
 
-    The arrays belong to the library and the device of ``images``, and are NumPy's for files. Undefined values are
-    NaN, and an image that cannot be read raises.
+    Returns:
+        An array for each column, (N,) or (N, length), with NaN for undefined values. The arrays belong to the library
+        and the device of ``images``, and are NumPy's for files. A file that is named twice has two rows.
     """
-    from pixmetrics.pipeline.job import Job
-
-    settings = Settings.of(metrics, options=options, size=size, seed=seed, value_range=value_range, column=column)
-    return Job(images, settings, device, workers).arrays()
+    settings = Settings.of(metrics, options, size, seed, value_range, column, (), root)
+    job = Job(images, settings, device, workers, repeats=True)
+    arrays = job.arrays()
+    job.outcome(0)
+    return arrays
 
 
 def score_corpus(
@@ -87,28 +118,31 @@ def score_corpus(
     client: Any = None,
     part: str | tuple[int, int] | None = None,
     redo: bool = False,
+    options: Options = None,
+    size: int | str = 256,
+    seed: int = 0,
+    value_range: tuple[float, float] | None = None,
+    column: str | None = None,
+    keep: str | Iterable[str] = (),
+    root: str | PathLike[str] | None = None,
     device: str = "auto",
     workers: int | None = None,
     progress: bool = False,
-    **keywords: Any,
 ) -> Outcome:
     """Score files, shards and folders into a folder of Parquet files. The same call again does only what is missing.
 
     Args:
-        client: A Dask client, or a scheduler's address. Without one, a large job starts a local cluster, so a script
-            must make this call under ``if __name__ == "__main__":``.
+        client: A Dask client, or a scheduler's address. Without one, the work is done on this machine.
         part: ``(i, n)`` or ``"i/n"``, to do only one of ``n`` shares of the work.
-        redo: Allow finished rows to be dropped because their source has changed or is no longer named.
-        keywords: As for :func:`score`.
+        redo: Allow finished scores to be dropped because their image, option or metric has changed or gone.
+
+    Returns:
+        The counts of rows, and whether the job is finished.
 
     Raises:
         IncompleteError: After everything else is done, if a source could not be read.
     """
-    from pixmetrics.corpus.cluster import Pool
-    from pixmetrics.corpus.run import run
-    from pixmetrics.corpus.scores import Scores
-
-    product = Scores(Settings.of(metrics, **keywords), device)
+    product = Scores(Settings.of(metrics, options, size, seed, value_range, column, keep, root), device)
     return run(product, sources, output, Pool(client, workers, device), share=part, redo=redo, progress=progress)
 
 
@@ -119,21 +153,28 @@ def pack(
     pixels: bool = False,
     shard_size: float = 256,
     redo: bool = False,
+    options: Options = None,
+    size: int | str = 256,
+    seed: int = 0,
+    value_range: tuple[float, float] | None = None,
+    column: str | None = None,
+    keep: str | Iterable[str] = (),
+    root: str | PathLike[str] | None = None,
     device: str = "cpu",
     workers: int | None = None,
     progress: bool = False,
-    **keywords: Any,
 ) -> Outcome:
-    """Copy images into Arrow shards of up to about ``shard_size`` MB. It resumes as :func:`score_corpus` does.
+    """Copy images into Arrow shards of even size. It resumes as :func:`score_corpus` does.
 
-    The shards hold each file's bytes, or with ``pixels`` the prepared pixels. ``keywords`` are :func:`score`'s
-    ``column`` and ``keep``, and for pixels its ``size``, ``options`` and ``value_range``.
+    Args:
+        pixels: Store the prepared pixels, to which ``size``, ``options`` and ``value_range`` apply, and not the files.
+        shard_size: About the most MB that a shard holds.
+        device: Where a generator runs.
+
+    Returns:
+        The counts of rows.
     """
-    from pixmetrics.corpus.cluster import Pool
-    from pixmetrics.corpus.pack import PackedBytes, PackedPixels, prepared_pixels
-    from pixmetrics.corpus.run import run
-
-    settings = Settings.of(prepared_pixels, **keywords)
+    settings = Settings.of(None, options, size, seed, value_range, column, keep, root, measuring=False)
     require(shard_size > 0, "the shard size must be above 0")
     is_default = settings.preparation() == Settings.of().preparation()
     require(pixels or is_default, "the size and the image options only apply when packing with --pixels")
@@ -141,14 +182,32 @@ def pack(
     return run(product, sources, output, Pool(None, workers, "cpu"), share=None, redo=redo, progress=progress)
 
 
-@metric(Column("power", vector=True))
-def _power(planes: Planes) -> Any:
-    return planes.power
+def save_images(
+    images: Any,
+    folder: str | Path,
+    *,
+    options: Options = None,
+    size: int | str = 256,
+    seed: int = 0,
+    value_range: tuple[float, float] | None = None,
+    column: str | None = None,
+    root: str | PathLike[str] | None = None,
+    device: str = "auto",
+    progress: bool = False,
+) -> int:
+    """Write generated images, or any prepared ones, to a new folder as NUMBER-ID.png, which keeps their order.
 
-
-@metric(Column("labels", vector=True))
-def _labels(planes: Planes) -> Any:
-    return mean_shift(planes.pixels, planes.seed)[0]
+    Returns:
+        How many there are.
+    """
+    settings = Settings.of(None, options, size, seed, value_range, column, (), root, measuring=False)
+    job, count = Job(images, settings, device, None, repeats=True), 0
+    new_folder(Path(folder))
+    for done in job.run(job.pipeline.pixels, progress=progress):
+        for name, pixels in zip(done.rows.ids, (p for group in done.whole() for p in group["pixels"]), strict=True):
+            write_png(pixels, Path(folder, f"{count:07}-{plain(name)}.png"))
+            count += 1
+    return count
 
 
 def embed(
@@ -158,39 +217,71 @@ def embed(
     layer: str = "fc6",
     weights: str | Path | None = None,
     precision: str = "float32",
-    **keywords: Any,
+    options: Options = None,
+    size: int | str = 256,
+    seed: int = 0,
+    value_range: tuple[float, float] | None = None,
+    column: str | None = None,
+    root: str | PathLike[str] | None = None,
+    device: str = "auto",
+    workers: int | None = None,
 ) -> Any:
-    """A layer's response to each image: float32 (N, units). Other keywords are :func:`measure`'s.
+    """A layer's response to each image. The default is AlexNet's fc6, before its ReLU.
 
-    The default is AlexNet's fc6, before its ReLU. ``model`` is any torchvision classifier or timm model, and ``layer``
-    the name of one of its modules. Without a file of ``weights``, the published ones are downloaded once.
+    Args:
+        model: Any torchvision classifier or timm model.
+        layer: The name of one of its modules.
+        weights: A state dict's file. Without one, the published weights are downloaded once.
+        precision: ``"float32"``, ``"float16"`` or ``"bfloat16"``.
+
+    Returns:
+        float32 (N, units), as :func:`measure` returns arrays.
     """
     network = {"model": model, "layer": layer, "weights": weights, "precision": precision}
-    options = keywords.pop("options", None) or {}
-    return measure(images, "fc6", options={**options, "fc6": {**network, **options.get("fc6", {})}}, **keywords)["fc6"]
+    options = {**(options or {}), "fc6": {**network, **(options or {}).get("fc6", {})}}
+    return _array(images, Settings.of("fc6", options, size, seed, value_range, column, (), root), device, workers)
 
 
-def save_images(
-    images: Any, folder: str | Path, *, device: str = "auto", progress: bool = False, **keywords: Any
-) -> int:
-    """Write generated images, or any prepared ones, to a new folder as PNG files. Returns how many there are.
+def power_spectrum(
+    images: Any,
+    *,
+    options: Options = None,
+    size: int | str = 256,
+    seed: int = 0,
+    value_range: tuple[float, float] | None = None,
+    column: str | None = None,
+    root: str | PathLike[str] | None = None,
+    device: str = "auto",
+    workers: int | None = None,
+) -> Any:
+    """The squared orthonormal DCT-II of L* less its mean.
 
-    ``keywords`` are :func:`score`'s ``options``, ``size``, ``seed``, ``value_range`` and ``column``.
+    Returns:
+        float32 (N, H, W), as :func:`measure` returns arrays.
     """
-    from pixmetrics.corpus.pack import prepared_pixels
-    from pixmetrics.pipeline.job import Job
-    from pixmetrics.results.output import write_images
-
-    return write_images(
-        Job(images, Settings.of(prepared_pixels, **keywords), device, None).results(progress), Path(folder)
-    )
+    return _array(images, Settings.of(POWER_MAP, options, size, seed, value_range, column, (), root), device, workers)
 
 
-def power_spectrum(images: Any, **keywords: Any) -> Any:
-    """The squared orthonormal DCT-II of L* less its mean: float32 (N, H, W). Keywords are :func:`measure`'s."""
-    return measure(images, _power, **keywords)["power"]
+def segment(
+    images: Any,
+    *,
+    options: Options = None,
+    size: int | str = 256,
+    seed: int = 0,
+    value_range: tuple[float, float] | None = None,
+    column: str | None = None,
+    root: str | PathLike[str] | None = None,
+    device: str = "auto",
+    workers: int | None = None,
+) -> Any:
+    """The mean-shift mode of each pixel, numbered from 0.
+
+    Returns:
+        int32 (N, 100, 100), as :func:`measure` returns arrays.
+    """
+    return _array(images, Settings.of(MODE_MAP, options, size, seed, value_range, column, (), root), device, workers)
 
 
-def segment(images: Any, **keywords: Any) -> Any:
-    """The mean-shift mode of each pixel, from 0: int32 (N, 100, 100). Keywords are :func:`measure`'s."""
-    return measure(images, _labels, **keywords)["labels"]
+def _array(images: Any, settings: Settings, device: str, workers: int | None) -> Any:
+    (array,) = Job(images, settings, device, workers, repeats=True).arrays().values()
+    return array

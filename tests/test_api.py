@@ -224,7 +224,7 @@ def test_metrics_of_ones_own(device):
         ({"images": np.zeros((2, 0, 9, 3), np.uint8)}, "no pixels"),
         ({"images": np.zeros((2, 9, 9, 3), int)}, "value_range"),
         ({"images": np.zeros((1, 70_000), np.uint8), "size": "native"}, "65,535"),
-        ({"images": [BATCH]}, "not that of an image"),
+        ({"images": [BATCH[None]]}, "not that of an image"),
         ({"images": 3}, "cannot score"),
     ],
 )

@@ -26,7 +26,7 @@ import pixmetrics as pm
 from pixmetrics.corpus import cluster
 from pixmetrics.corpus import run as corpus_run
 from pixmetrics.corpus.run import _CLUSTER_ROWS
-from pixmetrics.pipeline import scoring
+from pixmetrics.pipeline import stages
 from pixmetrics.pipeline.settings import Settings
 from tests.commands import PIXMETRICS, run
 from tests.hazards import brightness, die_always, die_once, process
@@ -238,11 +238,11 @@ def test_a_source_that_vanishes_before_its_turn_is_missed(shards, out):
 
 def test_a_passing_fault_is_not_stored_as_the_images(tmp_path, out, monkeypatch):
     def stale(image, *rest):
-        raise OSError(errno.ESTALE, "Stale file handle", str(image))
+        raise OSError(errno.ESTALE, "Stale file handle", "a.png")
 
     Image.new("L", (2, 2)).save(tmp_path / "a.png")
     with monkeypatch.context() as patch:
-        patch.setattr(scoring, "decode", stale)
+        patch.setattr(stages, "decode", stale)
         with pytest.raises(pm.IncompleteError, match=r"a\.png"):
             pm.score_corpus(f"file://{tmp_path}", out, **QUICK)
     assert pm.score_corpus(f"file://{tmp_path}", out, **QUICK).failed == 0

@@ -19,7 +19,7 @@ from torchvision.transforms.v2 import functional as F
 import pixmetrics as pm
 from pixmetrics.corpus.cluster import local_cluster
 from pixmetrics.nets import weights
-from pixmetrics.pipeline import scoring
+from pixmetrics.pipeline import stages
 from pixmetrics.synthetic import dead_leaves
 from tests import networks
 from tests.commands import run
@@ -78,8 +78,8 @@ def folder(tmp_path):
 
 
 def test_as_a_metric_with_one_decode(folder, alexnet_file, monkeypatch):
-    decode, decoded = scoring.decode, []
-    monkeypatch.setattr(scoring, "decode", lambda image, *rest: decoded.append(image) or decode(image, *rest))
+    decode, decoded = stages.decode, []
+    monkeypatch.setattr(stages, "decode", lambda image, *rest: decoded.append(image) or decode(image, *rest))
     table = pm.score(folder, ["fc6", "parts"], options={"fc6": {"weights": alexnet_file}})
     assert len(decoded) == 5
     assert table["fc6"].is_valid().to_pylist() == [True] * 4 + [False]

@@ -14,7 +14,6 @@ from torch.nn import functional as F
 
 import pixmetrics as pm
 from pixmetrics.corpus import scores
-from pixmetrics.corpus.pack import prepared_pixels
 from pixmetrics.nets.deepsim import DeePSiM
 from pixmetrics.nets.options import CodeOptions
 from pixmetrics.sources.generated import draw
@@ -62,7 +61,8 @@ def test_deepsim_is_the_published_network(deepsim, device):
     blue, green, red = last.numpy().transpose(1, 0, 2, 3)
     expected = np.stack([red + 123, green + 117, blue + 104], axis=3).clip(0, 255).round()
 
-    found = pm.measure("random:3", prepared_pixels, options={"codes": {"weights": path}}, device=device)["pixels"]
+    pixels = pm.metric(pm.Column("pixels", vector=True))(lambda planes: planes.pixels)
+    found = pm.measure("random:3", pixels, options={"codes": {"weights": path}}, device=device)["pixels"]
     assert 40 < found.std() < 65
     assert np.abs(found - expected).max() <= 1
     assert (found != expected).mean() < 1e-3

@@ -10,7 +10,8 @@ import pytest
 from PIL import Image
 
 import pixmetrics as pm
-from pixmetrics.pipeline import scoring
+from pixmetrics.pipeline import stages
+from pixmetrics.sources import files
 from pixmetrics.synthetic import dead_leaves, noise
 from pixmetrics.timing import throughput
 from tests.commands import run
@@ -39,9 +40,9 @@ def clock(monkeypatch):
     clock, ticks = SimpleNamespace(now=0.0), itertools.count()
 
     def slow(function, seconds):
-        def slowed(*args):
+        def slowed(*args, **keywords):
             clock.now += seconds
-            return function(*args)
+            return function(*args, **keywords)
 
         return slowed
 
@@ -65,10 +66,8 @@ def taking(clock, seconds, at_first=0):
 @pytest.mark.parametrize("decoding, limit", [(0.001, "scoring"), (0.016, "decoding")])
 def test_rates_and_the_limit_leave_out_the_warm_up(folder, clock, monkeypatch, decoding, limit):
     monkeypatch.setattr(throughput, "_ROUND_SECONDS", 0.15)
-    monkeypatch.setattr(throughput, "prepare", clock.slow(throughput.prepare, 0.002))
-    monkeypatch.setattr(scoring, "prepare", throughput.prepare)
-    monkeypatch.setattr(throughput, "decode", clock.slow(throughput.decode, decoding))
-    monkeypatch.setattr(scoring, "decode", throughput.decode)
+    monkeypatch.setattr(stages, "prepare", clock.slow(stages.prepare, 0.002))
+    monkeypatch.setattr(stages, "decode", clock.slow(stages.decode, decoding))
     found = pm.bench(folder, taking(clock, 0.004, at_first=60), size=16, device="cpu", workers=1)
     expected = {"decoding": 1 / decoding, "preparing": 500, "scoring": 250}
     assert {name: found.stages[name] for name in expected} == pytest.approx(expected, rel=1e-3)
@@ -78,10 +77,17 @@ def test_rates_and_the_limit_leave_out_the_warm_up(folder, clock, monkeypatch, d
 
 
 def test_a_slow_first_reading_decides_the_estimate(folder, clock, monkeypatch):
-    monkeypatch.setattr(throughput, "fetch", clock.slow(throughput.fetch, 0.5))
+    seen, slowly = set(), clock.slow(open, 0.5)
+
+    def opening(path, *args, **keywords):
+        is_cached = path in seen
+        seen.add(path)
+        return (open if is_cached else slowly)(path, *args, **keywords)
+
+    monkeypatch.setattr(files, "open", opening, raising=False)
     found = pm.bench(folder, taking(clock, 0.004), size=16, device="cpu", workers=1)
     assert found.limit == "reading" and found.whole == pytest.approx(250, rel=1e-3)
-    assert str(found).endswith("A million images would take 5.8 days.")
+    assert str(found).endswith("A million images would take 5.5 days.")
 
 
 def test_the_sample_is_bounded_by_count_time_and_memory(folder, clock, monkeypatch):

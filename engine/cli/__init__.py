@@ -13,7 +13,7 @@ import typer
 from pixmetrics import __version__
 from pixmetrics.cli import images, networks, nulls, pictures, statistics, throughput, viewing
 from pixmetrics.cli.common import say
-from pixmetrics.core.errors import IncompleteError, PixmetricsError, one_line
+from pixmetrics.core.errors import IncompleteError, PixmetricsError, PixmetricsWarning, one_line
 from pixmetrics.core.text import printable
 
 _INTERRUPTED = 130
@@ -47,6 +47,7 @@ def main() -> None:
     if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
         signal.signal(signal.SIGINT, _interrupt)
     warnings.filterwarnings("ignore", module="PIL")  # about metadata; faults in pixels become row errors
+    warnings.filterwarnings("ignore", category=PixmetricsWarning)  # the closing lines say it
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:

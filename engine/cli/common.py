@@ -29,6 +29,9 @@ Assignments = Annotated[
 Size = Annotated[str, Option(metavar="N|native", help="The side to which the central square is resized.")]
 ImageColumn = Annotated[str | None, Option(metavar="NAME", help="The column of images, if a table has several.")]
 Keep = Annotated[list[str] | None, Option(metavar="NAMES", help="Columns to carry along, with commas between.")]
+Root = Annotated[
+    str | None, Option(metavar="FOLDER", help="Where paths in a shard may lead. The default is the shard's own folder.")
+]
 Device = Annotated[str, Option("--device", metavar="auto|cpu|cuda[:N]", help="auto takes CUDA where it works.")]
 Workers = Annotated[int | None, Option(metavar="N", help="How many cores to use. The default is all.")]
 Metrics = Annotated[list[str] | None, Option("-m", "--metrics", metavar="NAMES", help=_METRICS_HELP)]
@@ -53,7 +56,8 @@ def keywords_of(assignments: list[str] | None, size: str, column: str | None, ke
         group, dot, name = key.strip().partition(".")
         require(equals and dot, f"--set takes GROUP.NAME=VALUE, such as entropy.bins=101, not {assignment!r}")
         options.setdefault(group, {})[name] = value.strip()
-    return {"options": options, "size": size, "column": column, "keep": ",".join(keep or [])}
+    given = {"column": column, "keep": ",".join(keep or [])}  # which some commands lack
+    return {"options": options, "size": size, **{name: value for name, value in given.items() if value}}
 
 
 def check_output(output: str | None, *inputs: str | None) -> None:
@@ -65,7 +69,7 @@ def check_output(output: str | None, *inputs: str | None) -> None:
 def close(verb: str, outcome: Outcome, strict: bool, noun: str = "image") -> None:
     from pixmetrics.cli.display import closing_line
 
-    say([closing_line(verb, outcome, time.monotonic() - _STARTED, noun)], sys.stderr)
+    say([*outcome.cautions(), closing_line(verb, outcome, time.monotonic() - _STARTED, noun)], sys.stderr)
     if strict and outcome.failed:
         raise typer.Exit(1)
 

@@ -63,7 +63,7 @@ def problem_lines(table: "pa.Table") -> Iterator[str]:
     if count > 5:
         yield f"… and {count - 5:,} more failures"
     for field in table.schema:
-        if field.metadata and (nulls := table[field.name].null_count - count):
+        if b"null_if" in (field.metadata or {}) and (nulls := table[field.name].null_count - count):
             yield f"{field.name} is null for {counted(nulls, 'image')}: {field.metadata[b'null_if'].decode()}"
 
 
@@ -74,6 +74,8 @@ def closing_line(verb: str, outcome: Outcome, seconds: float, noun: str) -> str:
     ]
     if outcome.rows > outcome.written:
         clauses.append(f"{outcome.rows - outcome.written:,} came from other runs")
+    if outcome.repeated:
+        clauses.append(f"{counted(outcome.repeated, 'repeated file')} read once")
     if outcome.passed_over:
         clauses.append(f"{counted(outcome.passed_over, 'other file')} passed over")
     return "; ".join(clauses + ["other shares remain"] * (not outcome.finished)) + "."

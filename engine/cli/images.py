@@ -1,11 +1,11 @@
 """The commands that read images."""
 
 import sys
-from typing import Annotated, Any
+from typing import Annotated
 
 from typer import Argument, Option
 
-from pixmetrics import api
+import pixmetrics as pm
 from pixmetrics.cli.common import (
     Assignments,
     Device,
@@ -14,6 +14,7 @@ from pixmetrics.cli.common import (
     Metrics,
     Part,
     Redo,
+    Root,
     Scheduler,
     Seed,
     Size,
@@ -27,7 +28,6 @@ from pixmetrics.cli.common import (
 )
 from pixmetrics.core.errors import IncompleteError, require
 from pixmetrics.core.outcome import Outcome
-from pixmetrics.pipeline.settings import Settings
 
 _OUTPUT_HELP = "A .parquet, .csv or .mat file, or a FOLDER/ for a job that resumes. Otherwise scores are printed."
 
@@ -41,6 +41,7 @@ def score(
     seed: Seed = 0,
     column: ImageColumn = None,
     keep: Keep = None,
+    root: Root = None,
     device: Device = "auto",
     workers: Workers = None,
     scheduler: Scheduler = None,
@@ -50,30 +51,28 @@ def score(
 ) -> None:
     """Score images."""
     from pixmetrics.cli import display
-    from pixmetrics.pipeline.job import Job
-    from pixmetrics.results.output import check_output, is_folder
+    from pixmetrics.results.output import is_folder
+    from pixmetrics.results.provenance import Provenance
 
     names, keywords = ",".join(metrics or ["default"]), keywords_of(assignments, size, column, keep)
-    keywords["seed"] = seed
+    keywords.update(seed=seed, root=root, device=device, workers=workers, progress=True)
     if output and is_folder(output):
-        where: dict[str, Any] = {"client": scheduler, "part": part, "device": device, "workers": workers}
-        close("Scored", api.score_corpus(sources, output, names, redo=redo, progress=True, **where, **keywords), strict)
+        close(
+            "Scored",
+            pm.score_corpus(sources, output, names, client=scheduler, part=part, redo=redo, **keywords),
+            strict,
+        )
         return
 
     require(not (scheduler or part or redo), "--scheduler, --part and --redo need a folder as the output: -o FOLDER/")
-    job = Job(sources, Settings.of(names, **keywords), device, workers, persevere=True)
-    read = (source.location for source, survey in zip(job.inputs.sources, job.surveys, strict=True) if survey.rows)
-    check_output(output, [*sources, *read, job.settings.codes.table])
-    table = job.table(progress=True)
-    deliver(table, output)
+    outcomes: list[Outcome] = []
+    table = pm.score(sources, names, output=output or None, skip_unreadable=True, on_finish=outcomes.append, **keywords)
+    if not output:
+        deliver(table, None)
     say(display.problem_lines(table), sys.stderr)
-    if job.unreadable:
-        raise IncompleteError(job.unreadable)
-    close(
-        "Scored",
-        Outcome(len(table), len(table) - table["error"].null_count, len(table), job.inputs.passed_over),
-        strict,
-    )
+    if unreadable := Provenance.of(table.schema).get("unreadable"):
+        raise IncompleteError(unreadable)
+    close("Scored", outcomes[0], strict)
 
 
 def pack(
@@ -85,6 +84,7 @@ def pack(
     size: Annotated[str, Option(metavar="N", help="The side of the prepared pixels.")] = "256",
     column: ImageColumn = None,
     keep: Keep = None,
+    root: Root = None,
     seed: Seed = 0,
     device: Annotated[str, Option("--device", metavar="auto|cpu|cuda[:N]", help="Where a generator runs.")] = "cpu",
     workers: Workers = None,
@@ -93,8 +93,8 @@ def pack(
 ) -> None:
     """Copy images into Arrow shards of even size."""
     keywords = keywords_of(assignments, size, column, keep)
-    keywords.update(seed=seed, device=device)
-    outcome = api.pack(
+    keywords.update(seed=seed, root=root, device=device)
+    outcome = pm.pack(
         sources, output, pixels=pixels, shard_size=shard_size, redo=redo, workers=workers, progress=True, **keywords
     )
     close("Packed", outcome, strict)
@@ -109,7 +109,7 @@ def generate(
 ) -> None:
     """Save a generator's images as PNG files."""
     keywords = keywords_of(assignments, "native", None, None)
-    count = api.save_images(sources, output, seed=seed, device=device, progress=True, **keywords)
+    count = pm.save_images(sources, output, seed=seed, device=device, progress=True, **keywords)
     close("Saved", Outcome(count, 0, count, 0), strict=False)
 
 
@@ -119,7 +119,7 @@ def demo(device: Device = "auto") -> None:
     from pixmetrics.synthetic import examples
 
     images = examples()
-    table = api.score(images.values(), device=device).drop_columns(["width", "height"])
+    table = pm.score(images.values(), device=device).drop_columns(["width", "height"])
     say(display.table_lines(table.set_column(1, "id", [list(images)])))
     say(["\nTo score your own: pixmetrics score FOLDER -o scores.parquet"], sys.stderr)
 

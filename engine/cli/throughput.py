@@ -5,7 +5,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 import pixmetrics as pm
-from pixmetrics.cli.common import Assignments, Device, ImageColumn, Metrics, Seed, Size, Workers, keywords_of, say
+from pixmetrics.cli.common import Assignments, Device, ImageColumn, Metrics, Root, Seed, Size, Workers, keywords_of, say
 
 
 def bench(
@@ -22,10 +22,11 @@ def bench(
     size: Size = "256",
     seed: Seed = 0,
     column: ImageColumn = None,
+    root: Root = None,
     device: Device = "auto",
     workers: Workers = None,
 ) -> None:
     """Time each stage of scoring on this machine."""
     names, keywords = ",".join(metrics or ["default"]), keywords_of(assignments, size, column, None)
-    keywords.update(sample=sample, seed=seed, device=device, workers=workers)
+    keywords.update(sample=sample, seed=seed, root=root, device=device, workers=workers)
     say([str(pm.bench(sources or None, names, output=outputs or (), **keywords))])

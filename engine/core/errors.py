@@ -10,6 +10,10 @@ def require(condition: object, message: str) -> None:
         raise PixmetricsError(message)
 
 
+class PixmetricsWarning(UserWarning):
+    """Scores were made, but something about their images could mislead."""
+
+
 class UnreadableError(PixmetricsError):
     """A whole shard or folder cannot be read. The rest of a job can still be done."""
 

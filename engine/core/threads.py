@@ -12,6 +12,8 @@ from pixmetrics.core.errors import require
 T = TypeVar("T")
 R = TypeVar("R")
 
+_AHEAD = 8  # items for each worker
+
 
 def cores(workers: int | None = None) -> int:
     """``workers``, or else how many cores this process may use."""
@@ -21,20 +23,25 @@ def cores(workers: int | None = None) -> int:
     return workers or (len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1)
 
 
-def in_order(function: Callable[[T], R], items: Iterable[T], workers: int) -> Iterator[R]:
-    """``map`` on threads, a bounded distance ahead."""
+def in_order(
+    function: Callable[[T], R], items: Iterable[T], workers: int, weigh: Callable[[T], float] = lambda _: 1
+) -> Iterator[R]:
+    """``map`` on threads, a bounded distance ahead. That is shorter for items that weigh more than 1."""
     if workers == 1:
         yield from map(function, items)
         return
     pool = ThreadPoolExecutor(workers, "pixmetrics")
-    pending: deque[Future[R]] = deque()
+    pending: deque[tuple[Future[R], float]] = deque()
+    held = 0.0
     try:
         for item in items:
-            pending.append(pool.submit(function, item))
-            if len(pending) > 8 * workers:
-                yield pending.popleft().result()
+            pending.append((pool.submit(function, item), min(weigh(item), _AHEAD / 2)))
+            held += pending[-1][1]
+            while held > _AHEAD * workers:
+                held -= pending[0][1]
+                yield pending.popleft()[0].result()
         while pending:
-            yield pending.popleft().result()
+            yield pending.popleft()[0].result()
     except Exception:
         pool.shutdown(cancel_futures=True)
         raise

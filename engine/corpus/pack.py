@@ -13,23 +13,17 @@ import numpy as np
 import pyarrow as pa
 from rich.filesize import decimal
 
-from pixmetrics.core.errors import UnreadableError, require
+from pixmetrics.core.errors import require
 from pixmetrics.core.text import warn
 from pixmetrics.corpus.run import Product, Span, Task
-from pixmetrics.images.arrays import is_array
-from pixmetrics.metrics.record import Column, Planes, metric
 from pixmetrics.pipeline import devices
-from pixmetrics.pipeline.scoring import Scorer, defer_if_passing, row_error
+from pixmetrics.pipeline.stages import Pipeline
+from pixmetrics.pipeline.tabulating import carried_arrays, merged, size_arrays
 from pixmetrics.results.manifest import SEAL, Manifest
-from pixmetrics.results.tables import IDENTITY_FIELDS, carried_arrays, carried_fields, merged, size_arrays
-from pixmetrics.sources.base import READ_ROWS, Rows, Source
+from pixmetrics.results.tables import IDENTITY_FIELDS, carried_fields
+from pixmetrics.sources.base import READ_ROWS, Source
 from pixmetrics.sources.columns import PACKED_FORMAT, PACKED_KEY
-from pixmetrics.sources.storage import fetch
-
-
-@metric(Column("pixels", vector=True))
-def prepared_pixels(planes: Planes) -> Any:
-    return planes.pixels
+from pixmetrics.sources.rows import Encoded, Failure, Piece, Rows
 
 
 @dataclass(frozen=True)
@@ -117,39 +111,30 @@ class PackedBytes(_Pack):
         return [pa.field("image", kind, metadata={PACKED_KEY: json.dumps({"format": PACKED_FORMAT})})]
 
     def _batches(self, stream: Iterator[Rows], task: Task) -> Iterator[tuple[Rows, list[str | None], Any]]:
+        pipeline = Pipeline(self.settings, resumable=True)
         for rows in stream:
-            is_raw = not isinstance(rows.images, list) or any(map(is_array, rows.images))
+            is_raw = not all(isinstance(piece, Encoded | Failure) for piece in rows.images)
             require(not is_raw, f"{rows.sources[0]} holds pixels, not image files: pack it with --pixels")
-            files: list[bytes | Exception] = []
+            files: list[Any] = []
             held = 0
-            for stop, image in enumerate(rows.images, 1):
-                files.append(data := _load(image))
-                held += len(data) if isinstance(data, bytes) else 0
+            for stop, piece in enumerate(rows.images, 1):
+                piece = pipeline.attempt(piece, pipeline.read, _whole)
+                files.append(piece.content if isinstance(piece, Encoded) else piece)
+                held += len(files[-1])
                 if stop == len(rows) or len(files) == READ_ROWS or held > 16 << 20:
-                    errors = [row_error(data) if isinstance(data, Exception) else None for data in files]
-                    yield (
-                        rows[stop - len(files) : stop],
-                        errors,
-                        [None if e else f for e, f in zip(errors, files, strict=True)],
-                    )
+                    errors = [file.error if isinstance(file, Failure) else None for file in files]
+                    yield rows[stop - len(files) : stop], errors, [f if isinstance(f, bytes) else None for f in files]
                     files, held = [], 0
 
     def _arrays(self, content: Any, ids: list[str]) -> list[Any]:
         return [pa.StructArray.from_arrays([pa.array(content, pa.binary()), pa.array(ids)], ["bytes", "path"])]
 
 
-def _load(image: str | bytes | Exception) -> bytes | Exception:
-    try:
-        data = fetch(image) if isinstance(image, str) else image
-        if isinstance(data, Path):
-            require(data.stat().st_size < 2000 << 20, "a file of over 2 GB can only be packed with --pixels")
-            return data.read_bytes()
-        return data
-    except UnreadableError:
-        raise
-    except (OSError, ValueError) as error:
-        defer_if_passing(error)
-        return error
+def _whole(piece: Piece) -> Piece:
+    if isinstance(piece, Encoded) and isinstance(piece.content, Path):
+        require(piece.content.stat().st_size < 2000 << 20, "a file of over 2 GB can only be packed with --pixels")
+        return Encoded(piece.content.read_bytes())
+    return piece
 
 
 class PackedPixels(_Pack):
@@ -175,16 +160,14 @@ class PackedPixels(_Pack):
         ]
 
     def _batches(self, stream: Iterator[Rows], task: Task) -> Iterator[tuple[Rows, list[str | None], Any]]:
-        results = Scorer(self.settings, devices.choose(self.device), task.threads, resumable=True).run(
-            stream, task.rows
-        )
-        for scored in merged(results, (12 << 20) // math.prod(self._shape), task.carried):
-            pixels = np.zeros((len(scored.rows), *self._shape), np.uint8)  # failed rows stay black
-            places = np.flatnonzero([error is None for error in scored.errors])
-            for place, image in zip(places, (image for g in scored.groups for image in g["pixels"]), strict=True):
-                for channel in range(3):  # several times faster than copying planes to pixels at once
-                    pixels[place, ..., channel] = image[..., channel]
-            yield scored.rows, scored.errors, (scored.sizes, pixels)
+        pipeline = Pipeline(self.settings, devices.choose(self.device), task.threads, resumable=True)
+        for done in merged(pipeline.run(pipeline.pixels, stream, task.rows), (12 << 20) // math.prod(self._shape)):
+            pixels = np.zeros((len(done.rows), *self._shape), np.uint8)  # failed rows stay black
+            for place, image in enumerate(done.each("pixels")):
+                if image is not None:
+                    for channel in range(3):  # several times faster than copying planes to pixels at once
+                        pixels[place, ..., channel] = image[..., channel]
+            yield done.rows, done.errors, (done.sizes, pixels)
 
     def _arrays(self, content: Any, ids: list[str]) -> list[Any]:
         sizes, pixels = content

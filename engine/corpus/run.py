@@ -1,6 +1,5 @@
 """Planning a resumable job, and doing what is missing from it."""
 
-import bisect
 import contextlib
 import functools
 import operator
@@ -21,8 +20,9 @@ from pixmetrics.pipeline.settings import Settings
 from pixmetrics.results.manifest import FINISHED, NAME, Manifest, Segment
 from pixmetrics.results.output import atomically
 from pixmetrics.results.tables import common_columns
-from pixmetrics.sources import Inputs
-from pixmetrics.sources.base import Mark, Rows, Shard, Source, Survey, rows_of, surveyed
+from pixmetrics.sources.base import Mark, Shard, Source, Survey, rows_of, surveyed
+from pixmetrics.sources.inputs import Inputs
+from pixmetrics.sources.rows import Rows
 from pixmetrics.sources.storage import is_url
 
 # With less than this to do, starting a cluster takes longer than it saves.
@@ -182,19 +182,15 @@ def _plan(
         manifest.sources[number].rows = survey.rows
     inputs.require_rows(sum(entry.rows or 0 for entry in manifest.sources.values()) or len(unreadable))
     if not manifest.parts:
-        manifest.carried = common_columns(surveys.values())
-    fits = common_columns([Survey(0, carried=manifest.carried), *surveys.values()]) == manifest.carried
+        manifest.carried = common_columns(survey.carried for survey in surveys.values())
+    fits = common_columns([manifest.carried, *(s.carried for s in surveys.values())]) == manifest.carried
     require(fits, f"the new shards' columns to keep have other types than those in {manifest.folder}: use a new folder")
 
     spans = [Span(n, start, stop or surveys[n].rows) for n in gaps if n in surveys for start, stop in gaps[n]]
     for part in list(product.divide([span for span in spans if span.start < span.stop], sources, manifest)):
         name = f"part-{part[0].number:06}-{part[0].start:010}{product.suffix}"
-        manifest.parts[name] = [Segment(*span, *mark_before(surveys[span.number], span.start)) for span in part]
+        manifest.parts[name] = [Segment(*span, *surveys[span.number].mark_before(span.start)) for span in part]
     return sources, stale, unreadable
-
-
-def mark_before(survey: Survey, row: int) -> Mark:
-    return survey.marks[bisect.bisect_right(survey.marks, row, key=lambda mark: mark.row) - 1]
 
 
 def _survey(sources: dict[int, Source], settings: Settings, pool: Pool) -> dict[int, Survey | UnreadableError]:

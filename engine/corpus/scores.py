@@ -10,12 +10,13 @@ import pyarrow.parquet as pq
 
 from pixmetrics.corpus.run import Product, Span, Task
 from pixmetrics.pipeline import devices
-from pixmetrics.pipeline.scoring import Scorer
-from pixmetrics.pipeline.settings import IDENTITY
+from pixmetrics.pipeline.stages import Pipeline
+from pixmetrics.pipeline.tabulating import tabulate
 from pixmetrics.results.manifest import SEAL, Manifest
 from pixmetrics.results.output import write_parquet
-from pixmetrics.results.tables import tabulate
-from pixmetrics.sources.base import Rows, Source
+from pixmetrics.results.tables import IDENTITY
+from pixmetrics.sources.base import Source
+from pixmetrics.sources.rows import Rows
 
 # A source is cut into this many parts, so that it can occupy many workers, within these limits on their rows.
 _PARTS, _FEWEST_ROWS, _MOST_ROWS = 64, 256, 8192
@@ -38,12 +39,17 @@ class Scores(Product):
                 yield [Span(number, *bounds)]
 
     def write(self, stream: Iterator[Rows], task: Task, file: IO[bytes]) -> None:
-        scorer = Scorer(self.settings, devices.choose(self.device), task.threads, resumable=True)
-        table = self._table(scorer, stream, task)
-        write_parquet(table.replace_schema_metadata(table.schema.metadata | {SEAL: task.seal}), file)
+        pipeline = Pipeline(self.settings, devices.choose(self.device), task.threads, resumable=True)
+        facts = {name: fact for source in task.sources for name, fact in source.provenance().items()}
+        table = self._table(pipeline, stream, task)
+        metadata = pipeline.provenance().metadata(**facts, **self._facts())
+        write_parquet(table.replace_schema_metadata(metadata | {SEAL: task.seal}), file)
 
-    def _table(self, scorer: Scorer, stream: Iterator[Rows], task: Task) -> Any:
-        return tabulate(scorer.run(stream, task.rows), self.settings, scorer.device, task.carried, task.sources)
+    def _facts(self) -> dict[str, Any]:
+        return {}
+
+    def _table(self, pipeline: Pipeline, stream: Iterator[Rows], task: Task) -> Any:
+        return tabulate(pipeline.run(pipeline.score, stream, task.rows), self.settings.columns, task.carried)
 
     def inspect(self, part: Path) -> tuple[bytes, int]:
         footer = pq.read_metadata(part)

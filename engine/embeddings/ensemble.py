@@ -2,6 +2,7 @@
 
 import dataclasses
 import json
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -69,15 +70,34 @@ class Ensemble:
             raise PixmetricsError(f"{path} is not an ensemble that pixmetrics saved") from None
         raise PixmetricsError(f"{path} needs a newer pixmetrics")
 
-    def score(self, images: Any, *, weights: str | None = None, **keywords: Any) -> pa.Table:
+    def score(
+        self,
+        images: Any,
+        *,
+        weights: str | None = None,
+        seed: int = 0,
+        value_range: tuple[float, float] | None = None,
+        column: str | None = None,
+        keep: str | Iterable[str] = (),
+        root: str | Path | None = None,
+        device: str = "auto",
+        workers: int | None = None,
+        progress: bool = False,
+    ) -> pa.Table:
         """Add the column ``ensemble``: the units' mean z-score, each taken across these images.
 
         ``images`` is a result with embeddings from the same network, or anything that :func:`pixmetrics.score` takes,
-        with its ``keywords``. ``weights`` says where the weights' file is, if it has moved.
+        with its keywords. ``weights`` says where the weights' file is, if it has moved.
+
+        Returns:
+            The result's rows and columns, but for its lists, and ``ensemble``.
         """
         if not is_stored(images):
             options = {"fc6": self.network | ({"weights": weights} if weights else {}), "image": self.image}
-            images = api.score(images, "fc6", options=options, size=self.size, **keywords)
+            images = api.score(
+                images, "fc6", options=options, size=self.size, seed=seed, value_range=value_range, column=column,
+                keep=keep, root=root, device=device, workers=workers, progress=progress,
+            )  # fmt: skip
         embeddings = Embeddings(images)
         embeddings.require_network(self.network, "the ensemble")
 

@@ -1,7 +1,6 @@
 """Growing prototypes: a generator's images are scored, and the scores steer its codes."""
 
 import dataclasses
-import json
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -9,7 +8,6 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from pixmetrics import __version__
 from pixmetrics.core.errors import require
 from pixmetrics.core.progress import track
 from pixmetrics.evolution.strategy import Evolution
@@ -19,9 +17,9 @@ from pixmetrics.images.arrays import to_host
 from pixmetrics.kernels.team import Array, namespace
 from pixmetrics.nets.weights import require_torch
 from pixmetrics.pipeline import devices
-from pixmetrics.pipeline.scoring import prepare
+from pixmetrics.pipeline.settings import Options
+from pixmetrics.pipeline.stages import Pipeline, prepare
 from pixmetrics.results.output import new_folder, write, write_array, write_png
-from pixmetrics.results.tables import METADATA_KEY
 
 
 class Prototypes(NamedTuple):
@@ -45,9 +43,12 @@ def evolve(
     minimize: bool = False,
     start: Any = None,
     generator: Any = None,
+    options: Options = None,
+    size: int | str = 256,
+    seed: int = 0,
+    value_range: tuple[float, float] | None = None,
     device: str = "auto",
     progress: bool = False,
-    **keywords: Any,
 ) -> Prototypes:
     """Evolve generator codes whose images score highly.
 
@@ -58,20 +59,22 @@ def evolve(
             the best image of each run and generation.
         start: Codes, or their file, to be the first generation.
         generator: A torch module to use in place of DeePSiM.
-        keywords: ``options``, ``size``, ``seed`` and ``value_range``, as for :func:`score`.
+        options, size, seed, value_range, device, progress: As for :func:`score`.
+
+    Returns:
+        Each run's best code and image, the score of every code, and whether each run succeeded.
     """
     require_torch()
     from pixmetrics.nets.generating import Generator
 
     require(generations >= 1, "there must be at least one generation")
-    score = Target(target, **keywords)
+    score = Target(target, options=options, size=size, seed=seed, value_range=value_range)
     settings, where, sign = score.settings, devices.choose(device), -1 if minimize else 1
     generate = Generator.of(settings.codes.generator if generator is None else generator, settings.codes.weights)
+    pipeline = Pipeline(settings, where, home=where)
     evolution = Evolution(runs, length=settings.codes.length, start=start, seed=settings.seed)
-    record = {"version": __version__, "device": where.kind, **settings.record()}
-    record["codes"] = dataclasses.asdict(settings.codes) | {"sha256": generate.sha256}
-    record["evolution"] = {"target": score.name, "minimize": minimize}
-    metadata = {METADATA_KEY: json.dumps(record, default=str)}
+    made_by = dataclasses.asdict(settings.codes) | {"sha256": generate.sha256}
+    metadata = pipeline.provenance().metadata(codes=made_by, evolution={"target": score.name, "minimize": minimize})
     if output is not None:
         new_folder(Path(output))
 
@@ -81,7 +84,7 @@ def evolve(
             codes, scores, best = evolution.ask(), [], []
             for run, population in enumerate(codes):  # a run at a time, since a network's rounding depends on its batch
                 pixels = prepare(generate(population, settings.image), settings)
-                scores.append(to_host(score(pixels, run)).astype(np.float64))
+                scores.append(to_host(score(pipeline.measure(pixels), run)).astype(np.float64))
                 winner = int(np.argsort(-sign * scores[-1], kind="stable")[0])
                 best.append((to_host(population[winner]), to_host(pixels[winner]).copy()))
                 if folder:

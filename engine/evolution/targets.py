@@ -13,14 +13,13 @@ from pixmetrics.images.arrays import is_tensor, to_host
 from pixmetrics.kernels.team import Array
 from pixmetrics.metrics.builtin import METRICS
 from pixmetrics.metrics.record import Metric, Planes, metric
-from pixmetrics.pipeline.scoring import evaluate
 from pixmetrics.pipeline.settings import Settings
 
 UNIT = "unit:"
 
 
 class Target:
-    """Call it with one run's prepared images for their scores. ``keywords`` are those of ``Settings.of``."""
+    """Call it with one run's columns for its scores. ``keywords`` are those of ``Settings.of``."""
 
     def __init__(self, target: Any, **keywords: Any) -> None:
         self.name = str(target) if isinstance(target, str | Path | int) else getattr(target, "__name__", "")
@@ -43,8 +42,8 @@ class Target:
             chosen, self.column = _metric_and_column(target)
             self.name, self.settings = self.name or self.column, Settings.of(chosen, **keywords)
 
-    def __call__(self, pixels: Array, run: int) -> Array:
-        values = evaluate(pixels, self.settings)[self.column]
+    def __call__(self, columns: dict[str, Array], run: int) -> Array:
+        values = columns[self.column]
         if self._units is None:
             return values
         count = values.shape[1]

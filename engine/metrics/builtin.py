@@ -12,7 +12,7 @@ from pixmetrics.kernels.parts import count_parts
 from pixmetrics.kernels.spectrum import radial_spectrum
 from pixmetrics.kernels.stationarity import five_way, nine_origins
 from pixmetrics.kernels.tamura import tamura_features
-from pixmetrics.metrics.record import Column, Planes, metric
+from pixmetrics.metrics.record import Column, Metric, Planes, metric
 from pixmetrics.nets.options import fc6
 
 
@@ -120,6 +120,8 @@ def color(planes: Planes) -> Any:
     return tuple(lab.color(planes.pixels).T)
 
 
+POWER_MAP = Metric("power", (Column("power", vector=True),), lambda planes: planes.power)
+MODE_MAP = Metric("labels", (Column("labels", vector=True),), lambda p: mean_shift.mean_shift(p.pixels, p.seed)[0])
 DEFAULT = (luminance, complexity, entropy, stationarity, tamura, orientation_dominance, parts)
 METRICS = {m.name: m for m in (*DEFAULT, spectrum, stationarity_five_way, color)}  # "all": none needs a download
 KNOWN = METRICS | {fc6.name: fc6}

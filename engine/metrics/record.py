@@ -55,8 +55,8 @@ class Column:
     tolerance: float = 0
     """How far devices may differ: by this much, or by ``relative`` times the value."""
     relative: float = 0
-    dtype: str = "float64"
-    """What a table stores the items of a list as."""
+    dtype: str | None = None
+    """What a table stores the numbers as. By default that is float64, but 64-bit integers keep their type."""
 
 
 @dataclass(frozen=True)

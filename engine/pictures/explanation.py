@@ -13,9 +13,8 @@ from matplotlib.colors import LogNorm
 from matplotlib.figure import Figure
 from matplotlib.gridspec import SubplotSpec
 
-from pixmetrics.core.errors import require
+from pixmetrics.core.errors import PixmetricsError, require
 from pixmetrics.core.text import counted, number, printable
-from pixmetrics.corpus.pack import prepared_pixels
 from pixmetrics.kernels import resize
 from pixmetrics.kernels.coarseness import coarseness_map
 from pixmetrics.kernels.mean_shift import SIDE, mean_shift
@@ -24,20 +23,29 @@ from pixmetrics.kernels.tamura import NO_EDGE, edge_map
 from pixmetrics.kernels.team import Array
 from pixmetrics.metrics.record import Planes
 from pixmetrics.pictures.lookup import look_up
-from pixmetrics.pipeline import devices
 from pixmetrics.pipeline.job import Job
-from pixmetrics.pipeline.scoring import Scorer
-from pixmetrics.pipeline.settings import Settings
+from pixmetrics.pipeline.settings import Options, Settings
 from pixmetrics.results.output import atomically, check_output
+from pixmetrics.sources.rows import Rows
 
 _FORMATS = (".png", ".jpg", ".pdf", ".svg")
-_METRICS = ("default", "spectrum", prepared_pixels)
+_METRICS = ("default", "spectrum")
 _INK, _FAINT, _ACCENT = "#1b2230", "#667085", "#2563c9"
 _LITERAL: dict[str, Any] = {"parse_math": False, "usetex": False}
 
 
 def explain(
-    image: Any, output: str | Path | None = None, *, id: str | None = None, dpi: float = 150, **keywords: Any
+    image: Any,
+    output: str | Path | None = None,
+    *,
+    id: str | None = None,
+    dpi: float = 150,
+    options: Options = None,
+    size: int | str = 256,
+    seed: int = 0,
+    value_range: tuple[float, float] | None = None,
+    column: str | None = None,
+    root: str | Path | None = None,
 ) -> Figure:
     """Draw an image beside its parts, coarseness, edges and spectrum, and rebuilt at complexity's nine levels.
 
@@ -46,10 +54,13 @@ def explain(
         output: A PNG, JPG, PDF or SVG file to write.
         id: Which image, if there are several: its ``id`` in a result.
         dpi: The figure is 12 inches wide.
-        keywords: :func:`pixmetrics.score`'s ``options``, ``size``, ``seed``, ``value_range`` and ``column``.
+        options, size, seed, value_range, column, root: As for :func:`pixmetrics.score`.
+
+    Returns:
+        The Matplotlib figure.
     """
     require(20 <= dpi <= 1200, "dpi must be from 20 to 1200")
-    job = Job(image, Settings.of(_METRICS, **keywords), "cpu", 1)
+    job = Job(image, Settings.of(_METRICS, options, size, seed, value_range, column, (), root), "cpu", 1, lazily=False)
     check_output(output, job.inputs.files(), _FORMATS)
     name, scores = _score(job, id)
 
@@ -59,7 +70,7 @@ def explain(
         1, 2, left=0.015, right=0.99, top=0.885, bottom=0.035, width_ratios=(2, 3.03), wspace=0.06
     )
     planes = Planes(scores["pixels"][None], job.settings.seed)
-    _draw_structure(figure, halves[0], planes, scores)
+    _draw_structure(figure, halves[0], planes, scores, job.settings.options["tamura"].border)
     _draw_complexity(figure, halves[1], planes, scores)
     if output is not None:
         with atomically(Path(output)) as file:
@@ -71,15 +82,16 @@ def _score(job: Job, name: str | None) -> tuple[str, dict[str, Any]]:
     """The id of the chosen image, and its columns."""
     if name is None:
         require(job.total == 1, f"there are {job.total:,} images here: give one file, or choose an image with --id")
-        (scored,) = job.results(progress=False)
+        rows: Rows | None = next(job.stream())
     else:
         found = (rows for source in job.inputs.sources for _, rows in look_up(source, {0: name}, job.settings))
         rows = next((rows for rows in found if rows.ids == [name]), None)
-        require(rows, f"no image has the id {name!r}: give one from the id column of a result")
-        assert rows
-        with job.home.active():
-            scored = Scorer(job.settings, devices.CPU, 1).score(rows)
-    return scored.rows.ids[0], {column: values[0] for column, values in scored.whole()[0].items()}
+    if rows is None:
+        raise PixmetricsError(f"no image has the id {name!r}: give one from the id column of a result")
+    with job.home.active():
+        (prepared,) = job.pipeline.pixels(rows).whole()
+    columns = prepared | job.pipeline.measure(prepared["pixels"])
+    return rows.ids[0], {column: values[0] for column, values in columns.items()}
 
 
 def _drawable(text: str) -> str:
@@ -102,7 +114,7 @@ def _grid(figure: Figure, half: SubplotSpec, columns: int, heading: str) -> list
     return [grid[cell] for cell in range(3 * columns)]
 
 
-def _draw_structure(figure: Figure, half: SubplotSpec, planes: Planes, scores: dict[str, Any]) -> None:
+def _draw_structure(figure: Figure, half: SubplotSpec, planes: Planes, scores: dict[str, Any], border: str) -> None:
     shown = {name: number(value) for name, value in scores.items() if not np.ndim(value)}
     cells = iter(_grid(figure, half, 2, "What the metrics see"))
 
@@ -113,7 +125,7 @@ def _draw_structure(figure: Figure, half: SubplotSpec, planes: Planes, scores: d
     panel(f"As scored, {width}×{height}", "luminance {luminance}, contrast {contrast}").imshow(planes.pixels[0])
     _draw_parts(panel("Parts: {parts}", "regions of like colour and place"), planes)
 
-    sizes = coarseness_map(planes.lightness)[0]
+    sizes = coarseness_map(planes.lightness, border)[0]
     axes = panel("Coarseness: {coarseness}", "scale, from 1 px (dark) to 32")
     axes.imshow(sizes, "magma", LogNorm(1, 40), interpolation="nearest")
 

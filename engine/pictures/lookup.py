@@ -5,18 +5,17 @@ import sys
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
-from pixmetrics.corpus.run import mark_before
-from pixmetrics.pipeline.settings import Settings
 from pixmetrics.sources.archives import Tar
-from pixmetrics.sources.base import Mark, Rows, Source, Survey
+from pixmetrics.sources.base import Mark, Reading, Source, Survey
 from pixmetrics.sources.generated import Generated
+from pixmetrics.sources.rows import Rows
 from pixmetrics.sources.tables import Parquet
 
 _NEAR = 256  # rows that are quicker to pass over than a survey is to make
 
 
 def look_up(
-    source: Source, ids: Mapping[int, str], settings: Settings, survey: Survey | None = None
+    source: Source, ids: Mapping[int, str], reading: Reading, survey: Survey | None = None
 ) -> Iterator[tuple[int, Rows]]:
     """Each of these rows that the source has, alone, with its key in ``ids``.
 
@@ -27,20 +26,20 @@ def look_up(
         if isinstance(source, Generated):
             for place, name in ids.items():
                 one = replace(source, options=replace(source.options, rows=name.rpartition("#")[2]))
-                yield place, next(one.read(0, 1, Mark(), settings))
+                yield place, next(one.read(0, 1, Mark(), reading))
             return
 
         missing = dict(ids)
         if max(ids) < _NEAR or (isinstance(source, Tar) and source.location.lower().endswith("gz")):
             survey = Survey(0)  # from the start, where a compressed archive must begin anyway
-        for start, stop, mark in _runs(source, sorted(ids), survey or source.survey(settings)):
-            for place, (rows, k) in enumerate(_each(source.read(start, stop, mark, settings)), start):
+        for start, stop, mark in _runs(source, sorted(ids), survey or source.survey(reading)):
+            for place, (rows, k) in enumerate(_each(source.read(start, stop, mark, reading)), start):
                 if missing.get(place) == rows.ids[k]:
                     del missing[place]
                     yield place, rows[k : k + 1]
 
         places = {name: place for place, name in missing.items()}
-        for rows, k in _each(source.read(0, sys.maxsize, Mark(), settings)) if places else ():
+        for rows, k in _each(source.read(0, sys.maxsize, Mark(), reading)) if places else ():
             if rows.ids[k] in places:
                 yield places.pop(rows.ids[k]), rows[k : k + 1]
                 if not places:
@@ -54,6 +53,6 @@ def _each(batches: Iterator[Rows]) -> Iterator[tuple[Rows, int]]:
 def _runs(source: Source, places: list[int], survey: Survey) -> Iterator[tuple[int, int, Mark]]:
     """Ranges that cover the places. Tar and Parquet are read on from a mark, so places that share one share a range."""
     streams = isinstance(source, Tar | Parquet)
-    for _, sharing in itertools.groupby(places, lambda place: mark_before(survey, place) if streams else place):
+    for _, sharing in itertools.groupby(places, lambda place: survey.mark_before(place) if streams else place):
         run = list(sharing)
-        yield run[0], run[-1] + 1, mark_before(survey, run[0])
+        yield run[0], run[-1] + 1, survey.mark_before(run[0])

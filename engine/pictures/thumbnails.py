@@ -21,19 +21,19 @@ from PIL import Image
 from pixmetrics.core.errors import PixmetricsError, one_line, require
 from pixmetrics.core.options import build
 from pixmetrics.core.threads import cores, in_order
-from pixmetrics.corpus.pack import prepared_pixels
 from pixmetrics.metrics.builtin import METRICS
 from pixmetrics.nets import weights
 from pixmetrics.pictures.lookup import look_up
-from pixmetrics.pipeline import devices
-from pixmetrics.pipeline.scoring import Scorer
 from pixmetrics.pipeline.settings import GROUPS, Options, Settings
+from pixmetrics.pipeline.stages import Pipeline
 from pixmetrics.results.manifest import Manifest
 from pixmetrics.results.reading import Result
-from pixmetrics.sources import MEMORY, Inputs, names_codes
-from pixmetrics.sources.base import Mark, Rows, Shard, Source, Survey
+from pixmetrics.sources.base import Mark, Shard, Source, Survey
 from pixmetrics.sources.folders import SHARD_SUFFIXES
 from pixmetrics.sources.generated import RANDOM
+from pixmetrics.sources.inputs import Inputs, local_path, names_codes
+from pixmetrics.sources.memory import MEMORY
+from pixmetrics.sources.rows import Encoded, Rows
 from pixmetrics.sources.storage import is_url, public
 from pixmetrics.surrogates.plan import Plan
 
@@ -65,7 +65,7 @@ class Whereabouts(NamedTuple):
         items = [] if images is None else images if isinstance(images, list | tuple) else [images]
         if not all(isinstance(item, str | os.PathLike) for item in items):
             return cls([], images, codes)
-        places = [os.fspath(item).removeprefix("file://") for item in items]
+        places = [local_path(os.fspath(item)) for item in items]
         for place in places:
             require(is_url(place) or Path(place).exists(), f"no such file or folder: {place!r}")
         return cls(places, None, codes)
@@ -83,7 +83,7 @@ class Finder:
             plan = Manifest.open(folder, "surrogates" if self.null else "scores", result.settings)
             marks = defaultdict(set)
             for segment in itertools.chain(*plan.parts.values()):
-                marks[segment.source].add(Mark(segment.mark_row, segment.mark_position))
+                marks[segment.source].add(Mark(*segment[3:]))
             for number, entry in plan.sources.items():
                 self.locations[entry.name] = entry.location
                 self.surveys[entry.name, entry.bytes] = Survey(entry.rows or 0, sorted({Mark(), *marks[number]}))
@@ -107,7 +107,7 @@ class Finder:
         codes = {name: value for name, value in record.get("codes", {}).items() if name in ("variable", "length", "sd")}
         options |= {"image": image | {"jpeg": "cpu"}, "codes": codes | {**self.given.codes}}
         keywords = {name: record[name] for name in ("size", "seed", "column") if name in record}
-        return Settings.of([prepared_pixels, *checks], options=options, **keywords)
+        return Settings.of(checks, options, **keywords, measuring=bool(checks))
 
     def _from_source(self, name: str, rows: dict[int, dict[str, Any]]) -> dict[int, Thumbnail]:
         obstacle = UNSTORED if name == MEMORY else REMOTE if _is_remote(name) else MOVED if name else UNNAMED
@@ -116,11 +116,11 @@ class Finder:
             if not (inputs := self._inputs({place: row for place, row in rows.items() if not found[place].url})):
                 break
             try:
-                scorer = Scorer(self._settings(), devices.CPU, 1)
+                pipeline = Pipeline(self._settings())
                 ids = {expected: rows[places[0]]["id"] for expected, places in inputs.items()}
-                for expected, one in self._read(name, location, ids, scorer.settings):
+                for expected, one in self._read(name, location, ids, pipeline.settings):
                     for place in inputs[expected]:
-                        found[place] = self._thumbnail(scorer, one, rows[place]) or found[place]
+                        found[place] = self._thumbnail(pipeline, one, rows[place]) or found[place]
             except (PixmetricsError, OSError) as error:
                 failure = Thumbnail(obstacle=f"They could not be read: {one_line(error)}.")
                 found = {place: failure if t.obstacle == obstacle else t for place, t in found.items()}
@@ -164,7 +164,7 @@ class Finder:
                 # An id spells out the bytes of a name that are not UTF-8.
                 raw = re.sub(r"\\x([89a-f][0-9a-f])", lambda byte: chr(0xDC00 + int(byte[1], 16)), path)
                 for found in [path] if is_url(location) else filter(os.path.isfile, {path, raw}):
-                    yield place, Rows([name], [file], [found])
+                    yield place, Rows([name], [file], [Encoded(found)])
         for source in sources:
             survey = self.surveys.get((name, source.stamp[0])) if isinstance(source, Shard) else None
             yield from look_up(replace(source, name=name), ids, settings, survey)  # FILE#ROW ids come from the name
@@ -188,19 +188,23 @@ class Finder:
         )
         return replace(settings, codes=replace(settings.codes, weights=path))
 
-    def _thumbnail(self, scorer: Scorer, one: Rows, row: dict[str, Any]) -> Thumbnail | None:
+    def _thumbnail(self, pipeline: Pipeline, one: Rows, row: dict[str, Any]) -> Thumbnail | None:
         require(("surrogate" in row) == bool(self.null), "surrogates need both their numbers and their run's settings")
         if self.null:
             require(not self.null["start"], "they drifted from start codes, which a result does not hold")
-            scored = Plan(self.null["kind"], self.null["n"], None, None).remake(scorer, one, row["surrogate"])
+            plan = Plan(self.null["kind"], self.null["n"], None, None)
+            require(self.null["method"] == plan.record()["method"], "an earlier method made them, which is not kept")
+            scored = plan.remake(pipeline, one, row["surrogate"])
         else:
-            scored = scorer.score(one)
+            scored = pipeline.pixels(one)
+            for group in scored.groups:
+                group |= pipeline.measure(group["pixels"])
         if scored.errors[0]:
             return None if scored.errors[0].startswith("cannot be read") else Thumbnail(obstacle=CHANGED)
         fresh = dict(zip(("height", "width"), scored.sizes[0], strict=True))
         is_same = all(row.get(side) in (None, length) for side, length in fresh.items()) and all(
             np.isclose(scored.groups[0][column.name][0], row[column.name], column.relative, column.tolerance)
-            for column in scorer.settings.columns
+            for column in pipeline.settings.columns
             if isinstance(row.get(column.name), float)
         )
         if not is_same:

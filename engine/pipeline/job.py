@@ -1,93 +1,130 @@
 """A job whose result is held in memory, as a table or as arrays."""
 
+import contextlib
 import functools
-import json
-from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Iterator
+from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
 from pixmetrics.core.errors import UnreadableError, require
+from pixmetrics.core.outcome import Outcome
+from pixmetrics.core.progress import track
 from pixmetrics.core.threads import cores, in_order
-from pixmetrics.images.arrays import like
+from pixmetrics.images.arrays import is_array, like
 from pixmetrics.kernels.team import namespace
 from pixmetrics.pipeline import devices
-from pixmetrics.pipeline.scoring import Scored, Scorer
 from pixmetrics.pipeline.settings import Settings
-from pixmetrics.sources import Inputs
-from pixmetrics.sources.base import Mark, Rows, Survey, rows_of, surveyed
-from pixmetrics.sources.loose import Loose
-
-if TYPE_CHECKING:
-    import pyarrow as pa
+from pixmetrics.pipeline.stages import Done, Pipeline
+from pixmetrics.pipeline.tabulating import tabulate
+from pixmetrics.results.tables import common_columns
+from pixmetrics.sources.base import Mark, Source, Survey, rows_of, surveyed
+from pixmetrics.sources.inputs import Inputs
+from pixmetrics.sources.memory import Memory
+from pixmetrics.sources.rows import Pixels, Rows
 
 
 class Job:
-    """An unreadable source raises, unless ``persevere``: then it is listed in ``unreadable``."""
+    """An unreadable source raises, unless ``persevere``: then it is listed in ``unreadable``.
+
+    ``repeats`` and ``lazily`` are as for :class:`Inputs`. The ``total`` of a stream is None.
+    """
 
     def __init__(
-        self, images: Any, settings: Settings, device: str, workers: int | None, *, persevere: bool = False
+        self,
+        images: Any,
+        settings: Settings,
+        device: str,
+        workers: int | None,
+        *,
+        persevere: bool = False,
+        repeats: bool = False,
+        lazily: bool = True,
     ) -> None:
-        self.settings, self.persevere = settings, persevere
-        self.inputs = Inputs(images, settings)
-        self.home = self.inputs.home
-        # Work on a caller's GPU arrays stays on the calling thread, which owns their stream.
-        self.workers = 1 if self.home.is_gpu else cores(workers)
+        self.settings, self._persevere, self._is_one_array = settings, persevere, is_array(images)
         self.unreadable: list[str] = []
-        self.surveys: list[Survey] = []
-        threads = self.workers if len(self.inputs.sources) > 1 else 1
-        for survey in in_order(functools.partial(surveyed, settings=settings), self.inputs.sources, threads):
-            if isinstance(survey, UnreadableError):
-                self._note(survey)
-            elif not survey.rows:
-                self.inputs.passed_over += 1
-            self.surveys.append(survey if isinstance(survey, Survey) else Survey(0))
-        self.total = sum(survey.rows for survey in self.surveys)
-        self.inputs.require_rows(self.total or len(self.unreadable))
-        self.device = devices.choose(device, self.home)
+        self.home, self._model = devices.CPU, None  # where the arrays are, and one whose library results take after
+        self._is_settled = False
+        self.inputs = Inputs(images, settings, repeats=repeats, lazily=lazily, place=self._place)
+        self._is_settled = True
+        # Work on a caller's GPU arrays stays on the calling thread, which owns their stream.
+        workers = 1 if self.home.is_gpu else cores(workers)
+        sources = self.inputs.sources
+        found = in_order(functools.partial(surveyed, reading=settings), sources, workers if len(sources) > 1 else 1)
+        self.surveys = list(map(self._counted, sources, found))
+        self.carried = common_columns(survey.carried for survey in self.surveys)
+        self.total = None if self.inputs.is_stream else sum(survey.rows for survey in self.surveys)
+        self.inputs.require_rows(self.total != 0 or len(self.unreadable))
+        self._facts = {name: fact for source in sources for name, fact in source.provenance().items()}
+        self.pipeline = Pipeline(settings, devices.choose(device, self.home), workers)
+
+    def _place(self, array: Any) -> contextlib.AbstractContextManager[None]:
+        home = devices.home_of(array)
+        if not self._is_settled and (self._model is None or (home.is_gpu and not self.home.is_gpu)):
+            self.home, self._model = home, array
+        require(home.index in (None, self.home.index), "the images are on different devices: score each one's in turn")
+        return self.home.active()
+
+    def _counted(self, source: Source, survey: Survey | UnreadableError) -> Survey:
+        if isinstance(survey, UnreadableError):
+            self._note(survey)
+            return Survey(0)
+        self.inputs.passed_over += survey.passed_over or not (survey.rows or isinstance(source, Memory))
+        return survey
 
     def _note(self, error: UnreadableError) -> None:
-        if not self.persevere:
+        if not self._persevere:
             raise error
         self.unreadable.append(str(error))
 
     def stream(self) -> Iterator[Rows]:
-        for source, survey in zip(self.inputs.sources, self.surveys, strict=True):
+        def read(source: Source, survey: Survey) -> Iterator[Rows]:
             try:
                 yield from rows_of(source, 0, survey.rows, Mark(), self.settings) if survey.rows else ()
             except UnreadableError as error:
                 self._note(error)
 
-    def results(self, progress: bool) -> Iterator[Scored]:
-        results = Scorer(self.settings, self.device, self.workers).run(self.stream(), self.total)
-        if progress:
-            from pixmetrics.core.progress import track
+        for source, survey in zip(self.inputs.sources, self.surveys, strict=True):
+            yield from read(source, survey)
+        for source in self.inputs.remaining():
+            self._facts |= source.provenance()
+            yield from read(source, self._counted(source, surveyed(source, self.settings)))
 
-            results = track(results, self.total, lambda scored: len(scored.rows), from_first=True)
-        return results
-
-    def table(self, *, progress: bool = False) -> "pa.Table":
-        from pixmetrics.results.tables import METADATA_KEY, common_columns, tabulate
-
-        carried = common_columns(self.surveys)
+    def run(self, stages: Callable[[Rows], Done], *, progress: bool = False) -> Iterator[Done]:
+        """Every row through these stages of the pipeline."""
+        results = self.pipeline.run(stages, self.stream(), self.total)
         with self.home.active():
-            table = tabulate(self.results(progress), self.settings, self.device, carried, self.inputs.sources)
-        if self.unreadable:
-            record = json.loads(table.schema.metadata[METADATA_KEY]) | {"unreadable": self.unreadable}
-            table = table.replace_schema_metadata({METADATA_KEY: json.dumps(record)})
-        return table
+            for done in track(results, self.total, lambda d: len(d.rows), from_first=True) if progress else results:
+                if self._is_one_array:  # its faults, such as a wrong range, are the caller's
+                    done.whole()
+                yield done
+
+    def marked(self, table: pa.Table, **facts: Any) -> pa.Table:
+        """A table of this job's rows, with how it was made."""
+        unreadable = {"unreadable": self.unreadable} if self.unreadable else {}
+        return self.pipeline.provenance().mark(table, **self._facts, **facts, **unreadable)
+
+    def table(self, *, progress: bool = False) -> pa.Table:
+        results = self.run(self.pipeline.score, progress=progress)
+        return self.marked(tabulate(results, self.settings.columns, self.carried))
+
+    def outcome(self, rows: int, failed: int = 0) -> Outcome:
+        outcome = Outcome(rows, failed, rows, self.inputs.passed_over, repeated=self.inputs.repeated)
+        return outcome.noting(self.pipeline.remarks)
 
     def arrays(self) -> dict[str, Any]:
-        scorer = Scorer(self.settings, self.device, self.workers, self.home)
+        self.pipeline.home = self.home
         with self.home.active():
-            groups = [group for scored in scorer.run(self.stream(), self.total) for group in scored.whole()]
+            groups = [group for done in self.run(self.pipeline.score) for group in done.whole()]
             if not groups:  # an empty batch still has columns, with the right shapes
-                batches = [source.rows.images for source in self.inputs.sources if isinstance(source, Loose)]
-                groups = scorer.score(Rows([], [], batches[0] if batches else np.empty((0, 1, 1, 3), np.uint8))).groups
+                empty = [source.rows.images for source in self.inputs.sources if isinstance(source, Memory)]
+                pieces = empty[0] if empty else [Pixels(np.empty((0, 1, 1, 3), np.uint8))]
+                groups = self.pipeline.score(Rows([], [], pieces)).groups
 
             columns = {}
             for name, first in groups[0].items():
                 alike = all(group[name].shape[1:] == first.shape[1:] for group in groups)
                 require(alike, f"{name} differs in shape between these images: choose a size, or take them one by one")
-                columns[name] = like(namespace(first).concatenate([group[name] for group in groups]), self.inputs.model)
+                columns[name] = like(namespace(first).concatenate([group[name] for group in groups]), self._model)
             return columns

@@ -1,7 +1,7 @@
 """Everything that decides a score, checked once and recorded with the result."""
 
 import dataclasses
-import json
+import os
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, Literal, TypeAlias
@@ -12,41 +12,38 @@ from pixmetrics.images.options import ImageOptions
 from pixmetrics.metrics.builtin import DEFAULT, KNOWN, METRICS
 from pixmetrics.metrics.record import Column, Metric
 from pixmetrics.nets.options import CodeOptions
+from pixmetrics.results.tables import IDENTITY
+from pixmetrics.sources.base import Reading
 
 Size: TypeAlias = int | Literal["native"]
 MetricNames: TypeAlias = str | Metric | Iterable[str | Metric] | None
 Options: TypeAlias = Mapping[str, Mapping[str, Any]] | None
 
-IDENTITY = ("source", "id", "error", "width", "height")
 _LARGEST_SIZE = 8192
 GROUPS = {"image": ImageOptions, "codes": CodeOptions}  # of options that belong to no metric
 
 
 @dataclass(frozen=True)
-class Settings:
+class Settings(Reading):
     metrics: tuple[Metric, ...]
     options: Mapping[str, Any]  # by metric, for those that have any
-    image: ImageOptions
-    codes: CodeOptions  # recorded by the sources that use them
-    size: Size
-    seed: int
-    column: str | None  # which of a table's columns holds the images
-    keep: tuple[str, ...]  # columns to carry into the result
 
     @classmethod
     def of(
         cls,
         metrics: MetricNames = None,
-        *,
         options: Options = None,
         size: int | str = 256,
         seed: int = 0,
         value_range: tuple[float, float] | None = None,
         column: str | None = None,
         keep: str | Iterable[str] = (),
+        root: str | os.PathLike[str] | None = None,
+        *,
+        measuring: bool = True,
     ) -> "Settings":
-        """Check what a user asked for, and fill in the defaults."""
-        chosen = _choose(metrics)
+        """Check what a user asked for, and fill in the defaults. A job that only prepares is not ``measuring``."""
+        chosen = _choose(metrics) if measuring else ()
         classes: dict[str, type[Any]] = {m.name: m.options for m in chosen if m.options} | GROUPS
         require(isinstance(options or {}, Mapping), "options must be a dict, with a dict for each metric")
         given = dict(options or {})
@@ -66,17 +63,21 @@ class Settings:
             require(str(size).isdecimal() and int(size), f"size must be a number of pixels or native, not {size!r}")
             side = int(size)
             require(side <= _LARGEST_SIZE, f"size {side} is over the limit of {_LARGEST_SIZE}")
+        cure = "so it cannot be used at native size: drop one of the two"
+        require(image.jpeg != "scaled" or side != "native", f"image.jpeg=scaled decodes fewer pixels, {cure}")
+        require(root is None or os.path.isdir(root), f"the root {str(root)!r} is not a folder")  # noqa: PTH112
+        root = root and os.path.realpath(root)
         seed = convert("seed", int, seed)
         require(0 <= seed < 2**32, "seed must be from 0 to 4294967295")
         kept = dict.fromkeys(filter(None, keep.split(",")) if isinstance(keep, str) else keep)
-        return cls(chosen, built, image, codes, side, seed, column, tuple(kept))
+        return cls(image, codes, side, seed, column, tuple(kept), root, chosen, built)
 
     @property
     def columns(self) -> list[Column]:
         return [column for metric in self.metrics for column in metric.columns]
 
     def record(self) -> dict[str, Any]:
-        """Plain data, which :meth:`of` takes back as keywords."""
+        """Plain data."""
         groups = {**self.options, "image": self.image}
         return {
             "metrics": [metric.name for metric in self.metrics],
@@ -86,24 +87,6 @@ class Settings:
             "column": self.column,
             "keep": self.keep,
         }
-
-    def preparation(self) -> dict[str, Any]:
-        """The part of the record that decides the prepared pixels."""
-        image = {name: value for name, value in dataclasses.asdict(self.image).items() if name != "max_pixels"}
-        return {"size": self.size, "options": {"image": image}}
-
-
-def differences(stored: Mapping[str, Any], wanted: Mapping[str, Any]) -> str:
-    """How two records of settings differ, in words; empty if they agree."""
-
-    def flat(record: Mapping[str, Any]) -> dict[str, str]:
-        groups = dict(record.get("options", {}))
-        groups["image"] = {"jpeg": "cpu", **groups.get("image", {})}  # what a record that does not say was made with
-        options = {f"{group}.{name}": value for group, values in groups.items() for name, value in values.items()}
-        return {key: json.dumps(value, default=str) for key, value in {**record, **options}.items() if key != "options"}
-
-    old, new = flat(stored), flat(wanted)
-    return ", ".join(f"{key} {old[key]} (not {new[key]})" for key in old if key in new and old[key] != new[key])
 
 
 def _choose(metrics: MetricNames) -> tuple[Metric, ...]:

@@ -13,8 +13,8 @@ import pyarrow as pa
 from pixmetrics import __version__
 from pixmetrics.core.errors import PixmetricsError, require
 from pixmetrics.core.text import warn
-from pixmetrics.pipeline.settings import differences
 from pixmetrics.results.output import DRAFTS, atomically
+from pixmetrics.results.provenance import completed, differences
 from pixmetrics.sources.base import Source
 from pixmetrics.sources.storage import public
 
@@ -31,6 +31,7 @@ class Segment(NamedTuple):
     stop: int
     mark_row: int
     mark_position: int
+    has_repeats: bool = False
 
 
 @dataclass
@@ -68,7 +69,7 @@ class Manifest:
             stored = json.loads(as_read := (folder / NAME).read_bytes())
             require(stored["format"] <= FORMAT, f"{folder} was written by a newer pixmetrics ({stored['pixmetrics']})")
             require(stored["kind"] == kind, f"{folder} holds {stored['kind']}, not {kind}: choose another folder")
-            changed = differences(stored["settings"], settings)
+            changed = differences(completed(stored["settings"]), settings)
             require(not changed, f"{folder} was begun with {changed}: use those settings, or another folder")
             sources = {int(number): Entry(**entry) for number, entry in stored["sources"].items()}
             parts = {name: [Segment(*segment) for segment in segments] for name, segments in stored["parts"].items()}

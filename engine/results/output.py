@@ -14,7 +14,6 @@ import pyarrow.compute as pc
 from PIL import Image
 
 from pixmetrics.core.errors import PixmetricsError, one_line, require
-from pixmetrics.pipeline.scoring import Scored
 from pixmetrics.tables.cells import is_number, spelled_out
 from pixmetrics.tables.matlab import write_mat
 from pixmetrics.tables.reading import plain_schema
@@ -64,17 +63,6 @@ def atomically(path: Path) -> Iterator[IO[bytes]]:
         draft.unlink(missing_ok=True)
 
 
-def write_images(results: Iterable[Scored], folder: Path) -> int:
-    """Save each row's ``pixels`` as NUMBER-ID.png, which keeps their order and cannot clash."""
-    new_folder(folder)
-    count = 0
-    for scored in results:
-        for name, pixels in zip(scored.rows.ids, (p for group in scored.whole() for p in group["pixels"]), strict=True):
-            write_png(pixels, folder / f"{count:07}-{plain(name)}.png")
-            count += 1
-    return count
-
-
 def new_folder(folder: Path) -> None:
     is_free = not folder.exists() or (folder.is_dir() and not any(folder.iterdir()))
     require(is_free, f"{folder} already holds files: choose a new folder")
@@ -100,7 +88,9 @@ def write_parquet(table: pa.Table, file: IO[bytes]) -> None:
     import pyarrow.parquet
 
     try:
-        pyarrow.parquet.write_table(table, file, row_group_size=1 << 16, use_dictionary=["source", "error"])
+        pyarrow.parquet.write_table(
+            table, file, row_group_size=1 << 16, use_dictionary=["source", "error"], write_page_checksum=True
+        )
     except pa.ArrowNotImplementedError as error:
         raise PixmetricsError(f"Parquet cannot hold a kept column ({one_line(error)}): leave it out") from error
 

@@ -1,6 +1,5 @@
 """Scores that an earlier job made: a table, a file or a result folder."""
 
-import json
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -12,9 +11,9 @@ import pyarrow.parquet as pq
 
 from pixmetrics.core.errors import PixmetricsError, one_line, require
 from pixmetrics.kernels.team import Array
-from pixmetrics.pipeline.settings import IDENTITY
 from pixmetrics.results import manifest
-from pixmetrics.results.tables import METADATA_KEY
+from pixmetrics.results.provenance import Provenance
+from pixmetrics.results.tables import IDENTITY, METADATA_KEY
 from pixmetrics.results.usual import of_numbers, with_usual_names
 from pixmetrics.tables.cells import as_numbers, as_text
 from pixmetrics.tables.names import as_groups
@@ -75,7 +74,7 @@ class Result:
             raise
         except (pa.ArrowException, TypeError, ValueError) as error:
             raise PixmetricsError(f"{self.name} cannot be read as a table: {one_line(error)}") from error
-        self.settings: dict[str, Any] = json.loads((self.schema.metadata or {}).get(METADATA_KEY, "{}"))
+        self.settings = Provenance.of(self.schema)
 
     @property
     def kept(self) -> list[str]:
@@ -134,4 +133,4 @@ class Result:
 
     def metadata(self, **additions: Any) -> dict[bytes, str]:
         """For the schema of a result that is derived from this one."""
-        return {METADATA_KEY: json.dumps(self.settings | additions)}
+        return self.settings.metadata(**additions)

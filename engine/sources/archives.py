@@ -14,9 +14,9 @@ from typing import Any
 import pyarrow as pa
 
 from pixmetrics.core.errors import PixmetricsError, one_line, require
-from pixmetrics.pipeline.settings import Settings
-from pixmetrics.sources.base import READ_ROWS, Mark, Rows, Shard, Survey
+from pixmetrics.sources.base import READ_ROWS, Mark, Reading, Shard, Survey
 from pixmetrics.sources.folders import IMAGE_SUFFIXES, is_hidden
+from pixmetrics.sources.rows import Encoded, Failure, Rows
 from pixmetrics.sources.storage import is_url, open_file, public
 
 _Row = tuple[str, bytes | PixmetricsError, list[bytes | None]]  # a name, an image, and the members to keep
@@ -31,7 +31,7 @@ def _stem(name: str) -> str:
 
 
 class _Archive(Shard):
-    def _survey(self, samples: Iterable[tuple[int, list[str]]], settings: Settings) -> Survey:
+    def _survey(self, samples: Iterable[tuple[int, list[str]]], reading: Reading) -> Survey:
         """``samples`` gives the position and the names of each group of members that share a stem."""
         rows, marks = 0, [Mark()]
         beside: Counter[str] = Counter()  # by ending: the images that have such a member, and the members with no image
@@ -44,22 +44,23 @@ class _Archive(Shard):
             for ending in {name.rpartition(".")[2] for name in names if "." in name}:
                 (beside if images else astray)[ending] += images or 1
         require(not astray["tar"], f"{self.name} holds further archives: unpack it, and score those")
-        for column in settings.keep if rows else ():
+        for column in reading.keep if rows else ():
             is_matched = beside[column] == rows or not astray[column]
             require(is_matched, f"{self.name}: each .{column} must be beside its image, and differ only in its ending")
             require(beside[column], f"{self.name} has no .{column} members, only {', '.join(sorted(beside))}")
         # WebDataset keeps a class number in .cls; all else is taken as text.
-        return Survey(rows, marks, pa.schema({c: pa.int64() if c == "cls" else pa.string() for c in settings.keep}))
+        return Survey(rows, marks, pa.schema({c: pa.int64() if c == "cls" else pa.string() for c in reading.keep}))
 
-    def _batches(self, rows: Iterator[_Row], settings: Settings) -> Iterator[Rows]:
+    def _batches(self, rows: Iterator[_Row], reading: Reading) -> Iterator[Rows]:
         while batch := list(itertools.islice(rows, READ_ROWS)):
             names, images, beside = zip(*batch, strict=True)
             columns = {
                 column: [(text or b"").decode(errors="backslashreplace").strip() or None for text in texts]
-                for column, texts in zip(settings.keep, zip(*beside, strict=True), strict=True)
+                for column, texts in zip(reading.keep, zip(*beside, strict=True), strict=True)
             }
             ids = [public(name.removeprefix("./")) for name in names]
-            yield Rows([self.name] * len(batch), ids, list(images), None, pa.table(columns) if columns else None)
+            pieces = [Encoded(image) if isinstance(image, bytes) else Failure(str(image)) for image in images]
+            yield Rows([self.name] * len(batch), ids, pieces, pa.table(columns) if columns else None)
 
 
 class Tar(_Archive):
@@ -72,8 +73,8 @@ class Tar(_Archive):
             content.seek(position)
             yield tarfile.TarFile(fileobj=content)
 
-    def survey(self, settings: Settings) -> Survey:
-        return self._survey(self._walk(), settings)
+    def survey(self, reading: Reading) -> Survey:
+        return self._survey(self._walk(), reading)
 
     def _walk(self) -> Iterator[tuple[int, list[str]]]:
         with self._open() as tar:
@@ -86,7 +87,7 @@ class Tar(_Archive):
             if len(ending) < tarfile.BLOCKSIZE or any(ending):
                 raise EOFError(f"it is cut short or damaged at byte {tar.offset:,}")
 
-    def read(self, start: int, stop: int, mark: Mark, settings: Settings) -> Iterator[Rows]:
+    def read(self, start: int, stop: int, mark: Mark, reading: Reading) -> Iterator[Rows]:
         with self._open(mark.position) as tar, self._open() as whole:
 
             def content(member: tarfile.TarInfo) -> bytes | PixmetricsError:
@@ -96,8 +97,8 @@ class Tar(_Archive):
                     file = None
                 return file.read() if file else PixmetricsError("a link to something that is not in the archive")
 
-            rows = _samples(_members(tar), content, settings.keep)
-            yield from self._batches(itertools.islice(rows, start - mark.row, stop - mark.row), settings)
+            rows = _samples(_members(tar), content, reading.keep)
+            yield from self._batches(itertools.islice(rows, start - mark.row, stop - mark.row), reading)
 
 
 def _members(tar: tarfile.TarFile) -> Iterator[tarfile.TarInfo]:
@@ -118,22 +119,22 @@ def _samples(members: Iterable[tarfile.TarInfo], content: Callable[..., Any], ke
 
 
 class Zip(_Archive):
-    def survey(self, settings: Settings) -> Survey:
+    def survey(self, reading: Reading) -> Survey:
         names = sorted((name for name in _opened_zip(self)[0].namelist() if not is_hidden(name)), key=_stem)
-        return self._survey(((0, list(sample)) for _, sample in itertools.groupby(names, _stem)), settings)
+        return self._survey(((0, list(sample)) for _, sample in itertools.groupby(names, _stem)), reading)
 
-    def read(self, start: int, stop: int, mark: Mark, settings: Settings) -> Iterator[Rows]:
+    def read(self, start: int, stop: int, mark: Mark, reading: Reading) -> Iterator[Rows]:
         archive, images = _opened_zip(self)
 
         def row(member: zipfile.ZipInfo) -> _Row:
-            others = (archive.NameToInfo.get(f"{_stem(member.filename)}.{column}") for column in settings.keep)
+            others = (archive.NameToInfo.get(f"{_stem(member.filename)}.{column}") for column in reading.keep)
             beside = [archive.read(other) if other else None for other in others]
             try:
                 return member.filename, archive.read(member), beside
             except (zipfile.BadZipFile, zlib.error) as error:
                 return member.filename, PixmetricsError(f"damaged in the archive: {one_line(error)}"), beside
 
-        return self._batches(map(row, images[start:stop]), settings)
+        return self._batches(map(row, images[start:stop]), reading)
 
 
 @functools.lru_cache(4)

@@ -1,39 +1,43 @@
 """What every source of images provides."""
 
+import bisect
 import contextlib
+import dataclasses
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
+
+import pyarrow as pa
 
 from pixmetrics.core.errors import PixmetricsError, UnreadableError, one_line
-from pixmetrics.pipeline.settings import Settings
-from pixmetrics.sources.storage import public
+from pixmetrics.images.options import ImageOptions
+from pixmetrics.nets.options import CodeOptions
+from pixmetrics.sources.rows import Rows
+from pixmetrics.sources.storage import Stamp, public, stamp
 
 READ_ROWS = 64  # encoded images that a reader holds at once
 
 
 @dataclass(frozen=True)
-class Rows:
-    """Consecutive rows of a source."""
+class Reading:
+    """The settings that sources need."""
 
-    sources: list[str]
-    ids: list[str]
-    images: Any
-    """An (N, H, W, channels) array; a tuple of them; a function from a device to one; or a list with, for each
-    row, a location, bytes, a PIL image, a batch of one or its error."""
-    sizes: Any = None  # (N, 2) the original heights and widths, if the pixels are already prepared
-    carried: Any = None  # a pyarrow.Table of the columns to keep
+    image: ImageOptions
+    codes: CodeOptions
+    size: int | Literal["native"]
+    seed: int
+    column: str | None
+    """Which of a table's columns holds the images."""
+    keep: tuple[str, ...]
+    """Columns to carry into the result."""
+    root: str | None
+    """The absolute folder that paths in a shard may reach, if that is not the shard's own."""
 
-    def __len__(self) -> int:
-        return len(self.ids)
-
-    def __getitem__(self, rows: slice) -> "Rows":
-        columns: list[Any] = [column if column is None else column[rows] for column in vars(self).values()]
-        return Rows(*columns)
-
-    def without_images(self) -> "Rows":
-        return replace(self, images=None)
+    def preparation(self) -> dict[str, Any]:
+        """What decides the prepared pixels, as plain data."""
+        image = {name: value for name, value in dataclasses.asdict(self.image).items() if name != "max_pixels"}
+        return {"size": self.size, "options": {"image": image}}
 
 
 class Mark(NamedTuple):
@@ -41,30 +45,44 @@ class Mark(NamedTuple):
 
     row: int = 0
     position: int = 0
+    has_repeats: bool = False
+    """Whether some of the source's names repeat, so that a reader must tell them apart."""
 
 
 class Survey(NamedTuple):
     rows: int
     marks: Sequence[Mark] = (Mark(),)
-    carried: Any = None  # the pyarrow.Schema of the columns to keep
+    carried: pa.Schema | None = None
+    """The types of the columns to keep."""
+    passed_over: int = 0
+    """Members that give no row."""
+
+    def mark_before(self, row: int) -> Mark:
+        return self.marks[bisect.bisect_right(self.marks, row, key=lambda mark: mark.row) - 1]
 
 
 @dataclass(frozen=True)
 class Source(ABC):
+    """Numbered rows, whose ids differ from each other."""
+
     name: str  # as the user gave it, and as results show it
     location: str  # an absolute path or a URL, which workers can open
 
     @abstractmethod
-    def identity(self) -> tuple[int, str]:
+    def identity(self) -> Stamp:
         """The size in bytes, and text that changes when the source does."""
 
     @abstractmethod
-    def survey(self, settings: Settings) -> Survey:
+    def survey(self, reading: Reading) -> Survey:
         """Count the rows without reading the images."""
 
     @abstractmethod
-    def read(self, start: int, stop: int, mark: Mark, settings: Settings) -> Iterator[Rows]:
-        """Rows ``start`` to ``stop``, which lie at or after ``mark``."""
+    def read(self, start: int, stop: int, mark: Mark, reading: Reading) -> Iterator[Rows]:
+        """Rows ``start`` to ``stop``, which lie at or after ``mark``, in batches of any length."""
+
+    def has_changed(self) -> bool:
+        """Since it was listed."""
+        return False
 
     def provenance(self) -> dict[str, Any]:
         """What results should record about how these images were made."""
@@ -93,26 +111,29 @@ class Source(ABC):
 class Shard(Source):
     """One file of many images."""
 
-    stamp: tuple[int, str]
+    stamp: Stamp
 
-    def identity(self) -> tuple[int, str]:
+    def identity(self) -> Stamp:
         return self.stamp
 
+    def has_changed(self) -> bool:
+        return bool(self.stamp[1]) and stamp(self.location) != self.stamp
 
-def surveyed(source: Source, settings: Settings) -> Survey | UnreadableError:
+
+def surveyed(source: Source, reading: Reading) -> Survey | UnreadableError:
     try:
         with source.blamed():
-            return source.survey(settings)
+            return source.survey(reading)
     except UnreadableError as error:
         return error
 
 
-def rows_of(source: Source, start: int, stop: int, mark: Mark, settings: Settings) -> Iterator[Rows]:
-    """``source.read``, which must give just the rows that its survey promised."""
+def rows_of(source: Source, start: int, stop: int, mark: Mark, reading: Reading) -> Iterator[Rows]:
+    """``source.read``, which must give just the rows that its survey promised, and all from one version of it."""
     count = 0
     with source.blamed():
-        for rows in source.read(start, stop, mark, settings):
+        for rows in source.read(start, stop, mark, reading):
             count += len(rows)
             yield rows
-    if count != stop - start:
-        raise UnreadableError(f"{source.name} has changed since its rows were counted")
+        if count != stop - start or source.has_changed():
+            raise UnreadableError(f"{source.name} changed while it was being read")

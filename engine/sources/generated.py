@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 import json
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -14,10 +14,9 @@ from pixmetrics.core.errors import PixmetricsError, require
 from pixmetrics.kernels.team import Array
 from pixmetrics.nets.options import CodeOptions
 from pixmetrics.nets.weights import require_torch
-from pixmetrics.pipeline.devices import Device
-from pixmetrics.pipeline.settings import Settings
-from pixmetrics.sources.base import Mark, Rows, Source, Survey
+from pixmetrics.sources.base import Mark, Reading, Source, Survey
 from pixmetrics.sources.code_files import as_codes, read_codes
+from pixmetrics.sources.rows import CodeBlock, Rows
 from pixmetrics.sources.storage import stamp
 from pixmetrics.tables.cells import typed
 from pixmetrics.tables.reading import file_of, read_table, select
@@ -35,12 +34,12 @@ class Generated(Source):
     seed: int
 
     @classmethod
-    def of(cls, codes: Any, module: Any, settings: Settings) -> "Generated":
+    def of(cls, codes: Any, module: Any, reading: Reading) -> "Generated":
         """``codes`` is a path, ``random:N`` or an array."""
         require_torch()
         from pixmetrics.nets.generating import Generator
 
-        options = settings.codes
+        options = reading.codes
         options = replace(options, table=options.table and str(Path(options.table).absolute()))
         if not isinstance(codes, str):
             name, location, codes = "memory", "", as_codes(np.asarray(codes), options.length, "the array of codes")
@@ -50,8 +49,9 @@ class Generated(Source):
         else:
             require(Path(codes).is_file(), f"no such file of codes: {codes!r}")
             name, location, codes = codes, str(Path(codes).resolve()), stamp(codes)
+            read_codes(Path(location), codes, options.variable, options.length)  # a wrong file starts no download
         module = options.generator if module is None else module
-        return cls(name, location, codes, Generator.of(module, options.weights), options, settings.seed)
+        return cls(name, location, codes, Generator.of(module, options.weights), options, reading.seed)
 
     def provenance(self) -> dict[str, Any]:
         return {"codes": {**dataclasses.asdict(self.options), "sha256": self.generator.sha256}}
@@ -74,8 +74,8 @@ class Generated(Source):
     def _count(self, codes: Array | None) -> int:
         return int(self.codes) if codes is None else len(codes)
 
-    def survey(self, settings: Settings) -> Survey:
-        codes, table = self._stored(settings.keep)
+    def survey(self, reading: Reading) -> Survey:
+        codes, table = self._stored(reading.keep)
         chosen = _selection(self.options.rows, self._count(codes))
         for start in range(0, len(chosen) if codes is not None else 0, 4096):
             rows = chosen[start : start + 4096]
@@ -83,41 +83,26 @@ class Generated(Source):
                 raise PixmetricsError(
                     f"code {row} of {self.name} has NaN or infinite values: leave it out with codes.rows"
                 )
-        if not settings.keep:
+        if not reading.keep:
             return Survey(len(chosen))
         require(table is not None, f"{self.name} has no columns to keep: give a table as codes.table")
         count = self._count(codes)
         require(len(table) == count, f"the table has {len(table)} rows, but {self.name} has {count} codes")
         return Survey(len(chosen), carried=table.schema.remove_metadata())
 
-    def read(self, start: int, stop: int, mark: Mark, settings: Settings) -> Iterator[Rows]:
-        codes, table = self._stored(settings.keep)
+    def read(self, start: int, stop: int, mark: Mark, reading: Reading) -> Iterator[Rows]:
+        codes, table = self._stored(reading.keep)
         chosen, file = _selection(self.options.rows, self._count(codes)), Path(self.name).name
-        generate = functools.partial(self.generator, options=settings.image)
+        generate = functools.partial(self.generator, options=reading.image)
+        made_by = self.generator.sha256
         for first in range(start - start % BLOCK, stop, BLOCK):
             block, wanted = chosen[first : first + BLOCK], slice(max(start - first, 0), stop - first)
             rows = block[wanted]
             values = draw(self.seed, block, self.options) if codes is None else codes[block]
-            render = Rendering(np.array(values, np.float32, order="C"), wanted, generate)
-            carried = table.take(rows) if settings.keep else None
+            piece = CodeBlock(np.array(values, np.float32, order="C"), range(len(block))[wanted], generate, made_by)
+            carried = table.take(rows) if reading.keep else None
             names = [f"{'random' if codes is None else file}#{row}" for row in rows]
-            yield Rows([self.name] * len(rows), names, render, None, carried)
-
-
-@dataclass(frozen=True)
-class Rendering:
-    """The images of some codes of a block, made on whichever device calls for them."""
-
-    block: Array
-    wanted: slice
-    generate: Callable[[Array], Array]
-
-    @property
-    def codes(self) -> Array:
-        return self.block[self.wanted]
-
-    def __call__(self, device: Device) -> Array:
-        return self.generate(device.put(self.block))[self.wanted]
+            yield Rows([self.name] * len(rows), names, [piece], carried)
 
 
 def draw(seed: int, rows: Array, options: CodeOptions) -> Array:
@@ -140,4 +125,5 @@ def _selection(text: str | None, count: int) -> Array:
             pieces.append(everything[slice(*bounds)] if len(bounds) > 1 else everything[[int(piece)]])
         except (ValueError, TypeError, IndexError):
             raise PixmetricsError(f"codes.rows must be like 0:100,250, and below {count}, not {piece!r}") from None
-    return np.concatenate(pieces)
+    chosen = np.concatenate(pieces)
+    return chosen[np.sort(np.unique(chosen, return_index=True)[1])]  # each code once

@@ -3,9 +3,12 @@
 import os
 import re
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, TypeAlias
 
 from pixmetrics.core.errors import PixmetricsError, UnreadableError, one_line
+
+Stamp: TypeAlias = tuple[int, str]
+"""A file's size, and text that changes when it is rewritten. That is empty if a store does not say."""
 
 
 def is_url(location: str) -> bool:
@@ -48,15 +51,36 @@ def public(text: str) -> str:
     return text if text.isascii() else os.fsencode(text).decode(errors="backslashreplace")
 
 
-def stamp(location: str, details: dict[str, Any] | None = None) -> tuple[int, str]:
-    """A file's size, and what changes when it is rewritten. ``details`` are its entry in a store's listing."""
-    if details is not None:
-        versions = (
-            details.get(key) for key in ("ETag", "etag", "blob_id", "md5Hash", "mtime", "LastModified", "Last-Modified")
-        )
-        return details["size"] or 0, str(next(filter(None, versions), ""))
+def list_url(url: str) -> list[tuple[str, str, Stamp]] | Stamp:
+    """The name, URL and stamp of each file below a folder, or the stamp of a single file. Or FileNotFoundError."""
+    store, path = filesystem(url)
+    try:
+        details = {"type": "directory"} if url.endswith("/") else store.info(path)
+        if details["type"] != "directory":
+            return _listed(details)
+        found = {
+            name.removeprefix(path.rstrip("/")).lstrip("/"): e for name, e in store.find(path, detail=True).items()
+        }
+    except FileNotFoundError:
+        raise
+    except Exception as error:
+        raise PixmetricsError(public(f"cannot open {url}: {one_line(error)}")) from error
+    return [(name, f"{url.rstrip('/')}/{name}", _listed(entry)) for name, entry in found.items()]
+
+
+def _listed(details: dict[str, Any]) -> Stamp:
+    keys = "ETag", "etag", "blob_id", "md5Hash", "mtime", "LastModified", "Last-Modified"
+    return details["size"] or 0, str(next(filter(None, map(details.get, keys)), ""))
+
+
+def stamp(location: str) -> Stamp:
+    """As the file is now."""
+    if is_url(location):
+        store, path = filesystem(location)
+        return _listed(store.info(path))
     try:
         status = os.stat(location)  # noqa: PTH116 (this runs for millions of files)
     except OSError:
         return 0, "missing"
-    return status.st_size, str(status.st_mtime_ns)
+    # A copy can bring its size and time with it, but not its ctime. That also changes with each new hard link.
+    return status.st_size, f"{status.st_mtime_ns} {status.st_ctime_ns if status.st_nlink == 1 else status.st_ino}"

@@ -7,20 +7,20 @@ from typing import Any
 
 import pyarrow as pa
 
-from pixmetrics.pipeline.settings import Settings
-from pixmetrics.sources.base import READ_ROWS, Mark, Rows, Shard, Survey
+from pixmetrics.sources.base import READ_ROWS, Mark, Reading, Shard, Survey
 from pixmetrics.sources.columns import Layout
+from pixmetrics.sources.rows import Rows
 from pixmetrics.sources.storage import is_url, open_file
 
 
 class _Table(Shard):
     @abstractmethod
-    def _batches(self, mark: Mark, settings: Settings) -> Iterator[tuple[Layout, Any]]:
+    def _batches(self, mark: Mark, reading: Reading) -> Iterator[tuple[Layout, Any]]:
         """The record batches from ``mark`` on."""
 
-    def read(self, start: int, stop: int, mark: Mark, settings: Settings) -> Iterator[Rows]:
+    def read(self, start: int, stop: int, mark: Mark, reading: Reading) -> Iterator[Rows]:
         row = mark.row
-        for layout, batch in self._batches(mark, settings):
+        for layout, batch in self._batches(mark, reading):
             step = 8192 if layout.shape else READ_ROWS  # pixels are only viewed, but bytes are copied
             for first in range(max(start, row), min(stop, row + len(batch)), step):
                 yield layout.rows(batch.slice(first - row, min(step, stop - first)), first)
@@ -30,25 +30,25 @@ class _Table(Shard):
 
 
 class Parquet(_Table):
-    def survey(self, settings: Settings) -> Survey:
+    def survey(self, reading: Reading) -> Survey:
         import pyarrow.parquet
 
         with open_file(self.location) as file:
             table, rows, marks = pyarrow.parquet.ParquetFile(file), 0, []
-        if not (layout := Layout.of(table.schema_arrow, self, settings)):
+        if not (layout := Layout.of(table.schema_arrow, self, reading)):
             return Survey(0)
         for group in range(table.num_row_groups):
             marks.append(Mark(rows, group))
             rows += table.metadata.row_group(group).num_rows
         return Survey(rows, marks, layout.carried)
 
-    def _batches(self, mark: Mark, settings: Settings) -> Iterator[tuple[Layout, Any]]:
+    def _batches(self, mark: Mark, reading: Reading) -> Iterator[tuple[Layout, Any]]:
         import pyarrow.parquet
 
         with open_file(self.location) as file:
             # A page at a time: otherwise a whole row group is read first, however large.
             table = pyarrow.parquet.ParquetFile(file, buffer_size=1 << 20, pre_buffer=False)
-            layout = Layout.of(table.schema_arrow, self, settings)
+            layout = Layout.of(table.schema_arrow, self, reading)
             assert layout
             count = max(READ_ROWS, (8 << 20) // layout.values) if layout.shape else READ_ROWS
             for group in range(mark.position, table.num_row_groups):
@@ -68,10 +68,10 @@ class Arrow(_Table):
         file.seek((len(head) - len(head[6:].lstrip(b"\0"))) if is_indexed else 0)
         return file, pa.ipc.open_stream(file)
 
-    def survey(self, settings: Settings) -> Survey:
+    def survey(self, reading: Reading) -> Survey:
         file, stream = self._open()
         with file:
-            if not (layout := Layout.of(stream.schema, self, settings)):
+            if not (layout := Layout.of(stream.schema, self, reading)):
                 return Survey(0)
             rows, marks, skippable = 0, [Mark()], True
             for position, count in _messages(file):
@@ -81,10 +81,10 @@ class Arrow(_Table):
                 rows += count or 0
         return Survey(rows, marks, layout.carried)
 
-    def _batches(self, mark: Mark, settings: Settings) -> Iterator[tuple[Layout, Any]]:
+    def _batches(self, mark: Mark, reading: Reading) -> Iterator[tuple[Layout, Any]]:
         file, stream = self._open()
         with file:
-            layout = Layout.of(stream.schema, self, settings)
+            layout = Layout.of(stream.schema, self, reading)
             assert layout
             file.seek(mark.position or file.tell())
             for batch in stream:

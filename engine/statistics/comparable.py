@@ -8,7 +8,7 @@ import numpy as np
 from pixmetrics.core.errors import require
 from pixmetrics.core.options import unknown
 from pixmetrics.metrics.builtin import DEFAULT, KNOWN
-from pixmetrics.pipeline.settings import differences
+from pixmetrics.results.provenance import differences
 from pixmetrics.results.reading import Result
 
 Names = str | Iterable[str] | None

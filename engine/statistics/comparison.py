@@ -14,9 +14,8 @@ from pixmetrics.core.errors import require
 from pixmetrics.core.options import unknown
 from pixmetrics.core.text import warn
 from pixmetrics.kernels.team import Array
-from pixmetrics.pipeline.settings import IDENTITY
 from pixmetrics.results.reading import Result
-from pixmetrics.results.tables import METADATA_KEY, from_rows
+from pixmetrics.results.tables import IDENTITY, METADATA_KEY, from_rows
 from pixmetrics.statistics import independent, matched
 from pixmetrics.statistics.comparable import Names, listed, require_alike, shared_columns, unchecked, unlike_sizes
 from pixmetrics.statistics.observations import Observations

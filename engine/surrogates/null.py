@@ -19,14 +19,15 @@ from pixmetrics.corpus.cluster import Pool
 from pixmetrics.corpus.run import Task, run
 from pixmetrics.corpus.scores import Scores
 from pixmetrics.pipeline.job import Job
-from pixmetrics.pipeline.scoring import Scorer
-from pixmetrics.pipeline.settings import IDENTITY, MetricNames, Settings
+from pixmetrics.pipeline.settings import MetricNames, Settings
+from pixmetrics.pipeline.stages import Pipeline
 from pixmetrics.results.manifest import FINISHED, Manifest
 from pixmetrics.results.output import atomically, write
 from pixmetrics.results.reading import Result
-from pixmetrics.results.tables import common_columns
-from pixmetrics.sources.base import Rows, Source
+from pixmetrics.results.tables import IDENTITY
+from pixmetrics.sources.base import Source
 from pixmetrics.sources.code_files import load_codes
+from pixmetrics.sources.rows import Rows
 from pixmetrics.surrogates.kinds import KINDS
 from pixmetrics.surrogates.plan import Plan
 from pixmetrics.surrogates.summary import Summary
@@ -101,7 +102,7 @@ def null(
 
     if output is None:
         require(not (save or client or part or redo), "saving, a cluster, a part and redo all need an output folder")
-        result = _in_memory(Job(images, settings, device, workers), plan, unit, progress)
+        result = _in_memory(Job(images, settings, device, workers, lazily=False), plan, unit, progress)
     else:
         products = {"surrogates": _Surrogates(settings, device, plan), "observed": Scores(settings, device)}
         images = list(images) if isinstance(images, Iterator) else images  # they are read twice
@@ -120,19 +121,17 @@ def null(
 
 def _in_memory(job: Job, plan: Plan, unit: str | None, progress: bool) -> Null:
     plan.check(job.inputs.sources)
-    observed, scorer = job.table(progress=progress), Scorer(job.settings, job.device, job.workers)
-    results = plan.score(scorer, job.stream(), job.total)
+    observed, total = job.table(progress=progress), job.total and job.total * plan.n
+    outcome, results = job.outcome(0), plan.score(job.pipeline, job.stream(), job.total)
     if progress:
-        results = track(
-            results, job.total * plan.n, lambda scored: len(scored.rows), from_first=True, noun="surrogates"
-        )
+        results = track(results, total, lambda done: len(done.rows), from_first=True, noun="surrogates")
     with job.home.active():
-        surrogates = plan.tabulate(scorer, results, common_columns(job.surveys), job.inputs.sources)
+        surrogates = job.marked(plan.tabulate(results, job.settings.columns, job.carried), null=plan.record())
     summary = Summary(Result(observed), Result(surrogates))
     each = pa.concat_tables([summary.schema.empty_table(), *summary.tables()])
     failed = len(surrogates) - surrogates["error"].null_count
     tables = {"observed": observed, "surrogates": surrogates, "summary": each, "overall": summary.overall(unit)}
-    return Null(Outcome(len(surrogates), failed, len(surrogates), job.inputs.passed_over), tables)
+    return Null(replace(outcome, rows=len(surrogates), failed=failed, written=len(surrogates)), tables)
 
 
 def _in_folder(output: str | Path, do: Callable[[str], Outcome], unit: str | None) -> Null:
@@ -181,9 +180,11 @@ class _Surrogates(Scores):
             if saved.name not in current:
                 shutil.rmtree(saved, ignore_errors=True)
 
-    def _table(self, scorer: Scorer, stream: Iterator[Rows], task: Task) -> Any:
+    def _facts(self) -> dict[str, Any]:
+        return {"null": self.plan.record()}
+
+    def _table(self, pipeline: Pipeline, stream: Iterator[Rows], task: Task) -> Any:
         plan = replace(self.plan, save=self.plan.save and self.plan.save / task.path.stem)
         if plan.save:
             plan.save.mkdir(parents=True, exist_ok=True)
-        results = plan.score(scorer, stream, task.rows // self.plan.n)
-        return self.plan.tabulate(scorer, results, task.carried, task.sources)
+        return plan.tabulate(plan.score(pipeline, stream, task.rows // plan.n), pipeline.settings.columns, task.carried)

@@ -1,11 +1,10 @@
-"""Scoring the surrogates of a stream of inputs, a block at a time."""
+"""The transform between preparing and measuring that turns each input into its surrogates."""
 
 import functools
 import hashlib
 import itertools
-import json
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -14,15 +13,16 @@ import pyarrow as pa
 
 from pixmetrics.core.errors import require
 from pixmetrics.core.threads import in_order
-from pixmetrics.corpus.pack import prepared_pixels
 from pixmetrics.images.arrays import to_host
 from pixmetrics.kernels import draws
-from pixmetrics.kernels.team import Array
-from pixmetrics.pipeline.scoring import Scored, Scorer, prepare
+from pixmetrics.kernels.team import Array, namespace
+from pixmetrics.metrics.record import Column
+from pixmetrics.pipeline.stages import Columns, Done, Pipeline, prepare
+from pixmetrics.pipeline.tabulating import tabulate
 from pixmetrics.results.output import plain, write_array, write_png
-from pixmetrics.results.tables import METADATA_KEY, tabulate
-from pixmetrics.sources.base import Rows, Source
-from pixmetrics.sources.generated import BLOCK, Generated, Rendering
+from pixmetrics.sources.base import Source
+from pixmetrics.sources.generated import BLOCK, Generated
+from pixmetrics.sources.rows import CodeBlock, Rows
 from pixmetrics.surrogates.kinds import KINDS
 
 _BATCHES = 4  # of images in a block, which share one upload and one transform of their input
@@ -31,16 +31,23 @@ _GPU_CODE_BATCHES = 32  # of codes in a block, which drift together
 
 class _Input(NamedTuple):
     row: Rows
-    content: Array  # prepared pixels, or a code
+    content: Array  # prepared pixels, or a code; empty if there is an error
     error: str | None
     size: Array
-    rendering: Rendering | None
+    codes: CodeBlock | None
     digest: bytes
+
+
+class _Share(NamedTuple):
+    """Some of one input's surrogates. A block is a list of these, which one thread makes and measures."""
+
+    input: _Input
+    numbers: range
 
 
 @dataclass(frozen=True)
 class Plan:
-    """``n`` surrogates for each input. Blocks are fixed by their numbers, so no result depends on who makes it."""
+    """``n`` surrogates for each input. Each depends only on the seed, its input and its number."""
 
     kind: str
     n: int
@@ -49,84 +56,120 @@ class Plan:
 
     def record(self) -> dict[str, Any]:
         start = None if self.start is None else hashlib.sha256(self.start).hexdigest()
-        return {"kind": self.kind, "n": self.n, "start": start}
+        return {"kind": self.kind, "n": self.n, "start": start, "method": getattr(KINDS[self.kind], "method", 1)}
 
     def check(self, sources: Iterable[Source]) -> None:
         for source in sources if KINDS[self.kind].takes_codes else ():
-            cure = "give codes, or use the kind phase or pixels"
+            cure = f"give codes, or use the kind {' or '.join(k for k in KINDS if not KINDS[k].takes_codes)}"
             require(isinstance(source, Generated), f"{self.kind} needs codes, but {source.name} holds images: {cure}")
 
-    def score(self, scorer: Scorer, stream: Iterable[Rows], total: int) -> Iterator[Scored]:
+    def score(self, pipeline: Pipeline, stream: Iterable[Rows], total: int | None) -> Iterator[Done]:
         """``n`` rows for each of ``total`` inputs, in order."""
-        preparer = replace(scorer, settings=replace(scorer.settings, metrics=(prepared_pixels,)))
-        inputs = in_order(
-            functools.partial(self._read, preparer), preparer.cut(stream, total), -(-scorer.workers // self.n)
-        )
-        batches = (_GPU_CODE_BATCHES if scorer.device.is_gpu else 1) if KINDS[self.kind].takes_codes else _BATCHES
-        blocks = (
-            (one, range(first, min(first + step, self.n)))
-            for one in itertools.chain.from_iterable(inputs)
-            for step in [self._batch(scorer, one) * batches]
-            for first in range(0, self.n, step)
-        )
-        return in_order(lambda block: self._score(scorer, *block), blocks, scorer.workers)
+        batches, readers = pipeline.batcher.batches(stream, total), -(-pipeline.workers // self.n)
+        inputs = itertools.chain.from_iterable(in_order(functools.partial(self._read, pipeline), batches, readers))
+        return in_order(functools.partial(self._score, pipeline), self._blocks(pipeline, inputs), pipeline.workers)
 
-    def remake(self, scorer: Scorer, row: Rows, number: int) -> Scored:
-        """One input's surrogate of that number."""
-        return self._score(scorer, self._read(scorer, row)[0], range(number, number + 1))
+    def remake(self, pipeline: Pipeline, row: Rows, number: int) -> Done:
+        """One input's surrogate of that number, with its ``pixels`` among its columns."""
+        return self._score(pipeline, [_Share(self._read(pipeline, row)[0], range(number, number + 1))], show=True)
 
-    def tabulate(self, scorer: Scorer, results: Iterable[Scored], kept: pa.Schema, sources: list[Source]) -> pa.Table:
-        carried = pa.schema([pa.field("surrogate", pa.int32()), *(kept or ())])
-        table = tabulate(results, scorer.settings, scorer.device, carried, sources, KINDS[self.kind].columns)
-        record = json.loads(table.schema.metadata[METADATA_KEY]) | {"null": self.record()}
-        return table.replace_schema_metadata({METADATA_KEY: json.dumps(record)})
+    def tabulate(self, results: Iterable[Done], columns: list[Column], kept: pa.Schema) -> pa.Table:
+        carried = pa.schema([pa.field("surrogate", pa.int32()), *kept])
+        return tabulate(results, [*columns, *KINDS[self.kind].columns], carried)
 
-    def _batch(self, scorer: Scorer, one: _Input) -> int:
-        """It is fixed, since an FFT's or a network's rounding can depend on its batch."""
-        if KINDS[self.kind].takes_codes or one.error:
-            return BLOCK
-        return max(1, (128 if scorer.device.is_gpu else 8) * 256 * 256 // max(one.content.size // 3, 128 * 128))
-
-    def _read(self, preparer: Scorer, rows: Rows) -> list[_Input]:
-        rendering = rows.images if isinstance(rows.images, Rendering) else None
-        if rendering and KINDS[self.kind].takes_codes:
-            scored = Scored(rows.without_images(), [None] * len(rows), np.zeros((len(rows), 2), int), [])
-            contents = iter(rendering.codes)
+    def _read(self, pipeline: Pipeline, rows: Rows) -> list[_Input]:
+        block = rows.images[0] if isinstance(rows.images[0], CodeBlock) else None
+        if block and KINDS[self.kind].takes_codes:
+            done = Done(rows.holding(()), [None] * len(rows), np.zeros((len(rows), 2), int), [{"pixels": block.codes}])
         else:
-            scored = preparer.score(rows)
-            contents = (np.ascontiguousarray(image) for group in scored.groups for image in group["pixels"])
+            done = pipeline.pixels(rows)
         inputs = []
-        for k, error in enumerate(scored.errors):
-            content: Any = b"" if error else next(contents)
+        for k, (row, found) in enumerate(zip(done.rows.each(), done.each("pixels"), strict=True)):
+            content = np.empty(0) if found is None else np.ascontiguousarray(found)
             # A generated image is known by its code, since its pixels may differ by a level between devices.
-            digest = hashlib.sha256(rendering.codes[k] if rendering else content).digest()
-            inputs.append(_Input(scored.rows[k : k + 1], content, error, scored.sizes[k], rendering, digest))
+            digest = hashlib.sha256(block.codes[k] if block else content).digest()
+            inputs.append(_Input(row, content, done.errors[k], done.sizes[k], block, digest))
         return inputs
 
-    def _score(self, scorer: Scorer, one: _Input, numbers: range) -> Scored:
-        count, kind, kept = len(numbers), KINDS[self.kind], one.row.carried
-        repeated = dict(zip(kept.column_names, kept.take([0] * count).columns, strict=True)) if kept else {}
-        carried = pa.table({"surrogate": np.array(numbers, np.int32), **repeated})
-        rows, size = Rows(one.row.sources * count, one.row.ids * count, None, None, carried), one.size
-        if one.error:
-            return Scored(rows, [one.error] * count, np.tile(size, (count, 1)), [])
+    def _batch(self, pipeline: Pipeline, one: _Input) -> int:
+        """It is fixed while memory lasts, since an FFT's or a network's rounding can depend on its batch."""
+        if KINDS[self.kind].takes_codes or one.error:
+            return BLOCK
+        area = one.content.size // 3
+        fixed = (128 if pipeline.device.is_gpu else 8) * 256 * 256 // max(area, 128 * 128)
+        return max(1, min(fixed, pipeline.batcher.count(area)))
 
-        keys = draws.keys(b"%d %b" % (scorer.settings.seed, one.digest), numbers)
-        batches = np.split(keys, range(step := self._batch(scorer, one), count, step))
-        errors: list[str | None] = []
-        groups = []
-        with scorer.device.active():
-            for made in kind.make(scorer.device.put(one.content), batches, self.start):
-                pixels, succeeded = made.surrogates, np.flatnonzero([error is None for error in made.errors])
-                if kind.takes_codes and one.rendering:
-                    images = one.rendering.generate(made.surrogates)
-                    pixels, size = prepare(images, scorer.settings), images.shape[1:3]
-                columns = scorer.columns(pixels) | scorer.device.fetch(made.columns)
-                groups.append({name: values[succeeded] for name, values in columns.items()})
-                for k in succeeded if self.save else ():
-                    path = self.save / f"{plain(rows.ids[0])}-{one.digest.hex()[:8]}-{numbers[len(errors) + k]}"  # type: ignore[operator]
-                    write_png(to_host(pixels[k]), Path(f"{path}.png"))
-                    if kind.takes_codes:
-                        write_array(to_host(made.surrogates[k]), Path(f"{path}.npy"))
-                errors += made.errors
-        return Scored(rows, errors, np.tile(size, (count, 1)), groups)
+    def _blocks(self, pipeline: Pipeline, inputs: Iterable[_Input]) -> Iterator[list[_Share]]:
+        """An input with many surrogates has several blocks. Those with few share one, so that they fill a batch."""
+        takes_codes = KINDS[self.kind].takes_codes
+        batches = (_GPU_CODE_BATCHES if pipeline.device.is_gpu else 1) if takes_codes else _BATCHES
+        for _, alike in itertools.groupby(inputs, lambda one: (one.content.shape, one.codes and one.codes.generator)):
+            block: list[_Share] = []
+            for one in alike:
+                step = (batch := self._batch(pipeline, one)) * batches
+                for first in range(0, self.n, step):
+                    block.append(_Share(one, range(first, min(first + step, self.n))))
+                    if (len(block) + 1) * self.n > batch:
+                        yield block
+                        block = []
+            if block:
+                yield block
+
+    def _score(self, pipeline: Pipeline, block: list[_Share], *, show: bool = False) -> Done:
+        rows = Rows.join([_repeated(one.row, numbers) for one, numbers in block])
+        errors = [one.error for one, numbers in block for _ in numbers]
+        done = Done(rows, errors, np.array([one.size for one, numbers in block for _ in numbers]), [])
+        if not (first := block[0].input).error:
+            with pipeline.device.active():
+                work = functools.partial(self._measure, pipeline, block, done, show)
+                done.groups.append(pipeline.in_halves(work, slice(0, len(rows)), first.content.size // 3))
+        return done
+
+    def _measure(self, pipeline: Pipeline, block: list[_Share], done: Done, show: bool, rows: slice) -> Columns:
+        """The columns of those of a block's rows that have a surrogate."""
+        made, groups = self._make(pipeline, block, done, rows), []
+        for batch in [list(made)] if len(block) > 1 else ([each] for each in made):
+            columns = _joined(batch)
+            scores = pipeline.measure(columns["pixels"] if show else columns.pop("pixels"))
+            groups.append(pipeline.device.fetch(columns) | scores)
+        succeeded = np.array([error is None for error in done.errors[rows]])
+        return {name: values[succeeded] for name, values in _joined(groups).items()}
+
+    def _make(self, pipeline: Pipeline, block: list[_Share], done: Done, rows: slice) -> Iterator[Columns]:
+        """Those rows' prepared ``pixels`` and their kind's own columns, a batch at a time. Errors go into ``done``."""
+        kind, offset = KINDS[self.kind], 0
+        for one, share in block:
+            numbers, row = share[max(rows.start - offset, 0) : max(rows.stop - offset, 0)], max(rows.start, offset)
+            offset += len(share)
+            if not numbers:
+                continue
+            keys = draws.keys(b"%d %b" % (pipeline.settings.seed, one.digest), numbers)
+            batches = np.split(keys, range(step := self._batch(pipeline, one), len(keys), step))
+            waiting = iter(numbers)
+            for made in kind.make(pipeline.device.put(one.content), batches, self.start):
+                pixels, place = made.surrogates, slice(row, row := row + len(made.errors))
+                if kind.takes_codes and one.codes:
+                    images = one.codes.generate(made.surrogates)
+                    pixels, done.sizes[place] = prepare(images, pipeline.settings), images.shape[1:3]
+                done.errors[place] = made.errors
+                for k, (error, number) in enumerate(zip(made.errors, waiting, strict=False)):
+                    if self.save and not error:
+                        path = self.save / f"{plain(one.row.ids[0])}-{one.digest.hex()[:8]}-{number}"
+                        write_png(to_host(pixels[k]), Path(f"{path}.png"))
+                        if kind.takes_codes:
+                            write_array(to_host(made.surrogates[k]), Path(f"{path}.npy"))
+                yield {"pixels": pixels, **made.columns}
+
+
+def _repeated(row: Rows, numbers: range) -> Rows:
+    count, kept = len(numbers), row.carried
+    repeated = dict(zip(kept.column_names, kept.take([0] * count).columns, strict=True)) if kept else {}
+    return Rows(
+        row.sources * count, row.ids * count, (), pa.table({"surrogate": np.array(numbers, np.int32), **repeated})
+    )
+
+
+def _joined(groups: list[Columns]) -> Columns:
+    if len(groups) == 1:
+        return groups[0]
+    return {name: namespace(first).concatenate([group[name] for group in groups]) for name, first in groups[0].items()}

@@ -8,8 +8,8 @@ import pyarrow.compute as pc
 
 from pixmetrics.core.errors import require
 from pixmetrics.kernels.team import Array
-from pixmetrics.pipeline.settings import IDENTITY
 from pixmetrics.results.reading import Result
+from pixmetrics.results.tables import IDENTITY
 from pixmetrics.statistics.comparison import compare
 from pixmetrics.surrogates.kinds import KINDS
 

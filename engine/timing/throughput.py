@@ -13,28 +13,27 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
-from itertools import chain, compress, groupby, islice, repeat
+from itertools import chain, groupby, islice, repeat
+from operator import is_not
 from pathlib import Path
 from time import perf_counter
-from typing import Any
+from typing import Any, cast
 
 import psutil
 from PIL import Image
 
-from pixmetrics.core.errors import PixmetricsError, require
+from pixmetrics.core.errors import require
 from pixmetrics.core.options import convert
 from pixmetrics.core.threads import in_order
-from pixmetrics.images.arrays import is_array
-from pixmetrics.images.decode import decode
 from pixmetrics.kernels.team import Array, on_gpu
 from pixmetrics.metrics.record import Metric
 from pixmetrics.pipeline.job import Job
-from pixmetrics.pipeline.scoring import Scorer, prepare
-from pixmetrics.pipeline.settings import MetricNames, Settings
+from pixmetrics.pipeline.settings import MetricNames, Options, Settings
+from pixmetrics.pipeline.stages import Pipeline
+from pixmetrics.pipeline.tabulating import tabulate
 from pixmetrics.results.output import check_output
-from pixmetrics.results.tables import common_columns, tabulate
-from pixmetrics.sources.base import Mark, Rows, rows_of
-from pixmetrics.sources.storage import fetch
+from pixmetrics.sources.base import Mark, rows_of
+from pixmetrics.sources.rows import Piece, Pixels, Rows
 from pixmetrics.synthetic import dead_leaves
 from pixmetrics.timing.rates import ENDINGS, Rates
 
@@ -48,9 +47,14 @@ def bench(
     *,
     output: str | Path | Iterable[str | Path] = (),
     sample: int = 256,
+    options: Options = None,
+    size: int | str = 256,
+    seed: int = 0,
+    value_range: tuple[float, float] | None = None,
+    column: str | None = None,
+    root: str | Path | None = None,
     device: str = "auto",
     workers: int | None = None,
-    **keywords: Any,
 ) -> Rates:
     """Measure how many images a second this machine scores, and which stage holds it back. Print the result to read it.
 
@@ -58,13 +62,17 @@ def bench(
         images: Anything that :func:`pixmetrics.score` takes. Without any, JPEG files are generated.
         output: Files to write: JSON, or a plot as PNG, PDF or SVG.
         sample: The most images to time, from the start. Fewer are taken if they are slow or large.
-        keywords: :func:`pixmetrics.score`'s ``options``, ``size``, ``seed``, ``value_range`` and ``column``.
+        options, size, seed, value_range, column, root, device, workers: As for :func:`pixmetrics.score`.
+
+    Returns:
+        The rate of each stage, of each metric and of the whole job, and the memory used.
     """
-    settings, sample = Settings.of(metrics, **keywords), convert("sample", int, sample)
+    settings = Settings.of(metrics, options, size, seed, value_range, column, (), root)
+    sample = convert("sample", int, sample)
     require(sample >= 1, "the sample must be at least 1 image")
     outputs = [output] if isinstance(output, str | Path) else list(output)
     with _generated_files(sample) if images is None else contextlib.nullcontext(images) as given:
-        job = Job(given, settings, device, workers)
+        job = Job(given, settings, device, workers, repeats=True, lazily=False)
         require(job.total, "there are no images to time")
         for path in outputs:
             check_output(path, job.inputs.files(), ENDINGS)
@@ -93,8 +101,8 @@ class _Trial:
     """The first ``count`` rows of a job."""
 
     def __init__(self, job: Job, count: int) -> None:
-        self.job, self.count = job, min(count, job.total)
-        self.scorer = Scorer(job.settings, job.device, job.workers)
+        self.job, self.count = job, min(count, job.total or 0)
+        self.pipeline, self.device, self.workers = job.pipeline, job.pipeline.device, job.pipeline.workers
 
     def rates(self, source: str) -> Rates:
         job, stages = self.job, {}
@@ -105,7 +113,7 @@ class _Trial:
             errors = self._whole(1)["error"].to_pylist()
             require(None in errors, f"no image of the sample can be scored. The first: {errors[0]}")
             whole = self._steady(self._whole, sum(1 for _ in self._batches()))
-        gpu_memory = sys.modules["cupy"].get_default_memory_pool().total_bytes() if job.device.is_gpu else None
+        gpu_memory = sys.modules["cupy"].get_default_memory_pool().total_bytes() if self.device.is_gpu else None
 
         scored = errors.count(None)
         seconds, prepared = self._before_metrics(iter(errors))
@@ -116,9 +124,9 @@ class _Trial:
             source=source,
             images=scored,
             failed=len(errors) - scored,
-            device=job.device.kind,
-            hardware=job.device.hardware,
-            workers=job.workers,
+            device=self.device.kind,
+            hardware=self.device.hardware,
+            workers=self.workers,
             settings=job.settings.record(),
             stages=stages | {name: scored / spent for name, spent in seconds.items()},
             metrics={name: scored / spent for name, spent in metrics.items()},
@@ -136,95 +144,85 @@ class _Trial:
 
     def _batches(self) -> Iterator[Rows]:
         """As a long job would have them."""
-        return self.scorer.batches(self._stream(), sys.maxsize)
+        return self.pipeline.batcher.batches(self._stream(), None)
 
     def _reading(self) -> float:
         """Timed first and only once, since afterwards the system has the files in its cache."""
         sources = zip(self.job.inputs.sources, self.job.surveys, strict=True)
         for source in {type(source): source for source, survey in sources if survey.rows}.values():
-            self._map(_read, rows_of(source, 0, 1, Mark(), self.job.settings))  # each kind imports what it needs
-        return _seconds(lambda: self._map(_read, self._batches()))
+            self._map(self._read, rows_of(source, 0, 1, Mark(), self.job.settings))  # each kind imports what it needs
+        return _seconds(lambda: self._map(self._read, self._batches()))
 
     def _shorten(self) -> None:
         """Score one batch to compile the kernels, and again to see how many more there is time and room for."""
         first = next(self._batches())
-        sizes = self.scorer.score(first).sizes
-        batches = int(_PASS_SECONDS * self.job.workers / _seconds(lambda: self.scorer.score(first)))
+        sizes = self.pipeline.score(first).sizes
+        batches = int(_PASS_SECONDS * self.workers / _seconds(lambda: self.pipeline.score(first)))
         side = 1 if self.job.settings.size == "native" else self.job.settings.size
         pixels = max(sizes.prod(axis=1).mean(), side * side)
         self.count = max(1, min(self.count, max(batches, 1) * len(first), int(_HELD_BYTES / (3 * pixels))))
 
     def _whole(self, passes: int) -> Any:
-        job, stream = self.job, chain.from_iterable(self._stream() for _ in range(passes))
-        results = self.scorer.run(stream, sys.maxsize)
-        return tabulate(results, job.settings, job.device, common_columns(job.surveys), job.inputs.sources)
+        stream = chain.from_iterable(self._stream() for _ in range(passes))
+        results = self.pipeline.run(self.pipeline.score, stream, None)
+        return tabulate(results, self.job.settings.columns, self.job.carried)
+
+    def _read(self, rows: Rows) -> list[Piece]:
+        """The images, in memory. One that cannot be read is left for the job to report."""
+        for piece in rows.images:
+            if isinstance(piece, Pixels):
+                piece.array.max()  # a shard's pixels are mapped, and only read when touched
+        return [self.pipeline.attempt(piece, self.pipeline.read) for piece in rows.images]
 
     def _before_metrics(self, errors: Iterator[str | None]) -> tuple[dict[str, float], list[Array]]:
         """The seconds that each stage takes to bring the sample to the device, and the batches as metrics see them."""
-        settings, device = self.job.settings, self.job.device
+        pipeline = self.pipeline
         seconds: dict[str, float] = {}
-        lists: list[list[Any]] = []  # of separate images
-        blocks: list[Sequence[Array]] = []  # arrays that make a batch together
-        codes: list[Any] = []
-        for rows in map(_read, self._batches()):
-            is_sound = [next(errors) is None for _ in rows.ids]
-            if callable(rows.images):
-                codes.append(rows.images)
-            elif not isinstance(rows.images, list):
-                blocks.append(rows.images if isinstance(rows.images, tuple) else [rows.images])
-            elif any(is_sound):
-                lists.append(list(compress(rows.images, is_sound)))
+        batches = [[p for p in self._read(rows) if not any([*islice(errors, len(p))])] for rows in self._batches()]
 
-        def stage(name: str, function: Callable[[Any], Any], items: list[Any], on_device: bool = True) -> list[Any]:
-            function = self._on_device(function) if on_device else function
-            if items:
-                seconds[name] = seconds.get(name, 0) + self._time(function, items)
-            return list(in_order(function, items, self.job.workers))
+        def stage(name: str, step: Callable[[list[Piece]], list[Piece]], on_device: bool) -> None:
+            step = self._on_device(step) if on_device else step
+            after = list(in_order(step, batches, self.workers))
+            if busy := [old for old, new in zip(batches, after, strict=True) if any(map(is_not, old, new))]:
+                seconds[name] = seconds.get(name, 0) + self._time(step, busy)
+            batches[:] = after
 
-        def sent(batches: list[Sequence[Array]]) -> list[Array]:
-            def send(parts: Sequence[Array]) -> Array:
-                return device.put(device.stage(parts))
+        def decode(batch: list[Piece]) -> list[Piece]:
+            return list(map(pipeline.decode, pipeline.decode_on_gpu(batch) if is_nvjpeg else batch))
 
-            is_copied = device.is_gpu and not all(map(on_gpu, chain(*batches)))
-            return stage("copying", send, batches) if is_copied else list(map(self._on_device(send), batches))
+        def copy(batch: list[Piece]) -> list[Piece]:
+            runs = (list(run) for _, run in groupby(cast(list[Pixels], batch), lambda piece: piece.form))
+            arrays = ((self.device.put(self.device.stage([p.array for p in run])), run[0]) for run in runs)
+            return [Pixels(array, None, first.is_prepared) for array, first in arrays]
 
-        # Separate images are prepared before they are copied, and arrays afterwards.
-        are_on_gpu = self.job.home.is_gpu or settings.image.jpeg == "cuda"
-        if not all(map(is_array, chain(*lists))):
-            lists = stage("decoding", self._decoded, lists, are_on_gpu)
-        generated = stage("generating", lambda render: render(device), codes)
-        lists = stage("preparing", lambda images: [prepare(image, settings) for image in images], lists, are_on_gpu)
-        prepared, arrays = sent([run for images in lists for run in self._runs(images)]), sent(blocks)
-        return seconds, prepared + stage("preparing", lambda batch: prepare(batch, settings), arrays + generated)
-
-    def _decoded(self, images: list[Any]) -> list[Array]:
-        options = self.job.settings.image
-        ready = dict(enumerate(images))
-        if options.jpeg == "cuda":
-            from pixmetrics.nets.jpeg import decode_jpegs
-
-            ready.update(decode_jpegs(images, options, self.job.device))
-        side = None if self.job.settings.size == "native" else self.job.settings.size
-        return [image if is_array(image) else decode(image, options, side).pixels[None] for image in ready.values()]
-
-    def _runs(self, images: list[Array]) -> Iterator[list[Array]]:
-        """Prepared images in batches of one shape."""
-        for (shape, _), alike in groupby(images, lambda image: (image.shape, on_gpu(image))):
-            while run := list(islice(alike, self.scorer.batch_of(shape[1] * shape[2]))):
-                yield run
+        # As in the job, separate images are prepared before they are copied, and arrays afterwards.
+        is_nvjpeg = self.job.settings.image.jpeg == "cuda"
+        stage("decoding", decode, is_nvjpeg)
+        stage("generating", lambda batch: list(map(pipeline.generate, batch)), True)
+        stage(
+            "preparing", lambda batch: [pipeline.prepare(p) if len(p) == 1 else p for p in batch], self.job.home.is_gpu
+        )
+        if self.device.is_gpu and not all(on_gpu(piece.array) for piece in chain(*cast(list[list[Pixels]], batches))):
+            stage("copying", copy, True)
+        else:
+            batches[:] = map(self._on_device(copy), batches)
+        stage("preparing", lambda batch: list(map(pipeline.prepare, batch)), True)
+        arrays = [piece.array for piece in chain(*cast(list[list[Pixels]], batches))]
+        steps = (pipeline.batcher.count(array.shape[1] * array.shape[2]) for array in arrays)
+        return seconds, [a[k : k + step] for a, step in zip(arrays, steps, strict=True) for k in range(0, len(a), step)]
 
     def _scoring(self, metrics: Sequence[Metric], prepared: list[Array]) -> float:
-        scorer = Scorer(replace(self.job.settings, metrics=tuple(metrics)), self.job.device, self.job.workers)
-        return self._time(self._on_device(scorer.columns), prepared)
+        pipeline = Pipeline(replace(self.job.settings, metrics=tuple(metrics)), self.device, self.workers)
+        return self._time(self._on_device(pipeline.measure), prepared)
 
     def _on_device(self, function: Callable[[Any], Any]) -> Callable[[Any], Any]:
         """``function``, run on the job's device to its end."""
 
         def finished(item: Any) -> Any:
-            with self.job.device.active():
+            with self.device.active():
                 result = function(item)
-                if self.job.device.is_gpu:
-                    self.job.device.wait()
+                if self.device.is_gpu:
+                    self.device.wait()
                 return result
 
         return finished
@@ -234,7 +232,7 @@ class _Trial:
 
     def _steady(self, run: Callable[[int], object], batches: int) -> float:
         """The seconds for a pass through ``batches``: the median of three rounds, after some to warm and size them."""
-        passes = -(-self.job.workers // batches)  # every worker needs a batch
+        passes = -(-self.workers // batches)  # every worker needs a batch
         run(passes)
         while (spent := _seconds(functools.partial(run, passes))) < _ROUND_SECONDS / 2:
             passes *= math.ceil(_ROUND_SECONDS / spent)
@@ -242,22 +240,7 @@ class _Trial:
         return statistics.median([spent, *others]) / passes
 
     def _map(self, function: Callable[[Any], Any], items: Iterable[Any]) -> None:
-        deque(in_order(function, items, self.job.workers), maxlen=0)
-
-
-def _read(rows: Rows) -> Rows:
-    """The rows, with their files' bytes in memory. One that cannot be read is left for the job to report."""
-
-    def loaded(image: Any) -> Any:
-        with contextlib.suppress(OSError, PixmetricsError):
-            image = fetch(image) if isinstance(image, str) else image
-            return image.read_bytes() if isinstance(image, Path) else image
-
-    if isinstance(rows.images, list):
-        return replace(rows, images=list(map(loaded, rows.images)))
-    for part in filter(is_array, rows.images if isinstance(rows.images, tuple) else [rows.images]):
-        part.max()  # a shard's pixels are mapped, and only read when touched
-    return rows
+        deque(in_order(function, items, self.workers), maxlen=0)
 
 
 def _seconds(run: Callable[[], object]) -> float:

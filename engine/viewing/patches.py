@@ -14,7 +14,7 @@ from pixmetrics.core.threads import in_order
 from pixmetrics.images.decode import decode
 from pixmetrics.images.options import ImageOptions
 from pixmetrics.kernels.team import Array
-from pixmetrics.pipeline.scoring import row_error
+from pixmetrics.sources.rows import failure
 from pixmetrics.viewing.trials import Trial
 
 Shape: TypeAlias = tuple[int, ...]
@@ -126,7 +126,7 @@ def _cut_all(
     try:
         pixels = decode(path, ImageOptions()).pixels
     except Exception as error:
-        return row_error(error), {}, None
+        return failure(error).error, {}, None
     return pixels.shape[:2], {key: _png(pixels, box) for key, box in boxes.items()}, pixels if is_wanted else None
 
 

@@ -1,0 +1,276 @@
+"""The one path from an image to its scores, in stages: read → decode or generate → prepare → measure."""
+
+import errno
+import math
+import threading
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import NamedTuple, TypeAlias, TypeVar
+
+import numpy as np
+
+from pixmetrics.core.errors import PixmetricsError, UnreadableError, one_line, require
+from pixmetrics.core.threads import in_order
+from pixmetrics.images.arrays import check_size, is_tensor, to_host, to_rgb, unwrap
+from pixmetrics.images.decode import decode, deep_peak
+from pixmetrics.kernels import resize
+from pixmetrics.kernels.team import Array, namespace, on_gpu
+from pixmetrics.metrics.record import Planes
+from pixmetrics.nets.weights import require_torch
+from pixmetrics.pipeline.batching import Batcher
+from pixmetrics.pipeline.devices import CPU, Device
+from pixmetrics.pipeline.settings import Settings
+from pixmetrics.results.provenance import Provenance
+from pixmetrics.sources.files import load
+from pixmetrics.sources.rows import CodeBlock, Encoded, Failure, Piece, Pixels, Rows, failure
+
+T = TypeVar("T")
+Columns: TypeAlias = dict[str, Array]
+
+_LONGEST_SIDE = 65_535  # at native size; the resize's tables grow with it
+_FAULTS_OF_THE_MACHINE = (
+    errno.EIO, errno.ESTALE, errno.ENOTCONN, errno.ETIMEDOUT, errno.EHOSTDOWN, errno.EMFILE, errno.ENFILE,
+)  # fmt: skip
+_counting = threading.Lock()
+
+
+def prepare(pixels: Array, settings: Settings) -> Array:
+    """(N, H, W, channels) of any type as the uint8 (N, h, w, 3) that metrics see."""
+    _, height, width, _ = pixels.shape
+    check_size(width, height, settings.image)
+    rgb = to_rgb(pixels, settings.image)
+    if settings.size != "native":
+        return resize.prepare(rgb, settings.size)
+    require(max(width, height) <= _LONGEST_SIDE, f"a side is over {_LONGEST_SIDE:,} pixels, the limit at native size")
+    return rgb
+
+
+def evaluate(prepared: Array, settings: Settings) -> Columns:
+    """Every column of the chosen metrics."""
+    planes, scores = Planes(prepared, settings.seed), {}
+    for metric in settings.metrics:
+        values = metric.function(planes, *([settings.options[metric.name]] if metric.options else []))
+        values = [values] if len(metric.columns) == 1 else values
+        is_complete = isinstance(values, list | tuple) and len(values) == len(metric.columns)
+        require(is_complete, f"{metric.name} must return a tuple, with an array for each of its columns")
+        for column, value in zip(metric.columns, values, strict=True):
+            array = scores[column.name] = namespace(prepared).asarray(unwrap(value) if is_tensor(value) else value)
+            if array.shape[:1] != (len(prepared),) or (array.ndim > 1) != column.vector:
+                wanted = f"({len(prepared)}, length)" if column.vector else f"({len(prepared)},)"
+                raise PixmetricsError(f"{metric.name} gave {column.name} the shape {array.shape}, not {wanted}")
+    return scores
+
+
+class Done(NamedTuple):
+    """Rows that have been through the pipeline. What it made of those that did not fail is in ``groups``, in order."""
+
+    rows: Rows
+    errors: list[str | None]
+    sizes: Array  # (N, 2) the original heights and widths, or zeros if unknown
+    groups: list[Columns]
+
+    def whole(self) -> list[Columns]:
+        """``groups``, for a caller with no place for errors: a failed row raises."""
+        for row, error in enumerate(self.errors) if any(self.errors) else ():
+            require(not error, f"{self.rows.sources[row]}/{self.rows.ids[row]}: {error}")
+        return self.groups
+
+    def each(self, column: str) -> Iterator[Array | None]:
+        """A column's value for each row, or None where it failed."""
+        values = (value for group in self.groups for value in group[column])
+        return (None if error else next(values) for error in self.errors)
+
+
+class _BadPixels(PixmetricsError):
+    """Some image of an array cannot be prepared."""
+
+
+@dataclass
+class Pipeline:
+    """The first stages each take a piece of a batch, and return it as it is if they have nothing to do with it.
+
+    :meth:`score` and :meth:`pixels` take a batch through them, and :meth:`run` does that for a stream, on threads.
+    """
+
+    settings: Settings
+    device: Device = CPU
+    workers: int = 1
+    home: Device = CPU  # where the results are left
+    resumable: bool = False
+    load: Callable[[str], bytes | Path] = load
+    remarks: Counter[str] = field(default_factory=Counter)
+    batcher: Batcher = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.batcher = Batcher(self.settings, self.device, self.workers)
+
+    def provenance(self) -> Provenance:
+        return Provenance.new(device=self.device.kind, hardware=self.device.hardware, **self.settings.record())
+
+    def read(self, piece: Piece) -> Piece:
+        if isinstance(piece, Encoded) and isinstance(piece.content, str):
+            return Encoded(self.load(piece.content))
+        return piece
+
+    def decode(self, piece: Piece) -> Piece:
+        if not isinstance(piece, Encoded) or isinstance(piece.content, str):
+            return piece
+        size = self.settings.size
+        decoded = decode(piece.content, self.settings.image, None if size == "native" else size)
+        if decoded.has_more:
+            self._remark("first_frames", 1)
+        self._remark_depth(decoded.peak, 1)
+        return Pixels(decoded.pixels[None], decoded.size)
+
+    def generate(self, piece: Piece) -> Piece:
+        """Call it while the device is active."""
+        if not isinstance(piece, CodeBlock):
+            return piece
+        return Pixels(piece.generate(self.device.put(piece.block))[piece.wanted.start : piece.wanted.stop])
+
+    def prepare(self, piece: Piece) -> Piece:
+        """Where the pixels are."""
+        if not isinstance(piece, Pixels) or piece.is_prepared:
+            return piece
+        try:
+            return Pixels(prepare(piece.array, self.settings), piece.sizes, is_prepared=True)
+        except PixmetricsError as error:
+            raise _BadPixels(str(error)) from error
+
+    def measure(self, prepared: Array) -> Columns:
+        """Call it while the device is active."""
+        scores = evaluate(prepared, self.settings)
+        return {k: self.home.put(a) for k, a in scores.items()} if self.home.is_gpu else self.device.fetch(scores)
+
+    def score(self, rows: Rows) -> Done:
+        """Every stage, for one batch, on this thread. An image that cannot be read is its row's error."""
+        return self._through(rows, self.measure)
+
+    def pixels(self, rows: Rows) -> Done:
+        """The stages before measuring. The one column is ``pixels``, on the host."""
+        return self._through(rows, lambda prepared: {"pixels": to_host(prepared)})
+
+    def run(self, stages: Callable[[Rows], T], stream: Iterable[Rows], total: int | None) -> Iterator[T]:
+        """``stages`` of each batch of a stream that has ``total`` rows, in order, on all workers."""
+        batches = self.batcher.batches(stream, total)
+        return in_order(stages, batches, 1 if total == 1 else self.workers, self.batcher.share)
+
+    def in_halves(self, work: Callable[[slice], Columns], rows: slice, area: int) -> Columns:
+        """``work`` on rows of ``area`` pixels. If memory runs out, it is done in halves, and so are later batches."""
+        try:
+            return work(rows)
+        except (MemoryError, RuntimeError) as error:
+            is_memory = isinstance(error, MemoryError) or type(error).__name__ == "OutOfMemoryError"
+            if rows.stop - rows.start < 2 or not is_memory:
+                raise
+        self.device.release()  # outside the handler, since its traceback holds the failed attempt's arrays
+        middle = (rows.start + rows.stop) // 2
+        self.batcher.limit(middle - rows.start, area)
+        first, second = (self.in_halves(work, slice(*s), area) for s in ((rows.start, middle), (middle, rows.stop)))
+        return {name: namespace(array).concatenate([array, second[name]]) for name, array in first.items()}
+
+    def attempt(self, piece: Piece, *stages: Callable[[Piece], Piece]) -> Piece:
+        """One row through these stages, or its failure."""
+        try:
+            for stage in stages:
+                piece = stage(piece)
+        except Exception as cause:
+            is_ours = isinstance(piece, Pixels) and not isinstance(cause, PixmetricsError)
+            if is_ours or isinstance(cause, UnreadableError):
+                raise
+            is_passing = isinstance(cause, MemoryError) or getattr(cause, "errno", None) in _FAULTS_OF_THE_MACHINE
+            if is_passing and self.resumable:  # it would strike the next rows too, so the part is left for another run
+                raise UnreadableError(f"an image could not be read just now: {one_line(cause)}") from cause
+            return failure(cause)
+        return piece
+
+    def _through(self, rows: Rows, last: Callable[[Array], Columns]) -> Done:
+        done = Done(rows.holding(()), [None] * len(rows), np.zeros((len(rows), 2), int), [])
+        try:
+            for start, run in self._runs(rows.images, done):
+                if isinstance(block := run[0], CodeBlock):
+                    with self.device.active():
+                        images = self.generate(block)
+                        assert isinstance(images, Pixels)
+                        done.groups.append(self._finish(images, last))
+                    done.sizes[start : start + len(block)] = images.sizes
+                else:
+                    done.groups.append(self._upload(run, last))  # type: ignore[arg-type]
+        except _BadPixels:
+            if not any(isinstance(piece, Pixels) and len(piece) > 1 for piece in rows.images):
+                raise
+            return self._through(rows.holding([one.images[0] for one in rows.each()]), last)  # to find which
+        if self.settings.size != "native":
+            shorter = done.sizes.min(axis=1)
+            self._remark("enlarged", int(np.count_nonzero((shorter > 0) & (shorter < self.settings.size))))
+        for piece in rows.images:
+            if isinstance(piece, Pixels) and not on_gpu(piece.array):
+                self._remark_depth(deep_peak(piece.array, self.settings.image), len(piece))
+        return done
+
+    def _remark(self, name: str, count: int) -> None:
+        with _counting:
+            self.remarks[name] += count
+
+    def _remark_depth(self, peak: int | None, count: int) -> None:
+        if peak is not None:
+            self._remark("dim" if peak < 2**12 else "bright", count)
+
+    def _runs(self, pieces: Sequence[Piece], done: Done) -> Iterator[tuple[int, list[Pixels | CodeBlock]]]:
+        """Note each row's error and size, and yield the runs of pieces that can go to the device together.
+
+        A single image is prepared at once, on this thread, so that a batch never holds many at their full size.
+        """
+        run: list[Pixels | CodeBlock] = []
+        form: object = None
+        row = first = held = 0
+        for piece in self.decode_on_gpu(pieces) if self.settings.image.jpeg == "cuda" else pieces:
+            if len(piece) == 1:
+                piece = self.attempt(piece, self.read, self.decode, self.prepare)
+            if isinstance(piece, Failure):
+                done.errors[row] = piece.error
+            elif not isinstance(piece, Encoded):
+                new, size = object(), 0
+                if isinstance(piece, Pixels):
+                    done.sizes[row : row + len(piece)] = piece.sizes
+                    new, size = piece.form, math.prod(piece.array.shape[:3])
+                if run and (new != form or held + size > self.batcher.budget):
+                    yield first, run
+                    run = []
+                first, held, form = (first, held + size, new) if run else (row, size, new)
+                run.append(piece)
+            row += len(piece)
+        if run:
+            yield first, run
+
+    def _upload(self, run: list[Pixels], last: Callable[[Array], Columns]) -> Columns:
+        arrays = [piece.array for piece in run]
+        staged = None if on_gpu(arrays[0]) else self.device.stage(arrays)  # before taking a turn on a stream
+        with self.device.active():
+            batch = self.device.stage(arrays) if staged is None else staged
+            return self._finish(Pixels(batch, None, run[0].is_prepared), last)
+
+    def _finish(self, images: Pixels, last: Callable[[Array], Columns]) -> Columns:
+        def work(rows: slice) -> Columns:
+            prepared = self.prepare(Pixels(self.device.put(images.array[rows]), None, images.is_prepared))
+            assert isinstance(prepared, Pixels)
+            return last(prepared.array)
+
+        return self.in_halves(work, slice(0, len(images)), math.prod(images.array.shape[1:3]))
+
+    def decode_on_gpu(self, pieces: Sequence[Piece]) -> Sequence[Piece]:
+        """Read the files, and decode and prepare those that are plain JPEG. All else is left for the CPU."""
+        pieces = [self.attempt(piece, self.read) for piece in pieces]
+        files = [piece.content if isinstance(piece, Encoded) else None for piece in pieces]
+        if not any(isinstance(file, bytes | Path) for file in files):
+            return pieces
+        require(self.device.is_gpu, "image.jpeg=cuda needs a GPU: drop it, or use the cuda device")
+        require_torch()
+        from pixmetrics.nets.jpeg import decode_jpegs
+
+        with self.device.active():
+            for k, array in decode_jpegs(files, self.settings.image, self.device):
+                pieces[k] = Pixels(prepare(array, self.settings).copy("K"), array.shape[1:3], is_prepared=True)
+        return pieces
