@@ -1,8 +1,7 @@
-"""Fixations against real time, patches against decoding, and reading a long table of samples."""
+"""Fixations against real time, and patches against decoding."""
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.csv
 import pytest
 from PIL import Image
 
@@ -10,7 +9,6 @@ import pixmetrics as pm
 from bench.conftest import TIMES
 from conftest import DATA
 from pixmetrics.core.threads import cores
-from pixmetrics.tables.reading import read_table
 from tests import eyes
 
 CENTRED = {"onset": 0, "size": 30, "offset_x": 0, "offset_y": 0}
@@ -65,12 +63,3 @@ def test_a_decode_for_each_patch(race, files):
         return [Image.open(file).crop((99, 99, 149, 149)) for file in files]
 
     race("patches, 32 from each photograph", "Pillow, decoding for each", crop_all, len(files), 3)
-
-
-@pytest.mark.parametrize("contender", ["pyarrow.csv alone", "pixmetrics"])
-def test_a_million_samples_in_csv(race, contender, tmp_path):
-    rows = np.arange(1_000_000)
-    x, y = np.random.default_rng(0).normal(500, 90, (2, len(rows))).round(2)
-    pyarrow.csv.write_csv(pa.table({"trial": rows // 1000, "time": 2 * rows, "x": x, "y": y}), tmp_path / "eye.csv")
-    read = read_table if contender == "pixmetrics" else pyarrow.csv.read_csv
-    race("a million samples in CSV, all cores", contender, lambda: read(tmp_path / "eye.csv"), rounds=3)

@@ -121,6 +121,7 @@ def test_encodings(encoding, saved):
         ("\t", ["41,132", "0,787"], "1", [41.132, 0.787]),
         (";", ["41.132", "28.787"], "0.5", [41.132, 28.787]),
         (";", ["1.020", "1.020.000"], "1", [1020, 1020000]),
+        (",", ['"1,5"', "3"], "0.5", [1.5, 3]),
         (",", ['"1,020"', "3.5"], "1", [1020, 3.5]),
         ("\t", ["41,132", "28,787"], "1", "41,132 in row 1, which could be decimals or thousands"),
         ("\t", ["980", "1.020"], "1", "1.020 in row 2, which could be"),
@@ -167,11 +168,19 @@ def test_totals_are_not_data(rows, kept, saved, caplog):
     assert ("as totals" in caplog.text) == (kept == "a b")
 
 
+def test_a_fault_or_a_line_break_far_down_a_file(saved):
+    above = "a,b\n" + "1,2\n" * 1_200_000
+    assert read_table(saved(above + '3,"x\ny"\n'))["b"][-1].as_py() == "x\ny"
+    with pytest.raises(PixmetricsError, match="line 1200002 has more cells"):
+        read_table(saved(above + "1,2,3\n"))
+
+
 def test_workbooks(tmp_path):
     book = pytest.importorskip("openpyxl").Workbook()
     for row in [["Day 2"], [], list(COLUMNS), *zip(*COLUMNS.values(), strict=True), ["Total", 2, 1500.5]]:
         book.active.append([None, *row])
     book.create_sheet("Unused")
+    book.create_sheet("Notes", 0)["A1"] = book["Notes"]["A2"] = "a remark"
     book.save(path := tmp_path / "t.xlsx")
     assert read(path) == COLUMNS
     for row in ["id", "x"], ["a", 1.125], ["b", 3]:
@@ -227,6 +236,8 @@ def test_spellings_of_one_name(saved):
     assert runs("é 1", "e\u0301\xa01", "Aa", "AA") == ["é 1", "Aa", "AA"]
     with pytest.raises(PixmetricsError, match="has both 'left' and 'Left'"):
         runs("left", "Left")
+    ids = {"id": ["é", "cat", "Cat"], "x": [1, 2, 3]}
+    assert pm.compare(ids, ids | {"id": ["e\u0301", "cat", "Cat"]}, pair_by="ID")["n_a"].to_pylist() == [3]
     labels = saved("image,label,score\na,Cat,1\nb,cat,1\nc,cat.,1\nd,cat,1\nTotal,,4\n")
     assert pm.label_enrichment(labels, ["a"]).select(["label", "with_all", "n_all"]).to_pydict() == {
         "label": ["cat"], "with_all": [4], "n_all": [4],

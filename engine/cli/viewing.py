@@ -105,7 +105,10 @@ def labels(
     among: Annotated[
         str | None, Option(metavar="IMAGES", help="Those that could have been chosen. The default is all in LABELS.")
     ] = None,
-    versus: Annotated[str | None, Option(metavar="OTHERS", help="Instead, contrast IMAGES with these, by χ².")] = None,
+    versus: Annotated[str | None, Option(metavar="OTHERS", help="Instead, contrast IMAGES with these.")] = None,
+    test: Annotated[
+        str, Option(metavar="fisher|chi2", help="For --versus. chi2 is the paper's, and is wrong for rare labels.")
+    ] = "fisher",
     hierarchy: Annotated[
         str | None, Option(metavar="FILE", help="Test these categories of labels: YAML, JSON or a table.")
     ] = None,
@@ -124,7 +127,7 @@ def labels(
     keywords: dict[str, Any] = {"hierarchy": hierarchy, "least_score": least_score, "alpha": alpha}
     keywords.update(columns=_names("--columns", columns), id_column=id_column)
     if versus:
-        table = pm.category_contrast(file, chosen, versus, **keywords)
+        table = pm.category_contrast(file, chosen, versus, test=test, **keywords)
     else:
         table = pm.label_enrichment(file, chosen, among=among, **keywords)
     from pixmetrics.cli.display import table_lines

@@ -101,7 +101,7 @@ class Result:
     def text(self, column: str) -> Any:
         """A column as names, null where it is empty. Two spellings of one name are refused, except among ids."""
         text = text_of(self.read([column]), column)
-        return text if self.find(column) in IDENTITY else as_groups(text, f"in {self.name}, {column}")
+        return as_groups(text, f"in {self.name}, {column}", are_ids=self.find(column) in IDENTITY)
 
     def batches(self, columns: list[str], rows: int = 1 << 16) -> Iterator[Any]:
         if self.table is not None:

@@ -57,7 +57,7 @@ def as_text(column: Any) -> Any:
         is_whole = pc.and_(pc.equal(pc.floor(column), column), pc.less(pc.abs(column), 2.0**53))
         text = pc.if_else(is_whole, column.cast(pa.int64(), safe=False).cast(pa.string()), text)
         return pc.if_else(pc.is_nan(column), None, text)
-    if _any(pc.ends_with(text, ".0")):
+    if may_hold(text, ".") and _any(pc.ends_with(text, ".0")):
         whole = pc.replace_substring_regex(text, r"^(-?\d+)\.0$", r"\1")
         text = whole if pc.count_distinct(whole) == pc.count_distinct(text) else text
     filled = without_missing(text)  # among numbers, NA is a gap, but among words it may be someone's initials
@@ -75,8 +75,15 @@ def spelled_out(column: Any) -> Any:
 
 def trimmed(text: Any) -> Any:
     """Strings without the white space around them, and null where that is all they have."""
-    text = pc.utf8_trim_whitespace(text)
+    text = pc.utf8_trim_whitespace(text) if may_hold(text, "\0", " ") or may_hold(text, "\x80", "\xff") else text
     return _without(text, pc.equal(pc.binary_length(text), 0))
+
+
+def may_hold(text: Any, first: str, last: str | None = None) -> bool:
+    """False if no string has this byte, or one from ``first`` to ``last``. It is far quicker than Arrow's searches."""
+    low, span = np.uint8(ord(first)), ord(last or first) - ord(first)
+    buffers = (chunk.buffers()[2] for chunk in getattr(text, "chunks", [text]))
+    return any(((np.frombuffer(buffer, np.uint8) - low) <= span).any() for buffer in buffers if buffer)
 
 
 def without_missing(text: Any) -> Any:
@@ -149,12 +156,13 @@ def _lossless(table: pa.Table, column: str) -> Any:
 def _parsed(text: Any, metadata: dict[bytes, bytes], where: str) -> Any:
     """Doubles, null where a cell is not a number. One decimal mark holds for the whole column."""
     mark, is_likely = metadata.get(_MARK, b".").decode(), _LIKELY in metadata
-    marked = {m: text.filter(pc.match_substring(text, m)) for m in ".," if m != mark or is_likely}
-    if is_likely or len(marked[_other(mark)]):
+    if may_hold(text, _other(mark)) or (is_likely and may_hold(text, mark)):
         mark = _decimal_mark(text, mark, is_likely, where)
     with contextlib.suppress(pa.ArrowInvalid):  # the usual case, in which no cell needs a closer look
-        if mark == "." or not len(marked["."]):
-            return (text if mark == "." else pc.replace_substring(text, ",", ".")).cast(pa.float64())
+        if mark == ".":
+            return text.cast(pa.float64())
+        if not (may_hold(text, ".") and _any(pc.match_substring(text, "."))):
+            return pc.replace_substring(text, ",", ".").cast(pa.float64())
     text = pc.if_else(pc.match_substring_regex(text, _pattern(mark)), text, None)
     text = pc.replace_substring_regex(text, f"[{_other(mark)}{_SPACES}]", "")
     for written, meant in ((mark, "."), ("−", "-"), ("%", "e-2")):

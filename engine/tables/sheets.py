@@ -17,7 +17,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from pixmetrics.core.errors import PixmetricsError, one_line, require
-from pixmetrics.tables.cells import NUMBER, SAMPLE, notation, trimmed
+from pixmetrics.tables.cells import NUMBER, SAMPLE, may_hold, notation, trimmed
 
 FORMULA = r"('*(?:\s*[=+\-@]|[\t\r]))"  # how text starts that we guard with an apostrophe, lest a spreadsheet run it
 WORKBOOK_SUFFIXES = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
@@ -52,7 +52,7 @@ def read_sheet(path: Path, sheet: str | None) -> pa.Table:
 
 def _read_csv(path: Path) -> pa.Table:
     text = read_text(path)
-    require(text.strip(",; \t\n"), f"{path} is empty")
+    require(re.search(r"[^,;\s]", text), f"{path} is empty")
     lines = list(itertools.islice(io.StringIO(text[:_SAMPLE_CHARACTERS]), SAMPLE))
     delimiter = max(_DELIMITERS, key=lambda delimiter: _fit(_split(lines, delimiter)[0]))
     rows, ends = _split(lines, delimiter)
@@ -76,6 +76,7 @@ def _read_workbook(path: Path, sheet: str | None) -> pa.Table:
                 name: book.get_sheet_by_name(name, load_merged_cells=False) for name in ([sheet] if sheet else shown)
             }
             filled = [name for name, cells in sheets.items() if cells.height > 1]
+            filled = [name for name in filled if sheets[name].width > 1] or filled  # not a sheet of notes
             require(filled, f"{path} is empty")
             cure = f"name one, as in {path}#{filled[0]}"
             require(len(filled) == 1, f"{path} has the sheets {', '.join(filled)}: {cure}")
@@ -133,21 +134,25 @@ def _parse(body: str, delimiter: str, width: int, path: Path, lines_above: int) 
     """Columns of text. DuckDB may read nothing but a copy in UTF-8."""
     import duckdb
 
+    failures = (duckdb.Error, pa.ArrowException, OSError)  # those far down the file come by way of Arrow
     with (
         tempfile.TemporaryDirectory() as folder,
         duckdb.connect(config={"autoinstall_known_extensions": False, "autoload_known_extensions": False}) as database,
     ):
         copy = Path(folder).resolve() / "table.csv"
-        copy.write_text(f"{body}\n{_END}\n", "utf-8", newline="")
+        with copy.open("wb") as file:
+            file.writelines([body.encode(), f"\n{_END}\n".encode()])
         database.execute("SET allowed_paths = ?", [[str(copy)]]).execute("SET enable_external_access = false")
+        read = functools.partial(
+            database.read_csv, str(copy), auto_detect=False, header=False, sep=delimiter, quotechar='"', escapechar='"',
+            columns=dict.fromkeys(map(str, range(width)), "VARCHAR"), null_padding=True,
+        )  # fmt: skip
         try:
-            table = pa.table(
-                database.read_csv(
-                    str(copy), auto_detect=False, header=False, sep=delimiter, quotechar='"', escapechar='"',
-                    columns=dict.fromkeys(map(str, range(width)), "VARCHAR"), null_padding=True, parallel=False,
-                )
-            )  # fmt: skip
-        except (duckdb.Error, OSError) as error:
+            try:
+                table = pa.table(read())
+            except failures:  # only a single thread takes line breaks in cells
+                table = pa.table(read(parallel=False))
+        except failures as error:
             line = re.search(r"Line: (\d+)", str(error))
             where = f"{path}: line {lines_above + int(line[1])}" if line else str(path)
             require("Expected Number of Columns" not in str(error), f"{where} has more cells than the header")
@@ -170,5 +175,4 @@ def _table(header: Sequence[str], columns: list[Any], what: str, metadata: dict[
 
 
 def _unguarded(text: Any) -> Any:
-    is_guarded = pc.any(pc.starts_with(text, "'")).as_py()
-    return pc.replace_substring_regex(text, f"^'{FORMULA}", r"\1") if is_guarded else text
+    return pc.replace_substring_regex(text, f"^'{FORMULA}", r"\1") if may_hold(text, "'") else text

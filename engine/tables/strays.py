@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from pixmetrics.core.errors import PixmetricsError
 from pixmetrics.core.text import warn
-from pixmetrics.tables.cells import NUMBER, as_numbers
+from pixmetrics.tables.cells import NUMBER, as_numbers, may_hold
 
 _TOTAL = r"((.* )?(sub)?tota(l|ls|le|al)|gesamt\w*|итого|合計|合计|总计|합계):?$"
 _STATISTIC = r"(sum|summe|mean|average|avg|median|s\.?d\.?|std|std?ev|sem|min|max|count|mittelwert|moyenne|平均):?$"
@@ -30,7 +30,7 @@ def _labelled(table: pa.Table) -> dict[int, str]:
     """A name that several rows have is a group's. So is "mean" anywhere but at the foot, as it could be an image's."""
     table = table.select([field.name for field in table.schema if not pa.types.is_nested(field.type)])
     places = {0, *range(max(len(table) - _FOOT, 0), len(table))} if table.num_columns else set()
-    if places and table[0].type == pa.string():
+    if places and table[0].type == pa.string() and (may_hold(table[0], "A", "\xff") or may_hold(table[0], "#")):
         is_suspect = pc.match_substring_regex(table[0], f"(?i)^({_REMARK}|{_TOTAL}|{_STATISTIC})")
         places.update(pc.indices_nonzero(pc.or_(is_suspect, pc.equal(table[0], table.column_names[0]))).to_pylist())
     order = sorted(places, reverse=True)

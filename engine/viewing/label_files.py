@@ -4,7 +4,6 @@ import ast
 import functools
 import json
 import os
-import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from pathlib import Path
@@ -184,7 +183,7 @@ def match(names: list[str], known: Collection[str]) -> dict[str, str]:
 
 def _plain(name: str) -> str:
     """An image's name, the same whether Windows, macOS or Linux spelled it."""
-    return unicodedata.normalize("NFC", name.strip().replace("\\", "/").replace("\N{NO-BREAK SPACE}", " "))
+    return as_seen(name.strip().replace("\\", "/"))
 
 
 def _suffix(source: Any) -> str:
