@@ -108,7 +108,7 @@ def null(inputs, draw, surrogates=20, unit=1):
                 yield matched.effects(values[::unit, 0], np.median(values[::unit, 1:], axis=1), classic=True).p < LEVEL
             else:
                 standings = matched.standings(values[:, 1:] - values[:, :1])
-                yield matched.standing_p(*standings, np.arange(inputs) // unit) < LEVEL
+                yield 2 * min(matched.standing_tails(*standings, np.arange(inputs) // unit)) < LEVEL
 
     return case
 

@@ -4,6 +4,7 @@
 
 import numba
 import numpy as np
+import scipy
 from scipy import special
 
 from pixmetrics.kernels.team import Array
@@ -30,9 +31,8 @@ def greater_p(a: Array, b: Array, *, classic: bool = False) -> Array:
     if min(m, n) > EXACT:
         p = normal_tail((m * n + balance) / 2, m, n, ties)
     else:  # the normal approximation is poor, and SciPy has the exact distribution
-        from scipy.stats import mannwhitneyu
-
-        p = np.nan_to_num([mannwhitneyu(*unit, alternative="greater")[1] for unit in zip(a.T, b.T, strict=True)], nan=1)
+        tests = (scipy.stats.mannwhitneyu(x, y, alternative="greater") for x, y in zip(a.T, b.T, strict=True))
+        p = np.nan_to_num([test.pvalue for test in tests], nan=1)
     if classic:
         return p
     if min(m, n) < 2:

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import scipy
 
 from pixmetrics import __version__
 from pixmetrics.core.errors import require
@@ -16,7 +17,7 @@ from pixmetrics.core.text import warn
 from pixmetrics.kernels.team import Array
 from pixmetrics.results.reading import Result
 from pixmetrics.results.tables import IDENTITY, METADATA_KEY, from_rows
-from pixmetrics.statistics import independent, matched
+from pixmetrics.statistics import independent, matched, several
 from pixmetrics.statistics.comparable import Names, listed, require_alike, shared_columns, unchecked, unlike_sizes
 from pixmetrics.statistics.observations import Observations
 from pixmetrics.statistics.samples import FEW, median_and_error
@@ -134,9 +135,7 @@ def adjusted(p: Sequence[float] | Array, adjust: str = _ADJUSTMENTS[0]) -> Array
     tested = ~np.isnan(found)
     if adjust == "bonferroni" or tested.sum() < 2:
         return np.minimum(found * tested.sum(), 1)
-    from scipy.stats import false_discovery_control
-
-    found[tested] = false_discovery_control(found[tested])
+    found[tested] = scipy.stats.false_discovery_control(found[tested])
     return found
 
 
@@ -172,7 +171,7 @@ def _rows(
     ordered, others = [np.sort(group) for group in groups], [0, *range(2, len(groups))]
     if observations.are_matched:
         effects = [matched.effects(groups[k], groups[1], classic=classic) for k in others]
-        p_of_all = matched.several(groups, classic=classic) if len(groups) > 2 else None
+        p_of_all = several.matched_p(groups, classic=classic) if len(groups) > 2 else None
     else:
         least = [0.0] * len(others) if classic else observations.least_p(column, others, 1)
         effects = [
@@ -181,7 +180,7 @@ def _rows(
         ]
         p_of_all = None
         if len(groups) > 2:
-            p_of_all = max(independent.several(ordered, classic=classic), float(adjusted(least).min()))
+            p_of_all = max(several.independent_p(ordered, classic=classic), float(adjusted(least).min()))
     for k, effect in zip(others, effects, strict=True):
         row = {"metric": column, "group_a": names[k], "group_b": names[1], **effect._asdict(), "p_adjusted": np.nan}
         if p_of_all is not None:

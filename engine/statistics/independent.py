@@ -1,6 +1,5 @@
-"""Tests and effect sizes for independent groups, each a sorted array of finite numbers."""
+"""Tests and effect sizes for two independent groups, each a sorted array of finite numbers."""
 
-import functools
 import math
 
 import numpy as np
@@ -9,10 +8,7 @@ from scipy import special
 from pixmetrics.kernels.team import Array
 from pixmetrics.statistics import pairs, placements, rank_sum
 from pixmetrics.statistics.placements import Merged
-from pixmetrics.statistics.samples import FEW, LEVEL, Effects, Z, share_interval, symmetric_tail, welch, wilson
-
-_MANY = 50  # values that do not tie, in the smaller group, from which the t distribution serves
-_MOST_PERMUTED = 500  # values in all, for three or more groups
+from pixmetrics.statistics.samples import FEW, LEVEL, MANY, Effects, Z, share_interval, symmetric_tail, welch, wilson
 
 
 def effects(a: Array, b: Array, *, classic: bool = False, least_p: float = 0) -> Effects:
@@ -77,20 +73,20 @@ def _tail(a: Array, b: Array, merged: Merged) -> float:
     # A widely spread group can lie wholly on one side of the other by chance, so nothing is rarer than that.
     by_t = max(float(special.stdtr(freedom, -abs(share) / math.sqrt(variance))) if variance else 0, 0.5**fewest)
     tied = math.cbrt(merged.ties) / total  # about the share of the commonest value
-    if fewest * (1 - tied) >= _MANY:
+    if fewest * (1 - tied) >= MANY:
         return by_t
 
     sign, (lengths, members) = np.sign(share), placements.runs_of([a, b])
     smaller = int(len(b) < len(a) or (len(b) == len(a) and sign < 0))
     tail = placements.permutation_tail(members[smaller], lengths, -sign if smaller else sign)
-    if tail <= 1 / (placements.DRAWS[-1] + 1):  # beyond every draw. Hoeffding's bound (1963) holds for any groups.
+    if tail <= placements.LEAST_SAMPLED:  # beyond every draw. Hoeffding's bound (1963) holds for any groups.
         entropy = special.entr([(1 + share) / 2, (1 - share) / 2]).sum()
         tail = min(tail, math.exp(fewest * (entropy - math.log(2))))
     if fewest < FEW:
         return tail
     # Pooling hides a group's own spread where it has few distinct placements, so their signs are turned as well.
     own = sign * placements.in_other(a, b), -sign * placements.in_other(b, a)
-    return max(tail, by_t, *(symmetric_tail(scores) for scores in own if len(scores) == fewest))
+    return max(tail, by_t, *(symmetric_tail(scores) for scores in own))
 
 
 def _agreeing(interval: tuple[float, float], share: float, p: float) -> tuple[float, float]:
@@ -121,54 +117,3 @@ def _median_difference(a: Array, b: Array) -> tuple[float, float, float]:
 
 def _thinned(ordered: Array, most: int) -> Array:
     return ordered if len(ordered) <= most else ordered[(2 * np.arange(most) + 1) * len(ordered) // (2 * most)]
-
-
-def several(groups: list[Array], *, classic: bool = False) -> float:
-    """p for any group tending to lie above or below the rest. If ``classic``, it is Kruskal and Wallis's."""
-    groups = [group for group in groups if len(group)]
-    if len(groups) < 2:
-        return np.nan
-    lengths, members = placements.runs_of(groups)
-    if len(lengths) == 1:
-        return 1.0
-    if classic:
-        from scipy.stats import kruskal
-
-        return float(kruskal(*groups).pvalue)
-    observed = float(_discord([runs[None] for runs in members], lengths)[0])
-    p, sizes = float(special.chdtrc(len(groups) - 1, observed)), tuple(sorted(map(len, groups)))
-    # χ² is too cautious for small groups. But with heavy ties, pooling would hide a group's own spread.
-    if sum(sizes) > _MOST_PERMUTED or sizes[0] >= (FEW if 4 * lengths.max() > sum(sizes) else _MANY):
-        return p
-    sampled = placements.sampled_tail(functools.partial(_random_discords, sizes, lengths.tobytes()), observed)
-    return sampled if sampled > 1 / (placements.DRAWS[-1] + 1) else min(sampled, p)
-
-
-def _discord(groups: list[Array], lengths: Array) -> Array:
-    """Kruskal and Wallis's sum over the groups, but with each group's own variance. A group has a row for each trial.
-
-    A group may by chance hold nothing but the commonest value. So its variance is never taken to be less than the
-    pooled one times that value's share.
-    """
-    total = lengths.sum()
-    least = (1 - ((lengths / total) ** 3).sum()) / 3 * lengths.max() / total
-    discord = np.zeros(len(groups[0]))
-    for members in groups:
-        m, n = members.shape[1], total - members.shape[1]
-        share, own, rest = placements.sums(members, lengths, m)
-        discord += n / total * share**2 / (np.maximum(own, least) / m + np.maximum(rest, least) / n)
-    return discord
-
-
-@functools.lru_cache(4)
-def _random_discords(sizes: tuple[int, ...], key: bytes, draws: int) -> Array:
-    lengths = np.frombuffer(key, np.intp)
-    runs = np.arange(len(lengths), dtype=np.int32).repeat(lengths)
-    return _discord([runs[places] for places in _random_places(sizes, draws)], lengths)
-
-
-@functools.lru_cache(2)
-def _random_places(sizes: tuple[int, ...], draws: int) -> list[Array]:
-    """For each group, a row of its members' places among the pooled values, for each draw."""
-    places = np.random.default_rng(0).permuted(np.tile(np.arange(sum(sizes), dtype=np.int16), (draws, 1)), axis=1)
-    return [np.sort(part) for part in np.split(places, np.cumsum(sizes)[:-1], axis=1)]

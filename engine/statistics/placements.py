@@ -19,7 +19,8 @@ import numpy as np
 from pixmetrics.kernels.team import Array
 from pixmetrics.statistics.rank_sum import choices
 
-DRAWS = 1_999, 19_999
+_DRAWS = 1_999, 19_999
+LEAST_SAMPLED = 1 / (_DRAWS[-1] + 1)
 _ENOUGH = 150  # draws as extreme as the data, after which p is known to be large
 _MOST_ENUMERATED = 25_000
 
@@ -80,7 +81,7 @@ def permutation_tail(members: Array, lengths: Array, sign: float) -> float:
 
 def sampled_tail(null: Callable[[int], Array], observed: float) -> float:
     """The chance of at least ``observed``, where ``null(n)`` gives n random statistics. A small chance gets more."""
-    for draws in DRAWS:
+    for draws in _DRAWS:
         if (count := int(at_least(null(draws), observed).sum())) >= _ENOUGH:
             break
     return (count + 1) / (draws + 1)

@@ -13,6 +13,8 @@ LEVEL = 0.05
 Z = float(special.ndtri(1 - LEVEL / 2))
 FEW = 10
 """No test of a smaller group can allow for unequal spreads."""
+MANY = 50
+"""From this many values, a limiting distribution serves in place of permutations."""
 
 
 class Effects(NamedTuple):
