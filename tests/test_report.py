@@ -27,7 +27,7 @@ from pixmetrics.metrics.meanings import KEPT, MEANINGS, UNKNOWN
 from pixmetrics.pictures import lookup, summaries, thumbnails
 from pixmetrics.pictures.groups import groups_of
 from pixmetrics.results.reading import Result
-from pixmetrics.sources import archives
+from pixmetrics.sources import tars, zips
 from pixmetrics.synthetic import dead_leaves
 from tests.commands import run
 
@@ -123,7 +123,7 @@ def test_thumbnails_are_the_images_even_if_the_rows_were_rearranged(kind):
 
 def test_a_shard_is_not_read_through(monkeypatch):
     table, read = pm.score(zipped("in.zip"), **QUICK), []
-    monkeypatch.setattr(archives.zipfile.ZipFile, "read", lambda _, m: read.append(m) or FILES[m.filename])
+    monkeypatch.setattr(zips, "_unpacked", lambda _, m: read.append(m) or FILES[m.filename])
     assert greys(page(table.drop_columns("luminance_sd"))) == SPREAD
     assert len(read) == 3
 
@@ -131,7 +131,7 @@ def test_a_shard_is_not_read_through(monkeypatch):
 def test_a_result_folder_knows_its_way_into_a_tar(monkeypatch):
     monkeypatch.setattr(scores, "_FEWEST_ROWS", 50)
     pm.score_corpus(tar("in.tar"), "scores", workers=1, **QUICK)
-    monkeypatch.setattr(archives.Tar, "survey", lambda *_: pytest.fail("every header was read"))
+    monkeypatch.setattr(tars.Tar, "survey", lambda *_: pytest.fail("every header was read"))
     assert greys(page("scores")) == SPREAD
 
 

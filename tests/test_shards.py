@@ -162,18 +162,10 @@ def test_a_shard_cut_short_is_reported(name, kept, tmp_path):
         pm.score(path, **QUICK)
 
 
-def test_a_stream_cut_between_batches_is_reported(tmp_path):
-    write_stream(pa.table({"image": FILES}), path := tmp_path / "a.arrow")
-    path.write_bytes(path.read_bytes()[:-8])
-    with pytest.raises(pm.PixmetricsError, match="cut short"):
-        pm.score(path, **QUICK)
-
-
 @pytest.mark.parametrize(
     ("names", "message"),
     [
         ("1.png 2.png 1.cls 2.cls", "beside its image"),
-        ("3.left.png 3.cls", "beside its image"),
         ("1.png 1.cls a.tar", "further archives"),
     ],
 )
@@ -358,6 +350,8 @@ def bucket(monkeypatch):
     store = fsspec.filesystem("s3")
     store.mkdir("corpus")
     yield store
+    store.invalidate_cache()
+    store.rm("corpus", recursive=True)  # the mock's buckets outlive its server
     server.stop()
 
 

@@ -110,7 +110,7 @@ def _after_a_warning(data: bytes, header: Header, divisor: int) -> Array:
     # Pillow reads a few rare layouts more, at full size. If the data is whole, more of it at the end changes nothing.
     with pillow_rules():
         first, second = (
-            np.atleast_3d(Image.open(io.BytesIO(file), formats=["JPEG"]))
+            np.atleast_3d(np.asarray(Image.open(io.BytesIO(file), formats=["JPEG"])))
             for file in (data, data.removesuffix(END) + b"\xa5" * 256 + END)
         )
     require(np.array_equal(first, second), "the JPEG is truncated or damaged")

@@ -18,7 +18,7 @@ from pixmetrics.images.pillow import read_other
 from pixmetrics.images.stored import Stored
 
 _CHANNELS: dict[int, int] = {PHOTOMETRIC.MINISWHITE: 1, PHOTOMETRIC.MINISBLACK: 1, PHOTOMETRIC.RGB: 3}
-_SENSOR_DATA = (PHOTOMETRIC.CFA, PHOTOMETRIC.LINEAR_RAW)
+_SENSOR_DATA: tuple[int, ...] = (PHOTOMETRIC.CFA, PHOTOMETRIC.LINEAR_RAW)
 
 
 def read_tiff(file: IO[bytes], options: ImageOptions) -> Stored:
@@ -45,10 +45,8 @@ def _is_raw_or_preview(page: TiffPage) -> bool:
     if page.is_reduced or page.is_dng or page.photometric in _SENSOR_DATA:
         return True
     with contextlib.suppress(Exception):  # most cameras keep the image itself below its preview
-        return any(
-            inner.keyframe.photometric in _SENSOR_DATA or inner.keyframe.imagewidth > page.imagewidth
-            for inner in page.pages or ()
-        )
+        below = (inner.aspage() for inner in page.pages or ())
+        return any(inner.photometric in _SENSOR_DATA or inner.imagewidth > page.imagewidth for inner in below)
     return False
 
 
@@ -68,7 +66,7 @@ def _has_more(tiff: TiffFile) -> bool:
     with contextlib.suppress(Exception):
         if (tiff.imagej_metadata or {}).get("images", 1) > 1:  # a large stack has only one page's tags
             return True
-        following = tiff.pages[1].keyframe
+        following = tiff.pages[1].aspage()
         return not (following.is_reduced or following.is_mask)
     return False
 

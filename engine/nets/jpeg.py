@@ -15,7 +15,6 @@ from pixmetrics.images.options import ImageOptions
 from pixmetrics.kernels.team import Array, namespace
 from pixmetrics.nets.running import beside
 from pixmetrics.pipeline.devices import Device
-from pixmetrics.sources.storage import fetch
 
 _AREA = 64 << 20  # pixels that are decoded at once
 
@@ -36,8 +35,7 @@ def _plain_jpegs(images: list[Any], options: ImageOptions) -> Iterable[list[tupl
     groups, total = defaultdict(list), 0
     for number, image in enumerate(images):
         with contextlib.suppress(OSError):
-            data = fetch(image) if isinstance(image, str) else image
-            data = data.read_bytes() if isinstance(data, Path) and data.is_file() else data
+            data = image.read_bytes() if isinstance(image, Path) and image.is_file() else image
             if isinstance(data, bytes) and (area := plain_jpeg_area(data, options)):
                 total += area
                 groups[total // _AREA].append((number, torch.frombuffer(bytearray(data), dtype=torch.uint8)))

@@ -5,11 +5,11 @@ import sys
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
-from pixmetrics.sources.archives import Tar
 from pixmetrics.sources.base import Mark, Reading, Source, Survey
 from pixmetrics.sources.generated import Generated
 from pixmetrics.sources.rows import Rows
 from pixmetrics.sources.tables import Parquet
+from pixmetrics.sources.tars import Tar
 
 _NEAR = 256  # rows that are quicker to pass over than a survey is to make
 
@@ -39,7 +39,10 @@ def look_up(
                     yield place, rows[k : k + 1]
 
         places = {name: place for place, name in missing.items()}
-        for rows, k in _each(source.read(0, sys.maxsize, Mark(), reading)) if places else ():
+        if not places:
+            return
+        first = source.survey(reading).mark_before(0)  # it knows whether names that repeat were told apart
+        for rows, k in _each(source.read(0, sys.maxsize, first, reading)):
             if rows.ids[k] in places:
                 yield places.pop(rows.ids[k]), rows[k : k + 1]
                 if not places:

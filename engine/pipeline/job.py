@@ -19,7 +19,7 @@ from pixmetrics.pipeline.settings import Settings
 from pixmetrics.pipeline.stages import Done, Pipeline
 from pixmetrics.pipeline.tabulating import tabulate
 from pixmetrics.results.tables import common_columns
-from pixmetrics.sources.base import Mark, Source, Survey, rows_of, surveyed
+from pixmetrics.sources.base import Source, Survey, rows_of, surveyed
 from pixmetrics.sources.inputs import Inputs
 from pixmetrics.sources.memory import Memory
 from pixmetrics.sources.rows import Pixels, Rows
@@ -81,7 +81,7 @@ class Job:
     def stream(self) -> Iterator[Rows]:
         def read(source: Source, survey: Survey) -> Iterator[Rows]:
             try:
-                yield from rows_of(source, 0, survey.rows, Mark(), self.settings) if survey.rows else ()
+                yield from rows_of(source, 0, survey.rows, survey.mark_before(0), self.settings) if survey.rows else ()
             except UnreadableError as error:
                 self._note(error)
 

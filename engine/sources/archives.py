@@ -1,144 +1,130 @@
-"""Tar (WebDataset) and zip shards. Members beside an image, such as 001.cls beside 001.jpg, are its columns."""
+"""What tars and zips share. Members beside an image, such as 001.cls beside 001.jpg, are its columns."""
 
-import contextlib
-import functools
-import gzip
-import itertools
-import tarfile
-import zipfile
-import zlib
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Any
+from collections.abc import Container, Iterable, Iterator, Sequence
+from typing import NamedTuple
 
 import pyarrow as pa
 
-from pixmetrics.core.errors import PixmetricsError, one_line, require
-from pixmetrics.sources.base import READ_ROWS, Mark, Reading, Shard, Survey
-from pixmetrics.sources.folders import IMAGE_SUFFIXES, is_hidden
+from pixmetrics.core.errors import require
+from pixmetrics.core.text import warn
+from pixmetrics.sources.base import READ_ROWS, Mark, Reading, Survey
+from pixmetrics.sources.folders import IMAGE_SUFFIXES, TABLE_SUFFIXES, is_hidden
 from pixmetrics.sources.rows import Encoded, Failure, Rows
-from pixmetrics.sources.storage import is_url, open_file, public
+from pixmetrics.sources.shards import READ_BYTES, NamedShard, has_repeats
+from pixmetrics.sources.storage import public
 
-_Row = tuple[str, bytes | PixmetricsError, list[bytes | None]]  # a name, an image, and the members to keep
+_ARCHIVE_SUFFIXES = (".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tar.xz", ".tar.zst", ".zip", ".7z", ".rar")
+# In which Windows writes names: western and central Europe, Cyrillic, Japanese, Chinese twice, and Korean.
+_CODE_PAGES = ("cp850", "cp852", "cp866", "cp932", "gbk", "cp950", "cp949")
+_LARGEST_MEMBER = 2 << 30
 
 
-def _is_image(name: str) -> bool:
+class Member(NamedTuple):
+    """An image of an archive."""
+
+    name: str
+    content: bytes | Failure
+    beside: list[bytes | None]  # for each column to keep
+
+
+def is_image(name: str) -> bool:
     return name.lower().endswith(IMAGE_SUFFIXES) and not is_hidden(name)
 
 
-def _stem(name: str) -> str:
-    return name.rpartition(".")[0]
+def row_id(name: str) -> str:
+    return public(name.removeprefix("./"))
 
 
-class _Archive(Shard):
+def too_large(size: int) -> Failure | None:
+    """A member is held whole, and a small archive can unpack to any size."""
+    return Failure("it is over 2 GB, the limit within an archive: unpack it") if size > _LARGEST_MEMBER else None
+
+
+def partner(image: str, column: str, names: Container[str]) -> str | None:
+    """The member that holds an image's column: for ``a.b.png``, ``a.b.png.cls``, else ``a.b.cls``, else ``a.cls``."""
+    stem = image
+    while f"{stem}.{column}" not in names:
+        if "." not in stem.rpartition("/")[2]:
+            return None
+        stem = stem.rpartition(".")[0]
+    return f"{stem}.{column}"
+
+
+def readable(names: Sequence[bytes], *code_pages: str) -> list[str]:
+    """Names whose encoding is not stated. Those that are not UTF-8 share a code page, which is guessed from them."""
+    texts = [name.decode(errors="surrogateescape") for name in names]
+    if not (legacy := {row for row, text in enumerate(texts) if is_garbled(text)}):
+        return texts
+    import chardet
+
+    sample = b"\n".join(names[row] for row in sorted(legacy))
+    found = chardet.detect(sample, include_encodings=_CODE_PAGES + code_pages, no_match_encoding="cp850")["encoding"]
+    return [
+        names[row].decode(found or "cp850", "backslashreplace") if row in legacy else t for row, t in enumerate(texts)
+    ]
+
+
+def is_garbled(name: str) -> bool:
+    return not name.isascii() and any("\udc80" <= character <= "\udcff" for character in name)
+
+
+class Archive(NamedShard):
     def _survey(self, samples: Iterable[tuple[int, list[str]]], reading: Reading) -> Survey:
-        """``samples`` gives the position and the names of each group of members that share a stem."""
-        rows, marks = 0, [Mark()]
-        beside: Counter[str] = Counter()  # by ending: the images that have such a member, and the members with no image
-        astray: Counter[str] = Counter()
+        """``samples`` gives the position and the names of each group of files among which partners are found."""
+        images: list[str] = []
+        marks, passed_over, endings, tables = [Mark()], 0, set[str](), list[str]()
+        matched, astray = Counter[str](), Counter[str]()  # by column: images that have it, and members with no image
         for position, names in samples:
-            if position and rows >= marks[-1].row + READ_ROWS:
-                marks.append(Mark(rows, position))
-            images = sum(map(_is_image, names))
-            rows += images
-            for ending in {name.rpartition(".")[2] for name in names if "." in name}:
-                (beside if images else astray)[ending] += images or 1
-        require(not astray["tar"], f"{self.name} holds further archives: unpack it, and score those")
-        for column in reading.keep if rows else ():
-            is_matched = beside[column] == rows or not astray[column]
+            if position and len(images) >= marks[-1].row + READ_ROWS:
+                marks.append(Mark(len(images), position))
+            found, others = list(filter(is_image, names)), {name for name in names if not is_hidden(name)}
+            images += found
+            others -= set(found)
+            endings |= {name.rpartition(".")[2] for name in others if "." in name}
+            used = set()
+            for column in reading.keep:
+                partners = list(filter(None, (partner(image, column, others) for image in found)))
+                used |= set(partners)
+                matched[column] += len(partners)
+                astray[column] += sum(name.endswith(f".{column}") for name in others - used)
+            passed_over += len(names) - len(found) - len(used)
+            for name in sorted(others - used):
+                is_archive = name.lower().endswith(_ARCHIVE_SUFFIXES)
+                require(not is_archive, f"{self.name} holds further archives, such as {public(name)}: unpack it")
+                tables += [public(name)] if name.lower().endswith(TABLE_SUFFIXES) else []
+
+        if tables:
+            remark = f"{self.name} holds tables, such as {tables[0]}, which are not read: unpack it if they hold images"
+            require(images, remark)
+            warn(f"{remark}.")
+        for column in reading.keep if images else ():
+            is_matched = matched[column] == len(images) or not astray[column]
             require(is_matched, f"{self.name}: each .{column} must be beside its image, and differ only in its ending")
-            require(beside[column], f"{self.name} has no .{column} members, only {', '.join(sorted(beside))}")
+            require(matched[column], f"{self.name} has no .{column} members, only {', '.join(sorted(endings))}")
+        is_renamed = has_repeats(list(map(row_id, images))) or any(map(is_garbled, images))
         # WebDataset keeps a class number in .cls; all else is taken as text.
-        return Survey(rows, marks, pa.schema({c: pa.int64() if c == "cls" else pa.string() for c in reading.keep}))
+        carried = pa.schema({column: pa.int64() if column == "cls" else pa.string() for column in reading.keep})
+        return Survey(len(images), [mark._replace(has_repeats=is_renamed) for mark in marks], carried, passed_over)
 
-    def _batches(self, rows: Iterator[_Row], reading: Reading) -> Iterator[Rows]:
-        while batch := list(itertools.islice(rows, READ_ROWS)):
-            names, images, beside = zip(*batch, strict=True)
-            columns = {
-                column: [(text or b"").decode(errors="backslashreplace").strip() or None for text in texts]
-                for column, texts in zip(reading.keep, zip(*beside, strict=True), strict=True)
-            }
-            ids = [public(name.removeprefix("./")) for name in names]
-            pieces = [Encoded(image) if isinstance(image, bytes) else Failure(str(image)) for image in images]
-            yield Rows([self.name] * len(batch), ids, pieces, pa.table(columns) if columns else None)
+    def _batches(self, members: Iterable[Member], reading: Reading) -> Iterator[Rows]:
+        batch, held = [], 0
+        for member in members:
+            batch.append(member)
+            held += len(member.content)
+            if len(batch) == READ_ROWS or held >= READ_BYTES:
+                yield self._rows(batch, reading)
+                batch, held = [], 0
+        if batch:
+            yield self._rows(batch, reading)
 
-
-class Tar(_Archive):
-    @contextlib.contextmanager
-    def _open(self, position: int = 0) -> Iterator[tarfile.TarFile]:
-        with open_file(self.location) as file:
-            compressed = file.read(2) == b"\x1f\x8b"
-            file.seek(0)
-            content: Any = gzip.open(file) if compressed else file  # noqa: SIM115
-            content.seek(position)
-            yield tarfile.TarFile(fileobj=content)
-
-    def survey(self, reading: Reading) -> Survey:
-        return self._survey(self._walk(), reading)
-
-    def _walk(self) -> Iterator[tuple[int, list[str]]]:
-        with self._open() as tar:
-            for _, members in itertools.groupby(_members(tar), lambda member: _stem(member.name)):
-                sample = list(members)
-                yield sample[0].offset, [member.name for member in sample]
-            # tarfile takes a missing or garbled header for the end, which is really marked by blocks of zeros.
-            tar.fileobj.seek(tar.offset)
-            ending = tar.fileobj.read(1 << 16)
-            if len(ending) < tarfile.BLOCKSIZE or any(ending):
-                raise EOFError(f"it is cut short or damaged at byte {tar.offset:,}")
-
-    def read(self, start: int, stop: int, mark: Mark, reading: Reading) -> Iterator[Rows]:
-        with self._open(mark.position) as tar, self._open() as whole:
-
-            def content(member: tarfile.TarInfo) -> bytes | PixmetricsError:
-                try:  # a link may point to a member before the mark
-                    file = tar.extractfile(member) if member.isreg() else whole.extractfile(member.name)
-                except KeyError:
-                    file = None
-                return file.read() if file else PixmetricsError("a link to something that is not in the archive")
-
-            rows = _samples(_members(tar), content, reading.keep)
-            yield from self._batches(itertools.islice(rows, start - mark.row, stop - mark.row), reading)
-
-
-def _members(tar: tarfile.TarFile) -> Iterator[tarfile.TarInfo]:
-    while member := tar.next():
-        tar.members.clear()  # type: ignore[attr-defined]
-        if not member.isdir() and not is_hidden(member.name):
-            yield member
-
-
-def _samples(members: Iterable[tarfile.TarInfo], content: Callable[..., Any], keep: Sequence[str]) -> Iterator[_Row]:
-    """Each member is read as it is met, since a compressed archive cannot go back."""
-    endings = tuple(f".{column}" for column in keep)
-    read = ((m.name, content(m) if _is_image(m.name) or m.name.endswith(endings) else None) for m in members)
-    for stem, group in itertools.groupby(read, lambda item: _stem(item[0])):
-        sample = list(group)
-        beside = [dict(sample).get(stem + ending) for ending in endings]
-        yield from ((name, data, beside) for name, data in sample if data is not None and _is_image(name))
-
-
-class Zip(_Archive):
-    def survey(self, reading: Reading) -> Survey:
-        names = sorted((name for name in _opened_zip(self)[0].namelist() if not is_hidden(name)), key=_stem)
-        return self._survey(((0, list(sample)) for _, sample in itertools.groupby(names, _stem)), reading)
-
-    def read(self, start: int, stop: int, mark: Mark, reading: Reading) -> Iterator[Rows]:
-        archive, images = _opened_zip(self)
-
-        def row(member: zipfile.ZipInfo) -> _Row:
-            others = (archive.NameToInfo.get(f"{_stem(member.filename)}.{column}") for column in reading.keep)
-            beside = [archive.read(other) if other else None for other in others]
-            try:
-                return member.filename, archive.read(member), beside
-            except (zipfile.BadZipFile, zlib.error) as error:
-                return member.filename, PixmetricsError(f"damaged in the archive: {one_line(error)}"), beside
-
-        return self._batches(map(row, images[start:stop]), reading)
-
-
-@functools.lru_cache(4)
-def _opened_zip(shard: Zip) -> tuple[zipfile.ZipFile, list[zipfile.ZipInfo]]:
-    """Kept open, because a large archive's directory takes longer to read than one part's images."""
-    archive = zipfile.ZipFile(open_file(shard.location) if is_url(shard.location) else shard.location)
-    return archive, [member for member in archive.infolist() if _is_image(member.filename)]
+    def _rows(self, batch: list[Member], reading: Reading) -> Rows:
+        columns = {
+            column: [
+                (member.beside[k] or b"").decode("utf-8-sig", "backslashreplace").strip() or None for member in batch
+            ]
+            for k, column in enumerate(reading.keep)
+        }
+        pieces = [Encoded(content) if isinstance(content, bytes) else content for _, content, _ in batch]
+        ids = [row_id(member.name) for member in batch]
+        return Rows([self.name] * len(batch), ids, pieces, pa.table(columns) if columns else None)

@@ -12,11 +12,10 @@ from urllib.request import url2pathname
 
 from PIL import Image
 
-from pixmetrics.core.errors import PixmetricsError, require
+from pixmetrics.core.errors import PixmetricsError, UnreadableError, require
 from pixmetrics.images.arrays import as_batch, is_array
 from pixmetrics.images.decode import hold
 from pixmetrics.nets.options import Codes
-from pixmetrics.sources.archives import Tar, Zip
 from pixmetrics.sources.base import Reading, Shard, Source
 from pixmetrics.sources.code_files import CODE_SUFFIXES
 from pixmetrics.sources.files import Files
@@ -24,8 +23,10 @@ from pixmetrics.sources.folders import IMAGE_SUFFIXES, SHARD_SUFFIXES, TABLE_SUF
 from pixmetrics.sources.generated import RANDOM, Generated
 from pixmetrics.sources.memory import MEMORY, ArrayFile, Memory, images_in
 from pixmetrics.sources.rows import Encoded, Piece, Pixels, Rows, failure
-from pixmetrics.sources.storage import Stamp, is_url, list_url, public, stamp
+from pixmetrics.sources.storage import Stamp, is_url, list_url, public, split_url, stamp
 from pixmetrics.sources.tables import Arrow, Parquet
+from pixmetrics.sources.tars import Tar
+from pixmetrics.sources.zips import Zip
 
 S = TypeVar("S", bound=Source)
 
@@ -153,7 +154,7 @@ class Inputs:
     def _remote(self, given: str, may_fail: bool) -> Iterator[Source]:
         try:
             listing = list_url(given)
-        except FileNotFoundError:
+        except (FileNotFoundError, UnreadableError):
             if not may_fail:
                 raise
             listing = 0, "missing"
@@ -161,10 +162,10 @@ class Inputs:
             found = {name: (url, state) for name, url, state in listing if is_wanted(name) and not is_hidden(name)}
             self.passed_over += len(listing) - len(found)
             yield from self._folder(given, Files(public(given), given.rstrip("/"), sorted(found), found))
-        elif public(given).lower().endswith(SHARD_SUFFIXES):
+        elif split_url(given)[1].lower().endswith(SHARD_SUFFIXES):
             yield from self._shard(given, given, listing)
         elif self._is_new(given):
-            folder, _, name = self._free(public(given)).rpartition("/")
+            folder, name = split_url(self._free(public(given)))
             yield Files(folder, folder, [name], {name: (given, listing)}, is_list=True)
 
     def _folder(self, given: str, found: Files) -> Iterator[Source]:
@@ -179,7 +180,7 @@ class Inputs:
             yield replace(files, names=names)
 
     def _shard(self, given: str, location: str, state: Stamp) -> Iterator[Source]:
-        kind = _SHARDS.get(public(given).rpartition(".")[2].lower(), Arrow)
+        kind = _SHARDS.get((split_url(location)[1] if is_url(location) else given).rpartition(".")[2].lower(), Arrow)
         return self._once(kind(public(given), location, state))
 
     def _once(self, source: S) -> Iterator[S]:

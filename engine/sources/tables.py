@@ -1,117 +1,161 @@
 """Arrow and Parquet shards. columns.py finds the images in their record batches."""
 
-import struct
+import contextlib
 from abc import abstractmethod
 from collections.abc import Iterator
-from typing import Any
 
 import pyarrow as pa
 
-from pixmetrics.sources.base import READ_ROWS, Mark, Reading, Shard, Survey
+from pixmetrics.sources.base import READ_ROWS, Mark, Reading, Survey
 from pixmetrics.sources.columns import Layout
 from pixmetrics.sources.rows import Rows
+from pixmetrics.sources.shards import READ_BYTES, NamedShard, distinct, has_repeats
 from pixmetrics.sources.storage import is_url, open_file
 
+_MOST_ROWS = 8192  # in a batch of names, or of pixels that are only viewed
 
-class _Table(Shard):
+
+class _Table(NamedShard):
     @abstractmethod
-    def _batches(self, mark: Mark, reading: Reading) -> Iterator[tuple[Layout, Any]]:
-        """The record batches from ``mark`` on."""
+    def _schema(self) -> pa.Schema: ...
 
-    def read(self, start: int, stop: int, mark: Mark, reading: Reading) -> Iterator[Rows]:
-        row = mark.row
-        for layout, batch in self._batches(mark, reading):
-            step = 8192 if layout.shape else READ_ROWS  # pixels are only viewed, but bytes are copied
+    @abstractmethod
+    def _batches(self, position: int, layout: Layout, *, names_only: bool) -> Iterator[tuple[int, pa.RecordBatch]]:
+        """The record batches from a position on. Each comes with its own, or with 0 if reading cannot start there."""
+
+    def survey(self, reading: Reading) -> Survey:
+        if not (layout := Layout.of(self._schema(), self, reading)):
+            return Survey(0, passed_over=1)
+        ids: list[str] = []
+        rows, marks, empty = 0, [Mark()], 0
+        for position, batch in self._batches(0, layout, names_only=True):
+            if position and rows >= marks[-1].row + READ_ROWS:
+                marks.append(Mark(rows, position))
+            empty += layout.empty_lists(batch)
+            batch = layout.flat(batch)
+            ids += layout.ids(batch, rows) if layout.naming else []
+            rows += len(batch)
+        is_renamed = has_repeats(ids)
+        return Survey(rows, [mark._replace(has_repeats=is_renamed) for mark in marks], layout.carried, empty)
+
+    def all_ids(self, reading: Reading) -> list[str]:
+        """Where paths repeat, as the base names that ``datasets`` keeps do, the ``id`` column may do better."""
+        layout = self._layout(reading)
+        by_path: list[str] = []
+        by_id: list[str] = []
+        for _, batch in self._batches(0, layout, names_only=True):
+            batch = layout.flat(batch)
+            by_path += layout.ids(batch, len(by_path))
+            by_id += layout.ids(batch, len(by_id), id_first=True)
+        return distinct(max(by_path, by_id, key=lambda names: len(set(names))))
+
+    def named_rows(self, start: int, stop: int, mark: Mark, reading: Reading) -> Iterator[Rows]:
+        layout, row = self._layout(reading), mark.row
+        for _, batch in self._batches(mark.position, layout, names_only=False):
+            batch = layout.flat(batch)
+            # Pixels are only viewed, but bytes are copied.
+            step = _MOST_ROWS if layout.shape else _fitting(len(batch), batch.get_total_buffer_size(), READ_ROWS)
             for first in range(max(start, row), min(stop, row + len(batch)), step):
                 yield layout.rows(batch.slice(first - row, min(step, stop - first)), first)
             row += len(batch)
             if row >= stop:
                 break
 
+    def _layout(self, reading: Reading) -> Layout:
+        if not (layout := Layout.of(self._schema(), self, reading)):
+            raise EOFError("it no longer holds images")
+        return layout
+
+
+def _fitting(rows: int, size: int, most: int) -> int:
+    """How many make a batch, of rows that together have this size."""
+    return max(1, min(most, READ_BYTES * rows // max(size, 1)))
+
 
 class Parquet(_Table):
-    def survey(self, reading: Reading) -> Survey:
+    """A position is a row group's number."""
+
+    def _schema(self) -> pa.Schema:
         import pyarrow.parquet
 
         with open_file(self.location) as file:
-            table, rows, marks = pyarrow.parquet.ParquetFile(file), 0, []
-        if not (layout := Layout.of(table.schema_arrow, self, reading)):
-            return Survey(0)
-        for group in range(table.num_row_groups):
-            marks.append(Mark(rows, group))
-            rows += table.metadata.row_group(group).num_rows
-        return Survey(rows, marks, layout.carried)
+            return pyarrow.parquet.ParquetFile(file).schema_arrow
 
-    def _batches(self, mark: Mark, reading: Reading) -> Iterator[tuple[Layout, Any]]:
+    def _batches(self, position: int, layout: Layout, *, names_only: bool) -> Iterator[tuple[int, pa.RecordBatch]]:
         import pyarrow.parquet
 
         with open_file(self.location) as file:
             # A page at a time: otherwise a whole row group is read first, however large.
-            table = pyarrow.parquet.ParquetFile(file, buffer_size=1 << 20, pre_buffer=False)
-            layout = Layout.of(table.schema_arrow, self, reading)
-            assert layout
-            count = max(READ_ROWS, (8 << 20) // layout.values) if layout.shape else READ_ROWS
-            for group in range(mark.position, table.num_row_groups):
-                for batch in table.iter_batches(count, [group], layout.needed, use_threads=False):
-                    yield layout, batch
+            table = pyarrow.parquet.ParquetFile(
+                file, buffer_size=1 << 20, pre_buffer=False, page_checksum_verification=True
+            )
+            columns, has_images = layout.needed, True
+            if names_only:  # of an image's struct, the path can be read without the bytes
+                leaves = [table.schema.column(leaf).path for leaf in range(len(table.schema))]
+                paths = [leaf for leaf in leaves if leaf.startswith(f"{layout.image}.") and leaf.endswith(".path")]
+                columns = [paths[0] if name == layout.image and paths else name for name in layout.naming]
+                has_images = layout.image in columns
+            for number in range(position, table.num_row_groups):
+                group, count = table.metadata.row_group(number), _MOST_ROWS
+                if has_images and layout.shape:
+                    count = _fitting(1, layout.values, _MOST_ROWS)
+                elif has_images:
+                    count = _fitting(group.num_rows, group.total_byte_size, READ_ROWS)
+                for index, batch in enumerate(table.iter_batches(count, [number], columns, use_threads=False)):
+                    yield 0 if index else number, batch
 
 
 class Arrow(_Table):
-    """The IPC stream format, or the file format, which is a stream between a magic word and an index."""
+    """In the IPC file format a position is a batch's number, and in the stream format it is a byte's."""
 
-    def _open(self) -> tuple[Any, Any]:
-        file = pa.PythonFile(open_file(self.location), "r") if is_url(self.location) else pa.memory_map(self.location)
-        head = file.read(64)
-        is_indexed = head.startswith(b"ARROW1")
-        if is_indexed and file.read_at(6, file.size() - 6) != b"ARROW1":
-            raise EOFError("it is cut short")
-        file.seek((len(head) - len(head[6:].lstrip(b"\0"))) if is_indexed else 0)
-        return file, pa.ipc.open_stream(file)
+    def _open(self) -> pa.NativeFile:
+        return pa.PythonFile(open_file(self.location), "r") if is_url(self.location) else pa.memory_map(self.location)
 
-    def survey(self, reading: Reading) -> Survey:
-        file, stream = self._open()
-        with file:
-            if not (layout := Layout.of(stream.schema, self, reading)):
-                return Survey(0)
-            rows, marks, skippable = 0, [Mark()], True
-            for position, count in _messages(file):
-                skippable &= count is not None  # later batches need every dictionary before them
-                if skippable:
-                    marks.append(Mark(rows, position))
-                rows += count or 0
-        return Survey(rows, marks, layout.carried)
+    def _schema(self) -> pa.Schema:
+        with self._open() as file:
+            return (pa.ipc.open_file if _is_indexed(file) else pa.ipc.open_stream)(file).schema
 
-    def _batches(self, mark: Mark, reading: Reading) -> Iterator[tuple[Layout, Any]]:
-        file, stream = self._open()
-        with file:
-            layout = Layout.of(stream.schema, self, reading)
-            assert layout
-            file.seek(mark.position or file.tell())
-            for batch in stream:
-                yield layout, batch
+    def _batches(self, position: int, layout: Layout, *, names_only: bool) -> Iterator[tuple[int, pa.RecordBatch]]:
+        schema = layout.schema
+        # To count rows some column must be read, and any other is likely to be smaller than the images.
+        names = layout.naming or [min(schema.names, key=lambda name: name == layout.image)]
+        # Chosen columns are copied, so images are read with all the others, as views of the file.
+        fields = sorted(map(schema.get_field_index, names)) if names_only and layout.image not in names else []
+        options = pa.ipc.IpcReadOptions(included_fields=fields, use_threads=False)
+        with self._open() as file:
+            if not _is_indexed(file):
+                yield from _streams(file, position, schema, options)
+                return
+            reader = pa.ipc.open_file(file, options=options)
+            for number in range(position, reader.num_record_batches):
+                yield number, reader.get_batch(number)
 
 
-def _messages(file: Any) -> Iterator[tuple[int, int | None]]:
-    """Each message's position and its rows, or None for a dictionary.
+def _is_indexed(file: pa.NativeFile) -> bool:
+    is_indexed = file.read(6) == b"ARROW1"
+    file.seek(0)
+    return bool(is_indexed)
 
-    pyarrow gives the row count only once it has fetched and decompressed the batch, so this reads the two fields
-    from the header: Message.header_type (1), .header (2) and .bodyLength (3), and RecordBatch.length (0).
-    """
 
-    def field(header: bytes, table: int, number: int, code: str) -> tuple[int, int]:
-        slots = table - struct.unpack_from("<i", header, table)[0]
-        (size,) = struct.unpack_from("<H", header, slots)
-        offset = struct.unpack_from("<H", header, slots + 4 + 2 * number)[0] if 4 + 2 * number < size else 0
-        return (struct.unpack_from(code, header, table + offset)[0] if offset else 0), table + offset
-
-    position, end = file.tell(), file.size()
-    while True:  # a stream that was closed ends with a header of length 0
-        if position + 8 > end or (length := struct.unpack("<4xi", file.read_at(8, position))[0]) + position + 8 > end:
-            raise EOFError("it is cut short")
-        if not length:
+def _streams(
+    file: pa.NativeFile, position: int, schema: pa.Schema, options: pa.ipc.IpcReadOptions
+) -> Iterator[tuple[int, pa.RecordBatch]]:
+    """The batches of a stream, and of any that were appended to it."""
+    end, is_enterable = file.size(), True
+    stream = pa.ipc.open_stream(file, options=options)
+    file.seek(position := position or file.tell())
+    while True:
+        for batch in stream:
+            is_enterable &= not stream.stats.num_dictionary_batches  # a batch needs every dictionary before it
+            yield position if is_enterable else 0, batch
+            position = file.tell()
+        if (start := file.tell()) == end:
             return
-        header = file.read_at(length, position + 8)
-        message = struct.unpack_from("<I", header)[0]
-        is_batch = field(header, message, 1, "<B")[0] == 3
-        yield position, field(header, sum(field(header, message, 2, "<I")), 0, "<q")[0] if is_batch else None
-        position += 8 + length + abs(field(header, message, 3, "<q")[0])
+        following = None
+        with contextlib.suppress(pa.ArrowException, OSError):
+            following = pa.ipc.open_stream(file).schema
+        if following is None or not following.equals(schema):
+            raise EOFError(f"what follows byte {start:,} is damaged, or is a table with other columns")
+        file.seek(start)
+        stream = pa.ipc.open_stream(file, options=options)
+        position = file.tell()
