@@ -48,7 +48,7 @@ def read(path):
         "name\tcount\trate\n007\t1\t0,5\na, b\t-2\tnan\n\t3\t1500\n",
         "Subject,M1\nRate,500\nname|count|rate\r\n007|1|50%\na, b|−2|.\r|3|1 500\n",
         'Subject,M1\nWho,,How fast\nname,count,rate\n,-,-\n007,1,0.5\n"a, b",-2,-\n,3,"1,500.0"\n# the end\n',
-        "name;count;rate\n007;1;0,5\nname;count;rate\na, b;-2;\n;3;1.500,0\nTotal;2;1.500,5\nMean;0,67;750,25\n",
+        "name;count;rate\n007;1;0,5\n\ufeffname;count;rate\na, b;-2;\n;3;1.500,0\nTotal;2;1.500,5\nMean;0,67;750,25\n",
     ],
 )
 def test_forms_of_one_table(text, saved):
@@ -87,6 +87,7 @@ def test_corners(text, expected, saved):
         ("a,a\n1,2\n", "two columns named 'a'"),
         ("Title\na,b\n1,2\n1,2,3\n", "line 4 has more cells"),
         ("id,rate\nx,0,5\ny,1,5\n", "line 2 has more cells"),
+        ("id,rate,\nx,0,5\ny,1,5\n", "more cells than the header"),
         ('a,b\n1,"x\n2,y\n', "quote that is not closed"),
         ('a,b\n1,"x\n2,"y"\n', "line 2 has a quote that is not closed"),
         ("a,b\n1,2\n1," + "\0" * 512 + "2\n", "is damaged"),
@@ -122,7 +123,8 @@ def test_encodings(encoding, saved):
         (";", ["41.132", "28.787"], "0.5", [41.132, 28.787]),
         (";", ["1.020", "1.020.000"], "1", [1020, 1020000]),
         (",", ['"1,5"', "3"], "0.5", [1.5, 3]),
-        (",", ['"1,020"', "3.5"], "1", [1020, 3.5]),
+        (",", ['"1,020"', '"1,020.5"'], "1", [1020, 1020.5]),
+        ("\t", ["41.132", "28,78"], "1", "41.132 in row 1, which could be"),
         ("\t", ["41,132", "28,787"], "1", "41,132 in row 1, which could be decimals or thousands"),
         ("\t", ["980", "1.020"], "1", "1.020 in row 2, which could be"),
         (";", ["980", "1.020"], "1.1", "1.020 in row 2, which could be"),
@@ -197,6 +199,14 @@ def test_every_type_of_string_is_one(kind, tmp_path):
     table = pa.table(COLUMNS | {"name": pa.array(COLUMNS["name"], kind), "rate": rates})
     pq.write_table(table, tmp_path / "t.parquet")
     assert read_table(table) == read_table(tmp_path / "t.parquet") == pa.table(COLUMNS)
+
+
+def test_arrow_streams_that_were_appended(tmp_path):
+    with (tmp_path / "t.arrow").open("wb") as file:
+        for part in pa.table(COLUMNS).to_batches(2):
+            with pa.ipc.new_stream(file, part.schema) as writer:
+                writer.write(part)
+    assert read(tmp_path / "t.arrow") == COLUMNS
 
 
 def test_headers_match_in_any_case_unless_two_do():

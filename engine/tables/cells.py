@@ -171,21 +171,29 @@ def _parsed(text: Any, metadata: dict[bytes, bytes], where: str) -> Any:
 
 
 def _decimal_mark(text: Any, mark: str, is_likely: bool, where: str) -> str:
-    """The mark that a column's own cells show. If none does, the file's ``mark`` must leave no doubt."""
-    for cells in (text[:SAMPLE], text):
-        point, comma = (pc.match_substring_regex(cells, _pattern(m)) for m in ".,")
-        votes = {".": pc.and_not(point, comma), ",": pc.and_not(comma, point)}
-        counts = {m: pc.sum(vote, min_count=0).as_py() for m, vote in votes.items()}
-        if any(counts.values()):
-            return _other(mark) if counts[_other(mark)] > counts[mark] else mark
-    either = pc.match_substring_regex(text, _EITHER)
-    # Beside 980, 1.020 is more likely the next number up than a fraction.
-    is_mixed = is_likely and _any(pc.match_substring_regex(text, r"^[1-9]\d{0,2}$"))
-    doubtful = either if is_mixed else pc.and_(either, pc.match_substring(text, _other(mark)))
+    """The mark that a column's own cells show, or else the file's. It must leave no doubt about any cell."""
+    shown = _shown_mark(text[:SAMPLE], mark) or _shown_mark(text, mark)
+    mark = shown or mark
+    if not shown and is_likely and _any(pc.match_substring_regex(text, r"^[1-9]\d{0,2}$")):
+        suspects = text  # beside 980, 1.020 is more likely the next number up than a fraction
+    elif may_hold(text, _other(mark)):
+        suspects = pc.if_else(pc.match_substring(text, _other(mark)), text, None)
+        if _shown_mark(suspects, mark) == mark:  # the other mark does divide thousands here
+            return mark
+    else:
+        return mark
+    doubtful = pc.match_substring_regex(suspects, _EITHER)
     if (row := pc.index(doubtful, True).as_py()) >= 0:
         cure = "save the table as a workbook, or with no thousands marks and with more or fewer than three decimals"
         raise PixmetricsError(f"{where} is {text[row]} in row {row + 1}, which could be decimals or thousands: {cure}")
     return mark
+
+
+def _shown_mark(text: Any, usual: str) -> str | None:
+    """The decimal mark of most of the cells that can be read in only one way, if there are any."""
+    ours, other = (pc.match_substring_regex(text, _pattern(mark)) for mark in (usual, _other(usual)))
+    pro, contra = (pc.sum(pc.and_not(*pair), min_count=0).as_py() for pair in ((ours, other), (other, ours)))
+    return _other(usual) if contra > pro else usual if pro else None
 
 
 def _share_of_numbers(text: Any) -> float:

@@ -4,6 +4,7 @@ import functools
 import os
 import re
 import unicodedata
+from collections import Counter
 from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any
@@ -33,6 +34,8 @@ def read_table(source: Any, what: str = "the table") -> pa.Table:
     what = os.fspath(source) if is_path else what
     try:
         table = _read_file(Path(source)) if is_path else _from_memory(source)
+        for name, count in Counter(table.column_names).items():
+            require(count == 1, f"{what} has two columns named {name!r}: rename one")
         table = table if (schema := plain_schema(table.schema)) == table.schema else table.cast(schema)
         is_tidy = isinstance(source, pa.Table) or METADATA_KEY in (table.schema.metadata or {})
         return table if is_tidy else without_strays(table, what)
@@ -99,11 +102,19 @@ def _read_file(path: Path) -> pa.Table:
 
             return pyarrow.parquet.read_table(file, partitioning=None, page_checksum_verification=True)
         case ".arrow" | ".arrows" | ".feather" | ".ipc":
-            stream = pa.memory_map(str(file))
-            return (pa.ipc.open_file if stream.read_at(6, 0) == b"ARROW1" else pa.ipc.open_stream)(stream).read_all()
+            return _read_arrow(pa.memory_map(str(file)))
         case ".mat":
             return read_mat(file)
     return sheets.read_sheet(file, str(path)[len(str(file)) + 1 :])
+
+
+def _read_arrow(file: pa.NativeFile) -> pa.Table:
+    if file.read_at(6, 0) == b"ARROW1":
+        return pa.ipc.open_file(file).read_all()
+    streams = []
+    while not streams or file.tell() < file.size():  # some programs append one to another
+        streams.append(pa.ipc.open_stream(file).read_all())
+    return pa.concat_tables(streams)
 
 
 def _from_memory(source: Any) -> pa.Table:

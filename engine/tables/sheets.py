@@ -8,7 +8,6 @@ import itertools
 import re
 import statistics
 import tempfile
-from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -40,7 +39,8 @@ def read_text(path: Path) -> str:
     require(fitting, f"{path} is not text in UTF-8, UTF-16 or Windows-1252: save it as CSV UTF-8")
     text = str(min(fitting, key=lambda reading: min(map(_ENCODINGS.index, reading.could_be_from_charset))))
     require("\0" * 256 not in text, f"{path} is damaged: part of it is all zeros")
-    return io.IncrementalNewlineDecoder(None, translate=True).decode(text, final=True).replace("\0", "")
+    text = io.IncrementalNewlineDecoder(None, translate=True).decode(text, final=True)
+    return text.replace("\0", "").replace("\ufeff", "")
 
 
 def read_sheet(path: Path, sheet: str | None) -> pa.Table:
@@ -60,6 +60,9 @@ def _read_csv(path: Path) -> pa.Table:
     require(any(rows[place]), f"{path} has no header with the names of its columns")
     body = text[sum(map(len, lines[: ends[place]])) :]
     columns = _parse(body, delimiter, len(rows[place]), path, ends[place])
+    for column in columns[max(k for k, name in enumerate(rows[place]) if name) + 1 :]:
+        is_split = pc.any(pc.utf8_is_decimal(column)).as_py()  # as a decimal comma splits a cell
+        require(not is_split, f"{path} has numbers in more cells than the header has names")
     some = (cell for row in rows[place + 1 :] for cell in row[:SAMPLE])
     usual = _DELIMITERS[delimiter] if len(rows[place]) > 1 else None
     return _table(rows[place], columns, str(path), notation(some, usual))
@@ -165,8 +168,6 @@ def _parse(body: str, delimiter: str, width: int, path: Path, lines_above: int) 
 def _table(header: Sequence[str], columns: list[Any], what: str, metadata: dict[bytes, str]) -> pa.Table:
     """The columns that have a name, in the rows that are not blank."""
     names = _unguarded(pa.array(header, pa.string())).to_pylist()
-    for name, count in Counter(filter(None, names)).items():
-        require(count == 1, f"{what} has two columns named {name!r}: rename one")
     cells = [_unguarded(trimmed(column)) for name, column in zip(names, columns, strict=True) if name]
     require(cells, f"{what} is empty")
     table = pa.table(cells, schema=pa.schema(pa.field(name, pa.string(), metadata=metadata) for name in names if name))

@@ -7,6 +7,7 @@ from collections import Counter
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import NDArray
 
 from pixmetrics.core.errors import PixmetricsError
 from pixmetrics.core.text import warn
@@ -36,7 +37,8 @@ def _labelled(table: pa.Table) -> dict[int, str]:
     order = sorted(places, reverse=True)
     cells = (row.values() for row in table.take(pa.array(order, pa.int64())).to_pylist())
     rows = [[str(cell) for cell in row if cell is not None] or [""] for row in cells]
-    uses, strays, is_foot = Counter(row[0] for row in rows), {}, True
+    uses, is_foot = Counter(row[0] for row in rows), True
+    strays: dict[int, str] = {}
     for place, (label, *rest) in zip(order, rows, strict=True):
         is_foot &= place == len(table) - 1 - len(strays)
         are_numbers = bool(rest) and all(re.match(f"{NUMBER}|-$", cell) for cell in rest)
@@ -55,6 +57,10 @@ def _bare_total(table: pa.Table) -> dict[int, str]:
         return {}
     with contextlib.suppress(PixmetricsError):
         columns = (as_numbers(table, name, "") for name in filled)
-        if all(np.isclose(c[-1], np.nansum(c[:-1]) / [1, np.isfinite(c[:-1]).sum() or 1], 1e-3).any() for c in columns):
+        if all(_sums_up(values[-1], values[:-1][~np.isnan(values[:-1])]) for values in columns):
             return {len(table) - 1: "at the foot"}
     return {}
+
+
+def _sums_up(last: float, above: NDArray[np.float64]) -> bool:
+    return len(above) > 1 and bool(np.isclose(last, [above.sum(), above.mean()], rtol=1e-3).any())

@@ -110,7 +110,7 @@ def _resample(time: Array, trace: Array) -> tuple[Array, Array, Array]:
     # A pause in the recording is cut short, so that a stray timestamp costs no memory.
     ticks = np.append(0, np.minimum(steps, 1000 + 3 * usual).cumsum()).round(6)
     grid = np.arange(int(ticks[-1]) + 1)
-    is_valid = np.isfinite(trace).all(1)
+    is_valid = np.asarray(np.isfinite(trace).all(1))
     is_broken = ~(is_valid[:-1] & is_valid[1:]) | (steps > 2.5 * usual)
     is_lost = is_broken[(np.searchsorted(ticks, grid, "right") - 1).clip(max=len(steps) - 1)]
     seen = ~ndimage.maximum_filter1d(is_lost, 2 * _AROUND_LOSS + 1)
@@ -134,7 +134,8 @@ def _scaled(features: Array, seen: Array) -> Array:
     """Capped at 3 SD above the mean, and from 0 to 1."""
     features = np.minimum(features, features[seen].mean(0) + 3 * features[seen].std(0))
     features -= features[seen].min(0)
-    return features / features[seen].max(0).clip(1e-9)
+    features /= features[seen].max(0).clip(1e-9)
+    return features
 
 
 def _slow_overall(features: Array, random: np.random.RandomState) -> Array:
@@ -144,7 +145,8 @@ def _slow_overall(features: Array, random: np.random.RandomState) -> Array:
     clusters = [features[labels == k, _MOTION] for k in range(labels.max() + 1)]
     means = np.array([members.mean(0) for members in clusters])
     slowest = means.sum(1).argmin()
-    return (means[:, 0] <= means[slowest, 0] + 3 * clusters[slowest][:, 0].std())[labels]
+    is_slow: Array = means[:, 0] <= means[slowest, 0] + 3 * clusters[slowest][:, 0].std()
+    return is_slow[labels]
 
 
 def _slow_locally(features: Array, random: np.random.RandomState) -> Array:

@@ -84,7 +84,7 @@ def _orders(
 
 
 def _fits(reach: Array, extent: Array) -> Array:
-    return (reach <= extent / 2 + 1e-9).all(-1)
+    return np.asarray((reach <= extent / 2 + 1e-9).all(-1))
 
 
 def _donors(paths: list[Path], reaches: Array, extents: Array, seed: int) -> Array:
@@ -97,7 +97,7 @@ def _donors(paths: list[Path], reaches: Array, extents: Array, seed: int) -> Arr
     trials, donors = np.arange(count), random.permutation(count)
 
     def suits(trial: Array | int, donor: Array) -> Array:
-        return (codes[trial] != codes[donor]) & _fits(reaches[trial], extents[donor])
+        return np.asarray(codes[trial] != codes[donor]) & _fits(reaches[trial], extents[donor])
 
     for trial in range(count):
         if not suits(trial, donors[trial]):

@@ -37,7 +37,7 @@ class Units:
     def degrees(self, positions: Array) -> Array:
         """(N, 2) from the screen's centre, with NaN for lost samples."""
         degrees = (positions - self.centre) / self.per_degree
-        is_lost = ~(abs(degrees) <= _FARTHEST).all(1)
+        is_lost = ~np.asarray((abs(degrees) <= _FARTHEST).all(1))
         if self.lost is not None or any(self.centre):
             is_lost |= (positions == (self.lost or 0)).all(1)
         return np.where(is_lost[:, None], np.nan, degrees)
