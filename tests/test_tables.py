@@ -17,7 +17,7 @@ import scipy.io
 import pixmetrics as pm
 from pixmetrics import PixmetricsError
 from pixmetrics.results.output import write
-from pixmetrics.tables.cells import as_numbers, as_text, typed
+from pixmetrics.tables.cells import as_numbers, as_text, holds_numbers, typed
 from pixmetrics.tables.reading import read_table, select
 
 COLUMNS = {"name": ["007", "a, b", None], "count": [1, -2, 3], "rate": [0.5, None, 1500.0]}
@@ -151,6 +151,8 @@ def test_names_are_kept_as_they_are_written():
     assert names("1.0", "2.0", "NA") == names(1.0, 2.0, np.nan) == ["1", "2", None]
     assert names("1.0", "1") == ["1.0", "1"]
     assert names("NA", "JB") == ["NA", "JB"]
+    assert names("none", "10", "inf") == ["none", "10", "inf"]
+    assert [holds_numbers(pa.array(cells)) for cells in (["09", "10", "11"], ["9", "05", "11"])] == [False, True]
 
 
 @pytest.mark.parametrize(

@@ -17,9 +17,8 @@ SAMPLE = 200  # rows that show how a file or a column is written
 
 # Keys of a field's metadata: the file's decimal mark, unless it is certainly a point, and whether that is only likely.
 _MARK, _LIKELY = b"decimal", b"likely"
-_NO_VALUE = (".", "-", "–", "—", "?", "na", "n/a", "#n/a", "<na>", "nan", "null", "none")  # EyeLink writes a dot
-_NO_NUMBER = (*_NO_VALUE, "-nan", *(sign + word for sign in ("", "+", "-") for word in ("inf", "infinity")))
-_MISSING = pa.array({case(word) for word in _NO_NUMBER for case in (str.lower, str.upper, str.title)} | {"NaN"})
+_NO_NAME = (".", "-", "–", "—", "?", "na", "n/a", "#n/a", "<na>", "nan", "-nan", "null")  # EyeLink writes a dot
+_NO_NUMBER = (*_NO_NAME, "none", *(sign + word for sign in ("", "+", "-") for word in ("inf", "infinity")))
 _SPACES = " '\u2019\N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}"  # these only ever divide thousands
 _EITHER = r"^[+\-−]?[1-9]\d{0,2}[.,]\d{3}%?$"  # three decimals, or thousands
 _CODE = r"^(0\d+|\d{16,})$"  # as a number, it would lose digits
@@ -60,7 +59,7 @@ def as_text(column: Any) -> Any:
     if may_hold(text, ".") and _any(pc.ends_with(text, ".0")):
         whole = pc.replace_substring_regex(text, r"^(-?\d+)\.0$", r"\1")
         text = whole if pc.count_distinct(whole) == pc.count_distinct(text) else text
-    filled = without_missing(text)  # among numbers, NA is a gap, but among words it may be someone's initials
+    filled = without_missing(text, _NO_NAME)  # among numbers, NA is a gap, but among words it may be initials
     return filled if filled.null_count > text.null_count and _share_of_numbers(filled) == 1 else text
 
 
@@ -86,9 +85,10 @@ def may_hold(text: Any, first: str, last: str | None = None) -> bool:
     return any(((np.frombuffer(buffer, np.uint8) - low) <= span).any() for buffer in buffers if buffer)
 
 
-def without_missing(text: Any) -> Any:
+def without_missing(text: Any, words: Iterable[str] = _NO_NUMBER) -> Any:
     """Strings that are null where they have NA, NaN, a dash or the like."""
-    return _without(text, pc.is_in(text, _MISSING))
+    spellings = {case(word) for word in words for case in (str.lower, str.upper, str.title)} | {"NaN"}
+    return _without(text, pc.is_in(text, pa.array(spellings)))
 
 
 def as_numbers(table: pa.Table, column: str, what: str) -> NDArray[np.float64]:
@@ -128,7 +128,9 @@ def holds_numbers(column: Any) -> bool:
         return is_number(column.type)
     filled = without_missing(trimmed(_spread(column.drop_null(), 50 * SAMPLE))).drop_null()
     filled = pc.if_else(pc.match_substring_regex(filled, _SPOILT), "0", filled)
-    return _share_of_numbers(filled) >= 0.5 and not _any(pc.match_substring_regex(filled, _CODE))
+    codes = pc.mean(pc.match_substring_regex(filled, _CODE)).as_py() or 0
+    are_padded = codes > 0 and len(pc.binary_length(filled).unique()) == 1  # as from 001 to 999
+    return _share_of_numbers(filled) >= 0.5 and not (are_padded or codes >= 0.5)
 
 
 def typed(table: pa.Table) -> pa.Table:
@@ -141,7 +143,7 @@ def typed(table: pa.Table) -> pa.Table:
 
 
 def _lossless(table: pa.Table, column: str) -> Any:
-    text = without_missing(trimmed(table[column]))
+    text = without_missing(trimmed(table[column]), _NO_NAME)
     if _share_of_numbers(text) < 1 or _any(pc.match_substring_regex(text, rf"{_CODE}|^0\d")):
         return None
     numbers = pa.array(as_numbers(table, column, ""), from_pandas=True)

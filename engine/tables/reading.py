@@ -111,8 +111,8 @@ def _read_file(path: Path) -> pa.Table:
 def _read_arrow(file: pa.NativeFile) -> pa.Table:
     if file.read_at(6, 0) == b"ARROW1":
         return pa.ipc.open_file(file).read_all()
-    streams = []
-    while not streams or file.tell() < file.size():  # some programs append one to another
+    streams = [pa.ipc.open_stream(file).read_all()]
+    while file.tell() < file.size():  # some programs append one to another
         streams.append(pa.ipc.open_stream(file).read_all())
     return pa.concat_tables(streams)
 

@@ -134,8 +134,7 @@ def _scaled(features: Array, seen: Array) -> Array:
     """Capped at 3 SD above the mean, and from 0 to 1."""
     features = np.minimum(features, features[seen].mean(0) + 3 * features[seen].std(0))
     features -= features[seen].min(0)
-    features /= features[seen].max(0).clip(1e-9)
-    return features
+    return np.asarray(features / features[seen].max(0).clip(1e-9))
 
 
 def _slow_overall(features: Array, random: np.random.RandomState) -> Array:

@@ -97,7 +97,7 @@ def _donors(paths: list[Path], reaches: Array, extents: Array, seed: int) -> Arr
     trials, donors = np.arange(count), random.permutation(count)
 
     def suits(trial: Array | int, donor: Array) -> Array:
-        return np.asarray(codes[trial] != codes[donor]) & _fits(reaches[trial], extents[donor])
+        return np.asarray((codes[trial] != codes[donor]) & _fits(reaches[trial], extents[donor]))
 
     for trial in range(count):
         if not suits(trial, donors[trial]):
