@@ -71,7 +71,7 @@ def passed_over(path, **keywords):
 @pytest.mark.parametrize(
     ("encoding", "folder"),
     [
-        ("utf-8", "żółw 写真"), ("cp850", "München"), ("cp850", "São Paulo"), ("cp866", "Новая папка"),
+        ("utf-8", "żółw 写真"), ("cp850", "niño"), ("cp850", "São Paulo año"), ("cp866", "Новая папка"),
         ("cp932", "表示テスト"), ("gbk", "新建文件夹"), ("cp950", "新增資料夾"), ("cp949", "고양이 사진"),
     ],
 )  # fmt: skip

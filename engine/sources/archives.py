@@ -1,5 +1,6 @@
 """What tars and zips share. Members beside an image, such as 001.cls beside 001.jpg, are its columns."""
 
+import re
 from collections import Counter
 from collections.abc import Container, Iterable, Iterator, Sequence
 from typing import NamedTuple
@@ -15,8 +16,10 @@ from pixmetrics.sources.shards import READ_BYTES, NamedShard, has_repeats
 from pixmetrics.sources.storage import public
 
 _ARCHIVE_SUFFIXES = (".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tar.xz", ".tar.zst", ".zip", ".7z", ".rar")
-# In which Windows writes names: western and central Europe, Cyrillic, Japanese, Chinese twice, and Korean.
-_CODE_PAGES = ("cp850", "cp852", "cp866", "cp932", "gbk", "cp950", "cp949")
+# Windows's for central Europe, Cyrillic, Japanese, simplified and traditional Chinese, and Korean.
+_OTHER_PAGES = ("cp852", "cp866", "cp932", "gbk", "cp950", "cp949")
+# Symbols, three accents in a row or two alone, a capital within a word, or what Japanese kana become.
+_NOT_WESTERN = re.compile(r"[^\0-\x7fÀ-ÿº°]|[À-ÿ]{3}|(?<![A-Za-z])[À-ÿ]{2}(?![A-Za-z])|[a-z][À-Þ]|â.â")
 _LARGEST_MEMBER = 2 << 30
 
 
@@ -51,18 +54,25 @@ def partner(image: str, column: str, names: Container[str]) -> str | None:
     return f"{stem}.{column}"
 
 
-def readable(names: Sequence[bytes], *code_pages: str) -> list[str]:
-    """Names whose encoding is not stated. Those that are not UTF-8 share a code page, which is guessed from them."""
+def readable(names: Sequence[bytes], *western_pages: str) -> list[str]:
+    """Names whose encoding is not stated. Those that are not UTF-8 are taken to share a code page."""
     texts = [name.decode(errors="surrogateescape") for name in names]
-    if not (legacy := {row for row, text in enumerate(texts) if is_garbled(text)}):
-        return texts
+    if legacy := [row for row, text in enumerate(texts) if is_garbled(text)]:
+        page = _code_page(b"\n".join(names[row] for row in legacy), ("cp850", *western_pages))
+        for row in legacy:
+            texts[row] = names[row].decode(page, "backslashreplace")
+    return texts
+
+
+def _code_page(names: bytes, western_pages: tuple[str, ...]) -> str:
+    """A few accents are too little for a detector, which would often take them for Chinese."""
+    for page in western_pages:
+        if not _NOT_WESTERN.search(names.decode(page, "replace")):
+            return page
     import chardet
 
-    sample = b"\n".join(names[row] for row in sorted(legacy))
-    found = chardet.detect(sample, include_encodings=_CODE_PAGES + code_pages, no_match_encoding="cp850")["encoding"]
-    return [
-        names[row].decode(found or "cp850", "backslashreplace") if row in legacy else t for row, t in enumerate(texts)
-    ]
+    found = chardet.detect(names, include_encodings=western_pages + _OTHER_PAGES, no_match_encoding=western_pages[0])
+    return found["encoding"] or western_pages[0]
 
 
 def is_garbled(name: str) -> bool:
