@@ -81,6 +81,12 @@ def test_names_are_those_that_their_owner_sees(name, encoding, folder, written):
     assert pm.score(path, **QUICK)["id"].to_pylist() == names
 
 
+def test_a_name_that_is_utf8_by_chance(written):
+    names = ["新建文件夹/实验.png", "图片.png"]
+    path = written("a.zip", zip_of(zip(names, FILES, strict=False), "gbk"))
+    assert pm.score(path, **QUICK)["id"].to_pylist() == names
+
+
 def test_a_zips_second_name_and_backslashes(written):
     name = b"\1" + struct.pack("<I", zlib.crc32(b"d\\?\x82.png")) + "d\\猫é.png".encode()
     data = zip_of([("d\\?é.png", FILES[0])], "cp437", struct.pack("<HH", 0x7075, len(name)) + name)

@@ -54,13 +54,16 @@ def partner(image: str, column: str, names: Container[str]) -> str | None:
     return f"{stem}.{column}"
 
 
-def readable(names: Sequence[bytes], *western_pages: str) -> list[str]:
-    """Names whose encoding is not stated. Those that are not UTF-8 are taken to share a code page."""
-    texts = [name.decode(errors="surrogateescape") for name in names]
-    if legacy := [row for row, text in enumerate(texts) if is_garbled(text)]:
-        page = _code_page(b"\n".join(names[row] for row in legacy), ("cp850", *western_pages))
-        for row in legacy:
-            texts[row] = names[row].decode(page, "backslashreplace")
+def readable(names: Sequence[bytes | str], *western_pages: str) -> list[str]:
+    """Bytes are names whose encoding is not stated. Those that are not UTF-8 are taken to share a code page."""
+    texts = [name if isinstance(name, str) else name.decode(errors="surrogateescape") for name in names]
+    unstated = {row: name for row, name in enumerate(names) if isinstance(name, bytes) and not name.isascii()}
+    if legacy := {row: name for row, name in unstated.items() if is_garbled(texts[row])}:
+        page = _code_page(b"\n".join(legacy.values()), ("cp850", *western_pages))
+        if len(b"\xc3\xa8".decode(page, "replace")) == 1:  # a pair of bytes in such a page can be UTF-8 by chance
+            legacy |= {row: name for row, name in unstated.items() if max(texts[row]) < "\u0800"}
+        for row, name in legacy.items():
+            texts[row] = name.decode(page, "backslashreplace")
     return texts
 
 

@@ -76,15 +76,15 @@ def _open(location: str, key: object) -> _Opened:
     return _Opened(archive, [name for name, _ in files], dict(files), [file for file in files if is_image(file[0])])
 
 
-def _stored_name(member: zipfile.ZipInfo) -> bytes:
-    """In UTF-8 wherever the archive has it so. macOS and Linux write that without saying that they do."""
+def _stored_name(member: zipfile.ZipInfo) -> bytes | str:
+    """As text if the archive says that it is UTF-8. macOS and Linux write that without saying so."""
     if member.flag_bits & _UTF8 or member.orig_filename.isascii():
-        return member.orig_filename.encode()
+        return member.orig_filename
     name, extra = member.orig_filename.encode("cp437"), member.extra
     while len(extra) >= 4:
         kind, length = struct.unpack_from("<HH", extra)
         if kind == _UNICODE_PATH and extra[5:9] == zlib.crc32(name).to_bytes(4, "little"):
-            return extra[9 : 4 + length]
+            return extra[9 : 4 + length].decode(errors="backslashreplace")
         extra = extra[4 + length :]
     return name
 
