@@ -1,5 +1,6 @@
 """Tars and zips as other systems write them."""
 
+import functools
 import gzip
 import io
 import multiprocessing
@@ -18,7 +19,11 @@ from pixmetrics.sources.base import Mark
 from pixmetrics.sources.inputs import Inputs
 from tests.test_shards import FILES, PIXELS, QUICK, scored, small_parts  # noqa: F401
 
-CHROMA = pm.score(PIXELS, **QUICK)["chroma"].to_pylist()
+
+@functools.cache
+def chroma():
+    """A score that tells the images apart."""
+    return pm.score(PIXELS, **QUICK)["chroma"].to_pylist()
 
 
 def tar_of(members, **keywords):
@@ -98,7 +103,7 @@ def test_members_that_share_a_name(name, written, tmp_path):
     names = [f"{row % 140}.png" for row in range(len(FILES))]
     table = scored(written(name, WRITERS[name](zip(names, FILES, strict=True))), tmp_path)
     assert table["id"].to_pylist() == [n if 10 <= row < 140 else f"{n}#{row}" for row, n in enumerate(names)]
-    assert table["chroma"].to_pylist() == CHROMA
+    assert table["chroma"].to_pylist() == chroma()
 
 
 @pytest.mark.parametrize("name", WRITERS)
@@ -113,7 +118,7 @@ def test_a_samples_key_ends_at_its_first_dot(name, endings, written, tmp_path, m
     table = scored(written(name, WRITERS[name](members)), tmp_path, keep="cls")
     rows = np.repeat(range(70), sum(ending.endswith("png") for ending in endings.split())).tolist()
     assert table["cls"].to_pylist() == rows
-    assert table["chroma"].to_pylist() == [CHROMA[row] for row in rows]
+    assert table["chroma"].to_pylist() == [chroma()[row] for row in rows]
 
 
 @pytest.mark.parametrize("name", WRITERS)
@@ -132,7 +137,7 @@ def test_what_gives_no_row_is_counted_or_refused(name, written, caplog):
 def test_tars_joined_end_to_end(compress, written, tmp_path):
     members = [(f"{row}.png", data) for row, data in enumerate(FILES)]
     path = written("a.tar", b"".join(compress(tar_of(members[k : k + 50])) for k in (0, 50, 100)))
-    assert scored(path, tmp_path)["chroma"].to_pylist() == CHROMA
+    assert scored(path, tmp_path)["chroma"].to_pylist() == chroma()
 
 
 def test_members_that_would_be_lost_unseen(written):
@@ -157,13 +162,13 @@ def test_ways_of_compressing_a_member(written):
     inflate64 = pytest.importorskip("inflate64")
     deflater = inflate64.Deflater()
     packed = deflater.deflate(FILES[0]) + deflater.flush()
-    assert pm.score(written("a.zip", recoded(packed, 9)), **QUICK)["chroma"].to_pylist() == CHROMA[:2]
+    assert pm.score(written("a.zip", recoded(packed, 9)), **QUICK)["chroma"].to_pylist() == chroma()[:2]
     faults = [(recoded(packed, 9, check=1), "damaged"), (recoded(packed, 98), "unpack")]
     faults += [(recoded(b"\xff" * 99, method), "damaged") for method in (8, 9, 12, 14)]
     for number, (data, cause) in enumerate(faults):
         first, second = pm.score(written(f"{number}.zip", data), **QUICK).to_pylist()
         assert cause in first["error"]
-        assert second["chroma"] == CHROMA[1]
+        assert second["chroma"] == chroma()[1]
     with pytest.raises(pm.PixmetricsError, match="needs a password"):
         pm.score(written("locked.zip", recoded(packed, 9, flags=1)))
 

@@ -6,7 +6,6 @@ import zlib
 
 import imagecodecs
 import numpy as np
-import pillow_heif
 import pytest
 import simplejpeg
 import tifffile
@@ -116,7 +115,7 @@ def test_a_wholly_transparent_image_is_an_error(kind):
 
 def test_avif_and_heic_with_broken_exif_are_still_turned():
     heic = io.BytesIO()
-    pillow_heif.from_pillow(PICTURE).save(heic, exif=turned())
+    pytest.importorskip("pillow_heif").from_pillow(PICTURE).save(heic, exif=turned())
     for data in (saved(PICTURE, "AVIF", exif=turned()), heic.getvalue()):
         assert pixels(data).shape == (64, 48, 3)
         broken = data.replace(b"MM\0*", b"????")

@@ -7,7 +7,6 @@ import zlib
 
 import imagecodecs
 import numpy as np
-import pillow_heif
 import pytest
 import tifffile
 from PIL import Image, ImageCms, ImageFile, ImageOps
@@ -163,7 +162,7 @@ def test_icc_profiles():
 
 def test_avif_and_heic(monkeypatch):
     heic = io.BytesIO()
-    pillow_heif.from_pillow(PICTURE).save(heic, quality=-1, chroma=444)
+    pytest.importorskip("pillow_heif").from_pillow(PICTURE).save(heic, quality=-1, chroma=444)
     for data in (saved(PICTURE, "AVIF", quality=100, subsampling="4:4:4"), heic.getvalue()):
         np.testing.assert_allclose(pixels(data), RGB, atol=4)
     pillow._register_heif.cache_clear()

@@ -12,7 +12,7 @@ import pytest
 
 import pixmetrics as pm
 from pixmetrics.sources import remote, storage
-from tests.test_archives import CHROMA, tar_of, zip_of
+from tests.test_archives import chroma, tar_of, zip_of
 from tests.test_shards import FILES, QUICK, WRITERS, bucket, scored  # noqa: F401
 
 
@@ -56,13 +56,13 @@ def test_shards_on_a_server_without_ranges(site, tmp_path):
     (site.folder / "sub/a.zip").write_bytes(zip_of(members))
     for name in ("file.feather", "groups.parquet"):
         WRITERS[name](pa.table({"image": FILES}), site.folder / "sub" / name)
-    assert scored(f"{site.url}sub/", tmp_path)["chroma"].to_pylist() == CHROMA[1:2] + CHROMA * 4
+    assert scored(f"{site.url}sub/", tmp_path)["chroma"].to_pylist() == chroma()[1:2] + chroma() * 4
 
 
 def test_passing_faults_are_outlasted(site):
     (site.folder / "a.tar").write_bytes(tar_of([("1.png", FILES[2])]))
     site.faults.update({("/set/sub/", 503): 2, ("/set/a%20b.png", 429): 3, ("/set/a.tar", 500): 3})
-    assert pm.score(site.url, **QUICK)["chroma"].to_pylist() == CHROMA[:3]
+    assert pm.score(site.url, **QUICK)["chroma"].to_pylist() == chroma()[:3]
     assert not +site.faults
 
 
@@ -73,7 +73,7 @@ def test_a_lasting_fault_is_its_rows_error(status, site, tmp_path):
         site.faults["/set/a%20b.png", status] = 999
         first, second = pm.score(source, **QUICK).to_pylist()
         assert first["error"].startswith("cannot be read")
-        assert second["chroma"] == CHROMA[1]
+        assert second["chroma"] == chroma()[1]
         assert pm.score_corpus(source, tmp_path / str(number), **QUICK).failed == 1
 
 
@@ -109,6 +109,6 @@ def test_a_folder_within_a_zip(tmp_path):
         archive.writestr("other.png", FILES[0])
     table = scored(f"zip://set/::file://{tmp_path}/a.zip", tmp_path)
     assert table["id"].to_pylist() == [*(f"{row:02}.png" for row in range(30)), "1.png"]
-    assert table["chroma"].to_pylist() == CHROMA[:31]
+    assert table["chroma"].to_pylist() == chroma()[:31]
     (row,) = pm.score(f"zip://set/01.png::file://{tmp_path}/a.zip", **QUICK).to_pylist()
-    assert (row["id"], row["chroma"]) == ("01.png", CHROMA[1])
+    assert (row["id"], row["chroma"]) == ("01.png", chroma()[1])

@@ -5,15 +5,12 @@ import json
 import tarfile
 import zipfile
 
-import datasets
 import fsspec
 import numpy as np
 import pyarrow as pa
 import pyarrow.feather
 import pyarrow.parquet as pq
 import pytest
-import webdataset
-from moto.server import ThreadedMotoServer
 from PIL import Image
 
 import pixmetrics as pm
@@ -111,6 +108,7 @@ def test_a_dictionary_that_changes_between_batches(tmp_path):
 @pytest.mark.parametrize("form", ["arrow", "parquet"])
 def test_written_by_datasets(form, tmp_path):
     images = [{"bytes": data, "path": name} for data, name in zip(FILES, NAMES, strict=True)]
+    datasets = pytest.importorskip("datasets")
     features = datasets.Features(image=datasets.Image(), label=datasets.ClassLabel(COUNT))
     data = datasets.Dataset.from_dict({"image": images, "label": LABELS}, features)
     data.save_to_disk(tmp_path / "in", num_shards=3) if form == "arrow" else data.to_parquet(tmp_path / "in/a.parquet")
@@ -118,7 +116,7 @@ def test_written_by_datasets(form, tmp_path):
 
 
 def write_tar(path):
-    with webdataset.TarWriter(str(path)) as writer:
+    with pytest.importorskip("webdataset").TarWriter(str(path)) as writer:
         for name, data, label in zip(NAMES, FILES, LABELS, strict=True):
             writer.write({"__key__": name.removesuffix(".png"), "png": data, "cls": label, "json": {}})
 
@@ -273,6 +271,7 @@ def test_others_read_the_packs(folder, tmp_path, pixels):
     pm.pack(folder, tmp_path / "packed", pixels=pixels)
     (shard,) = (tmp_path / "packed").glob("*.arrow")
     table = pa.ipc.open_file(shard).read_all()
+    datasets = pytest.importorskip("datasets")
     loaded = datasets.load_dataset(str(tmp_path / "packed"), split="train", cache_dir=str(tmp_path / "cache"))
     assert list(loaded["id"]) == table["id"].to_pylist() == sorted(path.name for path in folder.iterdir())
     if pixels:
@@ -342,7 +341,7 @@ def test_pack_refuses_what_does_not_fit(folder, tmp_path, monkeypatch):
 
 @pytest.fixture
 def bucket(monkeypatch):
-    server = ThreadedMotoServer("127.0.0.1", 0, verbose=False)
+    server = pytest.importorskip("moto.server").ThreadedMotoServer("127.0.0.1", 0, verbose=False)
     server.start()
     credentials = {"key": "test", "secret": "test", "endpoint_url": "http://{}:{}".format(*server.get_host_and_port())}
     monkeypatch.setitem(fsspec.config.conf, "s3", credentials)

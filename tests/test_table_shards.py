@@ -7,7 +7,7 @@ import pytest
 import pixmetrics as pm
 from pixmetrics.sources import tables
 from pixmetrics.sources.base import Mark
-from tests.test_archives import CHROMA, passed_over, source_of
+from tests.test_archives import chroma, passed_over, source_of
 from tests.test_shards import FILES, LABELS, NAMES, QUICK, WRITERS, check, scored, small_parts  # noqa: F401
 
 
@@ -48,7 +48,7 @@ def test_lists_of_images(name, has_paths, tmp_path):
     WRITERS[name](pa.table({"images": lists, "owner": range(-2, 75)}), tmp_path / name)
     table = scored(tmp_path / name, tmp_path, keep="owner")
     assert table["id"].to_pylist() == (NAMES if has_paths else [f"{name}#{row}" for row in LABELS])
-    assert table["chroma"].to_pylist() == CHROMA
+    assert table["chroma"].to_pylist() == chroma()
     assert table["owner"].to_pylist() == [row // 2 for row in LABELS]
     assert passed_over(tmp_path / name) == 2
 
@@ -61,6 +61,15 @@ def test_no_images_in_a_table_go_unnoticed(tmp_path):
             pm.score(tmp_path / f"{name}.parquet")
     pq.write_table(pa.table({"label": [1]}), tmp_path / "labels.parquet")
     assert passed_over(tmp_path / "labels.parquet") == 1
+
+
+@pytest.mark.parametrize("has_index", [False, True])
+def test_parquet_files_joined_end_to_end(has_index, tmp_path):
+    pq.write_table(pa.table({"image": FILES}), path := tmp_path / "a.parquet", write_page_index=has_index)
+    assert len(pm.score(path, **QUICK)) == len(FILES)
+    path.write_bytes(2 * path.read_bytes())
+    with pytest.raises(pm.PixmetricsError, match="joined end to end"):
+        pm.score(path, **QUICK)
 
 
 def stream_of(table):
@@ -90,7 +99,7 @@ def test_columns_in_the_names_of_folders(tmp_path):
     pq.write_to_dataset(pa.table({"label": labels, "image": FILES[:3]}), tmp_path / "in", partition_cols=["label"])
     table = scored(tmp_path / "in", tmp_path, keep="label")
     assert dict(zip(*table.select(["label", "chroma"]).to_pydict().values(), strict=True)) == dict(
-        zip(labels, CHROMA, strict=False)
+        zip(labels, chroma(), strict=False)
     )
 
 
@@ -105,7 +114,7 @@ def test_a_shard_reaches_only_its_folder_or_the_root(tmp_path):
     pq.write_table(pa.table({"image": images}), shard := tmp_path / "set/shards/a.parquet")
     for root, allowed in {None: 1, tmp_path / "set": 2, tmp_path: 5}.items():
         table = pm.score(shard, root=root, **QUICK)
-        assert table["chroma"].to_pylist() == [CHROMA[0]] * allowed + [None] * (5 - allowed)
+        assert table["chroma"].to_pylist() == [chroma()[0]] * allowed + [None] * (5 - allowed)
         assert all("--root" in error for error in table["error"].to_pylist()[allowed:])
     pm.pack(shard, tmp_path / "packed")
     assert next((tmp_path / "packed").glob("*.arrow")).read_bytes().count(FILES[0]) == 1

@@ -1,8 +1,10 @@
 """Arrow and Parquet shards. columns.py finds the images in their record batches."""
 
 import contextlib
+import os
 from abc import abstractmethod
 from collections.abc import Iterator
+from typing import IO, Any
 
 import pyarrow as pa
 
@@ -89,6 +91,8 @@ class Parquet(_Table):
             table = pyarrow.parquet.ParquetFile(
                 file, buffer_size=1 << 20, pre_buffer=False, page_checksum_verification=True
             )
+            if names_only and _is_joined(file, table.metadata):
+                raise EOFError("it is several files joined end to end, which Parquet does not allow")
             columns, has_images = layout.needed, True
             if names_only:  # of an image's struct, the path can be read without the bytes
                 leaves = [table.schema.column(leaf).path for leaf in range(len(table.schema))]
@@ -103,6 +107,15 @@ class Parquet(_Table):
                     count = _fitting(group.num_rows, group.total_byte_size, READ_ROWS)
                 for index, batch in enumerate(table.iter_batches(count, [number], columns, use_threads=False)):
                     yield 0 if index else number, batch
+
+
+def _is_joined(file: IO[bytes], metadata: Any) -> bool:
+    """The last file's footer would be applied to the first one's pages, and the other rows would be lost."""
+    groups = map(metadata.row_group, range(metadata.num_row_groups))
+    chunks = (group.column(number) for group in groups for number in range(group.num_columns))
+    unexplained = file.seek(0, os.SEEK_END) - metadata.serialized_size - sum(c.total_compressed_size for c in chunks)
+    file.seek(start := max(0, unexplained - (1 << 20)))  # it is the earlier files, and the last one's small indexes
+    return b"PAR1PAR1" in file.read(max(0, unexplained - start))
 
 
 class Arrow(_Table):
