@@ -13,7 +13,8 @@ from pixmetrics.corpus.cluster import Pool
 from pixmetrics.corpus.pack import PackedBytes, PackedPixels
 from pixmetrics.corpus.run import run
 from pixmetrics.corpus.scores import Scores
-from pixmetrics.metrics.builtin import MODE_MAP, POWER_MAP
+from pixmetrics.metrics.frequency import power_map
+from pixmetrics.metrics.regions import mode_map
 from pixmetrics.pipeline.job import Job
 from pixmetrics.pipeline.settings import MetricNames, Options, Settings
 from pixmetrics.results.output import check_output, new_folder, plain, write, write_png
@@ -259,7 +260,7 @@ def power_spectrum(
     Returns:
         float32 (N, H, W), as :func:`measure` returns arrays.
     """
-    return _array(images, Settings.of(POWER_MAP, options, size, seed, value_range, column, (), root), device, workers)
+    return _array(images, Settings.of(power_map, options, size, seed, value_range, column, (), root), device, workers)
 
 
 def segment(
@@ -279,7 +280,7 @@ def segment(
     Returns:
         int32 (N, 100, 100), as :func:`measure` returns arrays.
     """
-    return _array(images, Settings.of(MODE_MAP, options, size, seed, value_range, column, (), root), device, workers)
+    return _array(images, Settings.of(mode_map, options, size, seed, value_range, column, (), root), device, workers)
 
 
 def _array(images: Any, settings: Settings, device: str, workers: int | None) -> Any:

@@ -1,13 +1,21 @@
 """What a metric is, and what it is given."""
 
+import contextlib
+import hashlib
+import inspect
 import pkgutil
 import sys
-from collections.abc import Callable
+import textwrap
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from types import CodeType
+from typing import Any, TypeAlias
 
 from pixmetrics.kernels import dct, lab, moments
 from pixmetrics.kernels.team import Array
+
+Values: TypeAlias = Array | Sequence[Array]
+"""What a metric returns: an array for its column, or one for each."""
 
 
 class Planes:
@@ -21,32 +29,45 @@ class Planes:
         """uint8 (N, H, W, 3) in RGB order, with any strides."""
         self.seed = seed
         # Not functools.cached_property: before Python 3.12 it takes one lock for all instances.
-        self._computed: dict[Callable[[Array], Array], Array] = {}
+        self._computed: dict[Callable[[Planes], Array], Array] = {}
 
-    def _once(self, function: Callable[[Array], Array], source: Array) -> Array:
-        if function not in self._computed:
-            self._computed[function] = function(source)
-        return self._computed[function]
+    def shared(self, plane: Callable[["Planes"], Array]) -> Array:
+        """``plane(self)``, computed once however many metrics ask for it."""
+        if plane not in self._computed:
+            self._computed[plane] = plane(self)
+        return self._computed[plane]
 
     @property
     def lightness(self) -> Array:
         """CIE L*, float32 (N, H, W)."""
-        return self._once(lab.lightness, self.pixels)
+        return self.shared(_lightness)
 
     @property
     def power(self) -> Array:
         """The squared DCT of L* less its mean, float32 (N, H, W)."""
-        return self._once(dct.power, self.lightness)
+        return self.shared(_power)
 
     @property
     def moments(self) -> Array:
         """Moments and extremes of L*, laid out as ``kernels.moments`` says."""
-        return self._once(moments.moments, self.lightness)
+        return self.shared(_moments)
+
+
+def _lightness(planes: Planes) -> Array:
+    return lab.lightness(planes.pixels)
+
+
+def _power(planes: Planes) -> Array:
+    return dct.power(planes.lightness)
+
+
+def _moments(planes: Planes) -> Array:
+    return moments.moments(planes.lightness)
 
 
 @dataclass(frozen=True)
 class Column:
-    """One column of a metric: a number for each image, or a list of numbers if ``vector``. NaN becomes null."""
+    """One column of a metric: a number for each image, or a list or a map of them if ``vector``. NaN becomes null."""
 
     name: str
     vector: bool = False
@@ -57,6 +78,8 @@ class Column:
     relative: float = 0
     dtype: str | None = None
     """What a table stores the numbers as. By default that is float64, but 64-bit integers keep their type."""
+    meaning: str = ""
+    """In words, for someone who has not read the paper."""
 
 
 @dataclass(frozen=True)
@@ -73,31 +96,73 @@ class Metric:
     description: str = ""
     batch: int = 8
     """How many images of the default size a CPU core should be given at once."""
+    version: int | str | None = None
+    uses_seed: bool = True
+    edition: str = ""
+    """What stored scores are known by: the version, and for a user's metric a hash of its source when it was made."""
+
+    def __post_init__(self) -> None:
+        if not self.edition:
+            is_ours = str(getattr(self.function, "__module__", "")).startswith("pixmetrics.")
+            source = "" if is_ours else hashlib.sha256(_source_of(self.function).encode()).hexdigest()[:12]
+            version = "" if self.version is None else self.version
+            object.__setattr__(self, "edition", f"{version} {source}".strip())
 
     def __reduce__(self) -> tuple[Any, ...]:
         """By name where possible: the decorator has put this record in the place where pickle seeks the function."""
+        import cloudpickle
+
         module = self.function.__module__
-        if module != "__main__" and getattr(sys.modules.get(module), self.name, None) is self:
+        is_importable = module != "__main__" and module not in cloudpickle.list_registry_pickle_by_value()
+        if is_importable and getattr(sys.modules.get(module), self.name, None) is self:
             return pkgutil.resolve_name, (f"{module}:{self.name}",)
         return Metric, tuple(vars(self).values())
 
 
-def metric(*columns: str | Column, options: type | None = None) -> Callable[[Callable[..., Any]], Metric]:
-    """Make a :class:`Metric` of a function. With no ``columns`` it has one, named after the function.
+def metric(
+    *columns: str | Column,
+    options: type | None = None,
+    version: int | str | None = None,
+    uses_seed: bool = True,
+    batch: int = 8,
+) -> Callable[[Callable[..., Any]], Metric]:
+    """Make a :class:`Metric` of a function that returns an array with a row for each image, or a tuple of them.
 
-    The function returns an array with a row for each image, or a tuple of them for several columns::
+    Args:
+        columns: Their names, or :class:`Column` records. With none there is one, named after the function.
+        options: A frozen dataclass, of which the function then receives an instance.
+        version: Stored scores are known by this and by the function's source. Change it when the values change for
+            a reason that the source does not show, such as an edit to a function that it calls.
+        uses_seed: Whether the values can depend on ``planes.seed``.
+        batch: How many images of the default size a CPU core should be given at once.
 
-        @pm.metric()
-        def redness(planes):
-            return planes.pixels[..., 0].mean(axis=(1, 2))
-
-        pm.score("photos/", ["complexity", redness])
+    Example:
+        >>> @metric()
+        ... def redness(planes):
+        ...     return planes.pixels[..., 0].mean(axis=(1, 2))
+        >>> [column.name for column in redness.columns]
+        ['redness']
     """
     if columns and callable(columns[0]):
         raise TypeError("write @metric(), with the parentheses")
 
     def declare(function: Callable[..., Any]) -> Metric:
         named = tuple(Column(c) if isinstance(c, str) else c for c in columns or [function.__name__])
-        return Metric(function.__name__, named, function, options, (function.__doc__ or "").partition("\n")[0])
+        description = (function.__doc__ or "").partition("\n")[0]
+        return Metric(function.__name__, named, function, options, description, batch, version, uses_seed)
 
     return declare
+
+
+def _source_of(function: Callable[..., Any]) -> str:
+    """At a prompt a function has no source, so its instructions stand in."""
+    with contextlib.suppress(OSError, TypeError):
+        return textwrap.dedent(inspect.getsource(function))
+    return _instructions(code) if (code := getattr(function, "__code__", None)) else type(function).__name__
+
+
+def _instructions(code: CodeType) -> str:
+    constants = (_instructions(value) if isinstance(value, CodeType) else value for value in code.co_consts)
+    return repr(
+        [code.co_code, code.co_names, *(sorted(map(repr, c)) if isinstance(c, frozenset) else c for c in constants)]
+    )

@@ -1,4 +1,4 @@
-"""The fc6 metric, and the options of embeddings and of generated images."""
+"""The options of embeddings and of generated images."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -6,7 +6,6 @@ from typing import Any, Literal
 
 from pixmetrics.core.errors import require
 from pixmetrics.core.options import option
-from pixmetrics.metrics.record import Column, Metric, Planes
 
 LAYER_NAMES = {"alexnet": {"fc6": "classifier.1", "relu6": "classifier.2"}}
 
@@ -27,15 +26,6 @@ class Fc6Options:
         object.__setattr__(self, "sha256", sha256(path))
         object.__setattr__(self, "weights", self.weights and str(Path(self.weights).absolute()))
         object.__setattr__(self, "layer", LAYER_NAMES.get(self.model, {}).get(self.layer, self.layer))
-
-
-def _embed(planes: Planes, options: Fc6Options) -> Any:
-    from pixmetrics.nets.embedding import embed
-
-    return embed(planes.pixels, options)
-
-
-fc6 = Metric("fc6", (Column("fc6", vector=True, dtype="float32"),), _embed, Fc6Options, "A network's embedding.", 32)
 
 
 @dataclass(frozen=True)

@@ -27,6 +27,7 @@ GROUPS = {"image": ImageOptions, "codes": CodeOptions}  # of options that belong
 class Settings(Reading):
     metrics: tuple[Metric, ...]
     options: Mapping[str, Any]  # by metric, for those that have any
+    named: frozenset[tuple[str, str]]  # the groups and names of the options that the user gave
 
     @classmethod
     def of(
@@ -70,7 +71,8 @@ class Settings(Reading):
         seed = convert("seed", int, seed)
         require(0 <= seed < 2**32, "seed must be from 0 to 4294967295")
         kept = dict.fromkeys(filter(None, keep.split(",")) if isinstance(keep, str) else keep)
-        return cls(image, codes, side, seed, column, tuple(kept), root, chosen, built)
+        named = frozenset((group, name) for group, values in given.items() for name in values)
+        return cls(image, codes, side, seed, column, tuple(kept), root, chosen, built, named)
 
     @property
     def columns(self) -> list[Column]:
@@ -81,6 +83,7 @@ class Settings(Reading):
         groups = {**self.options, "image": self.image}
         return {
             "metrics": [metric.name for metric in self.metrics],
+            "versions": {metric.name: metric.edition for metric in self.metrics},
             "options": {group: dataclasses.asdict(values) for group, values in groups.items()},
             "size": self.size,
             "seed": self.seed,

@@ -1,0 +1,45 @@
+"""How an image's power is spread over cosine waves."""
+
+from pixmetrics.kernels.complexity import LEVELS, complexity_levels
+from pixmetrics.kernels.spectrum import radial_spectrum
+from pixmetrics.metrics.record import Column, Planes, Values, metric
+
+
+@metric(
+    Column(
+        "complexity",
+        tolerance=1e-4,
+        meaning="How hard the image is to compress: the share of its cosine waves that it takes to rebuild it. A "
+        "grating needs about 0.001, a typical photograph 0.15, and white noise 0.56.",
+    ),
+    Column("complexity_levels", vector=True, tolerance=1e-4),
+    version=1,
+    uses_seed=False,
+)
+def complexity(planes: Planes) -> Values:
+    """Share of DCT coefficients needed to hold the image's power."""
+    levels = complexity_levels(planes.power)
+    return sum(levels.T) / LEVELS, levels  # in a fixed order, whatever the batch
+
+
+@metric(
+    Column("spectrum", vector=True, relative=1e-3),
+    Column(
+        "spectral_slope",
+        null_if="a side is under 10 pixels, or a fitted radius has no power",
+        tolerance=1e-3,
+        meaning="How quickly contrast fades from coarse structure to fine detail. It is 0 for white noise, near −2 "
+        "or −3 for photographs, and lower for blur.",
+    ),
+    version=1,
+    uses_seed=False,
+)
+def spectrum(planes: Planes) -> Values:
+    """Mean DCT power at each radius, and its log-log slope."""
+    return radial_spectrum(planes.power)
+
+
+@metric(Column("power", vector=True), version=1, uses_seed=False)
+def power_map(planes: Planes) -> Values:
+    """The squared DCT of L* less its mean."""
+    return planes.power

@@ -1,0 +1,106 @@
+"""An image's grain and edges, and how far they vary from place to place."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from pixmetrics.core.errors import require
+from pixmetrics.core.options import option
+from pixmetrics.kernels import orientation
+from pixmetrics.kernels.stationarity import five_way, nine_origins
+from pixmetrics.kernels.tamura import tamura_features
+from pixmetrics.metrics.record import Column, Planes, Values, metric
+
+
+@metric(
+    Column(
+        "stationarity",
+        tolerance=0.05,
+        meaning="How unlike each other the regions of the image are. Despite the name, an even texture is low, and "
+        "an object on a plain ground is high. It cannot pass 324.4.",
+    ),
+    version=1,
+    uses_seed=False,
+)
+def stationarity(planes: Planes) -> Values:
+    """The authors' demo statistic. Higher is less stationary."""
+    return nine_origins(planes.lightness)
+
+
+@metric(
+    Column(
+        "stationarity_five_way",
+        tolerance=1,
+        relative=2e-3,
+        meaning="How closely every region keeps to the image's mean lightness, as the paper's Methods define it. "
+        "Here an even texture is high.",
+    ),
+    version=1,
+    uses_seed=False,
+)
+def stationarity_five_way(planes: Planes) -> Values:
+    """The statistic of the paper's Methods. Higher is more stationary."""
+    return five_way(planes.lightness)
+
+
+@dataclass(frozen=True)
+class TamuraOptions:
+    border: Literal["mirror", "black"] = option("mirror", "what coarseness sees beyond the image; the demo has black")
+    regularity_scale: float = option(3000.0, "what regularity divides the tiles' SDs by")
+
+    def __post_init__(self) -> None:
+        require(self.regularity_scale > 0, "tamura.regularity_scale must be above 0")
+
+
+@metric(
+    Column(
+        "coarseness",
+        tolerance=0.02,
+        meaning="The typical size of the image's grain, from 1 pixel to 32. Fine texture is low and broad shapes "
+        "are high.",
+    ),
+    Column(
+        "contrast",
+        tolerance=1e-3,
+        meaning="How strongly the image divides into dark and light. Unlike the plain SD, it is hardly raised by a "
+        "few extreme pixels.",
+    ),
+    Column(
+        "directionality",
+        tolerance=1e-3,
+        meaning="How well the edges keep to one or two directions: 1 for stripes or a grid, and 0 if they run every"
+        " way or there are none.",
+    ),
+    Column(
+        "line_likeness",
+        tolerance=1e-3,
+        meaning="How often an edge carries straight on: 1 for long lines, and near 0 for blobs and speckle.",
+    ),
+    Column(
+        "regularity",
+        null_if="a side is under 4 pixels",
+        tolerance=1e-5,
+        meaning="How alike the texture is in sixteen tiles of the image. It is 1 if they match, and never far "
+        "below, so small differences count.",
+    ),
+    options=TamuraOptions,
+    version=1,
+    uses_seed=False,
+)
+def tamura(planes: Planes, options: TamuraOptions) -> Values:
+    """Tamura's texture features."""
+    return tuple(tamura_features(planes.lightness, planes.moments, **vars(options)))
+
+
+@metric(
+    Column(
+        "orientation_dominance",
+        tolerance=0.01,
+        meaning="How much one orientation outweighs the others, in the patches that are most clearly oriented. It "
+        "runs from 0 for no preference to 1 for a grating.",
+    ),
+    version=1,
+    uses_seed=False,
+)
+def orientation_dominance(planes: Planes) -> Values:
+    """How far one orientation dominates the most oriented cells."""
+    return orientation.orientation_dominance(planes.lightness)
