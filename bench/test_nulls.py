@@ -9,7 +9,7 @@ from pixmetrics.evolution.drift import drift
 from pixmetrics.kernels import draws, reference
 from pixmetrics.surrogates.kinds import KINDS
 
-COUNT = 32  # surrogates of each image
+COUNT, FEW = 99, 8  # surrogates of each image: the default, and those of the slow kind
 
 
 def numpy_pixels(image, random):
@@ -18,7 +18,23 @@ def numpy_pixels(image, random):
         yield pixels.take(random.permutation(len(pixels)), axis=0).reshape(image.shape)
 
 
+def random_signs(coefficients, random):
+    bits = np.unpackbits(np.frombuffer(random.bytes(coefficients[0].size // 8), np.uint8)).view(np.int8)
+    signs = (1 - 2 * bits).astype(np.float32).reshape(coefficients.shape[1:])
+    signs[0, 0] = 1
+    return coefficients * signs
+
+
 def scipy_phase(image, random):
+    """Random signs alone, with no care for borders, rounding or clipping."""
+    coefficients = fft.dctn(image.transpose(2, 0, 1).astype(np.float32, "C"), axes=(1, 2))
+    for _ in range(COUNT):
+        levels = fft.idctn(random_signs(coefficients, random), axes=(1, 2), overwrite_x=True)
+        yield np.rint(levels, out=levels).clip(0, 255, out=levels).astype(np.uint8).transpose(1, 2, 0)
+
+
+def scipy_fourier_phase(image, random):
+    """The textbook's method, which is biased."""
     spectrum = fft.rfft2(image.transpose(2, 0, 1).astype(np.float32, "C"))
     field, half = np.empty(spectrum.shape[1:], np.complex64), len(image) // 2
     for _ in range(COUNT):
@@ -28,26 +44,44 @@ def scipy_phase(image, random):
         np.cos(angles, out=field.real)
         np.sin(angles, out=field.imag)
         levels = fft.irfft2(spectrum * field, overwrite_x=True)
-        clipped = np.rint(levels, out=levels).clip(0, 255)
-        np.count_nonzero(clipped != levels)
-        yield clipped.astype(np.uint8).transpose(1, 2, 0)
+        yield np.rint(levels, out=levels).clip(0, 255, out=levels).astype(np.uint8).transpose(1, 2, 0)
 
 
-@pytest.mark.parametrize("kind, baseline", [("pixels", numpy_pixels), ("phase", scipy_phase)])
-def test_surrogates(race, photographs, kind, baseline, contender):
-    images, random = photographs[:4], np.random.default_rng(0)
+def scipy_phase_histogram(image, random):
+    """Schreiber and Schmitz's loop, for as many rounds as ours takes."""
+    planes = image.transpose(2, 0, 1).astype(np.float32, "C")
+    amplitudes, ordered = abs(fft.rfft2(planes)), np.sort(planes.reshape(3, -1))
+    for _ in range(FEW):
+        levels = planes.reshape(3, -1)[:, random.permutation(planes[0].size)]
+        for _ in range(8):
+            spectrum = fft.rfft2(levels.reshape(planes.shape))
+            spectrum *= amplitudes / (abs(spectrum) + np.float32(1e-9))
+            for target, values, own in zip(levels, fft.irfft2(spectrum, overwrite_x=True), ordered, strict=True):
+                target[values.ravel().argsort()] = own
+        yield levels.reshape(planes.shape).astype(np.uint8).transpose(1, 2, 0)
 
-    def ours(image):
-        batches = np.split(draws.keys(b"", range(COUNT)), COUNT // 8)
+
+BASELINES = {
+    "pixels": {"a NumPy or SciPy loop": numpy_pixels},
+    "phase": {"a NumPy or SciPy loop": scipy_fourier_phase, "a SciPy loop with DCT signs": scipy_phase},
+    "phase-histogram": {"a NumPy or SciPy loop": scipy_phase_histogram},
+}
+
+
+@pytest.mark.parametrize(
+    "kind, name", [(kind, name) for kind in BASELINES for name in ("pixmetrics", *BASELINES[kind])]
+)
+def test_surrogates(race, photographs, kind, name):
+    images, random, count = photographs[:4], np.random.default_rng(0), FEW if kind == "phase-histogram" else COUNT
+
+    def ours(image, _):
+        batches = np.split(draws.keys(b"", range(count)), range(8, count, 8))
         return (surrogate for made in KINDS[kind].make(image, batches, None) for surrogate in made.surrogates)
 
-    def theirs(image):
-        return baseline(image, random)
-
-    make, name = (ours, contender) if contender == "pixmetrics" else (theirs, "a NumPy or SciPy loop")
-    race(f"{kind} surrogates on one core", name, lambda: [1 for i in images for _ in make(i)], 4 * COUNT, rounds=15)
-    ours, theirs = (pm.measure(list(f(images[0])), "complexity")["complexity"].mean() for f in (ours, theirs))
-    assert ours == pytest.approx(theirs, rel=0.05)
+    make = BASELINES[kind].get(name, ours)
+    race(f"{kind} surrogates on one core", name, lambda: [1 for i in images for _ in make(i, random)], 4 * count, 7)
+    scores = pm.measure([images[0], *make(images[0], random)], "luminance")["luminance_sd"]
+    assert scores[1:].mean() == pytest.approx(scores[0], rel=0.1)
 
 
 def numpy_drift(target, random):
@@ -80,7 +114,7 @@ def contender(request):
     return request.param
 
 
-@pytest.mark.parametrize("kind", ["pixels", "phase"])
+@pytest.mark.parametrize("kind", BASELINES)
 def test_a_null_run(race, files, kind, device):
     def job():
         return pm.null(files[:4], kind, 99, "complexity", device=device)

@@ -1,85 +1,123 @@
-"""Images with the same Fourier amplitudes and random phases."""
+"""Random signs for an image's DCT coefficients, which are its phases.
+
+With free signs, the pixels on a border would vary up to twice as much as those inside, since every cosine peaks there.
+A border's own coefficient is a weighted sum along a row or column of the image's. So the lowest signs are drawn one by
+one, each leaning towards what lets those sums end at the size that they have in the image (sequential sampling of a
+Gaussian bridge). Coefficients of even and of odd frequency are summed apart, which covers two opposite borders.
+"""
 
 import numpy as np
 
 from pixmetrics.kernels.draws import draw
 from pixmetrics.kernels.team import (
-    Array, Pointer, across, down, each, empty, fft_for, float32, int32, int64, kernel, lane, namespace, team_sum, uint8,
+    Array, Pointer, across, down, each, empty, float32, float64, int32, int64, kernel, log, namespace, routine, shared,
+    sqrt,
 )  # fmt: skip
 
-_PI = float(np.pi)
-_HALF_TURN = 1 << 23  # in steps of angle
-_STRIP = 16  # rows of frequencies in a task
-_CHUNK = 8192  # pixels in a task
+STEERED = 32  # the lowest frequencies on each axis, whose signs are not free
+_SLACK = 0.015  # of a sum's variance, by which it may miss. With none, stationarity comes out 1% low.
+_KEYS = 32  # in a task that steers
+_STRIP = 32  # rows in a task that flips
+_TERMS = 6  # about each steered coefficient
 
 
-def transform(image: Array) -> Array:
-    """The Fourier transform of each channel of uint8 (H, W, 3), as complex64 (3, H, W // 2 + 1)."""
-    planes = image.transpose(2, 0, 1).astype(np.float32, "C")
-    return namespace(image).ascontiguousarray(fft_for(image).rfft2(planes, norm="forward"))
+def borders(coefficients: Array) -> Array:
+    """What steering must know of float64 (H, W) coefficients, as (STEERED, STEERED, 6).
+
+    For the row and then for the column of each: its term of the sum, the size of that sum, and the variance of the
+    terms that follow. In float64, devices agree on every sign.
+    """
+    xp = namespace(coefficients)
+    result: Array = xp.zeros((STEERED, STEERED, _TERMS))
+    for lines, target in (coefficients, result[..., :3]), (coefficients.T, result.transpose(1, 0, 2)[..., 3:]):
+        lines, length = lines[:STEERED], lines.shape[1]
+        terms = xp.zeros((STEERED, max(length + length % 2, STEERED)))
+        terms[: len(lines), :length] = lines * xp.cos(np.pi / 2 / length * xp.arange(length))
+        terms[:, 0] *= 0.5**0.5
+        terms[0, 0] = 0  # the mean is no part of the noise
+        for parity in 0, 1:
+            own = terms[:, parity::2]
+            following = (own * own)[:, ::-1].cumsum(axis=1)[:, ::-1] - own * own
+            slack = _SLACK * (own * own).sum(axis=1, keepdims=True) + 1 / 12  # and a rounding's worth, for flat images
+            target[:, parity::2, 0] = own[:, : STEERED // 2]
+            target[:, parity::2, 1] = own.sum(axis=1, keepdims=True)
+            target[:, parity::2, 2] = following[:, : STEERED // 2] + slack
+    return result
 
 
-def scramble(spectrum: Array, width: int, keys: Array) -> Array:
-    """For each key, the image with one random phase field added to all its channels: float32 (keys, 3, H, W)."""
-    _, height, _ = spectrum.shape
-    turned = empty(spectrum, (len(keys), *spectrum.shape), np.complex64)
-    tasks = len(keys) * -(-height // _STRIP)
-    _turn[tasks](spectrum.view(np.float32), height, width, keys, turned.view(np.float32))
-    fft = fft_for(spectrum)  # an axis at a time, since SciPy's irfft2 would not work in place
-    turned = fft.ifft(turned, axis=2, norm="forward", overwrite_x=True)
-    return namespace(spectrum).ascontiguousarray(fft.irfft(turned, width, norm="forward"))
+def steer(known: Array, keys: Array) -> Array:
+    """For each key, int32 (STEERED,) words whose bits say which of the lowest coefficients flip."""
+    halves = empty(known, (4, STEERED // 2, len(keys)), np.int32)
+    _steer[4 * -(-len(keys) // _KEYS)](known, keys, len(keys), halves)
+    words: Array = (halves[0::2] | halves[1::2] << 1).transpose(2, 1, 0).copy()
+    return words.reshape(len(keys), STEERED)
 
 
-def quantise(levels: Array) -> tuple[Array, Array]:
-    """float32 (N, 3, H, W) rounded and clipped to uint8 (N, H, W, 3), and the share of each one's values clipped."""
-    size = int(np.prod(levels.shape[1:]))
-    pixels, clipped = empty(levels, levels.shape, np.uint8), empty(levels, (len(levels), -(-size // _CHUNK)), np.int32)
-    _quantise[clipped.size](levels, size, pixels, clipped)
-    return pixels.transpose(0, 2, 3, 1), clipped.sum(axis=1) / size
+def flip(coefficients: Array, steered: Array, keys: Array) -> Array:
+    """float32 (C, H, W) with random signs, the same in each channel, for each key: (keys, C, H, W)."""
+    channels, height, width = coefficients.shape
+    result = empty(coefficients, (len(keys), channels, height, width), np.float32)
+    _flip[len(keys) * -(-height // _STRIP)](coefficients, channels, height, width, steered, keys, result)
+    return result
+
+
+@routine
+def _leaning(known: Pointer, total: float) -> float:
+    """The log odds of adding a term to ``total``, against subtracting it, given how large the sum must end."""
+    term = float64(known[0])
+    variance = float64(known[2])
+    added = known[1] * (total + term)
+    subtracted = known[1] * (total - term)
+    bend = 0.6 * variance * variance  # with which the roots stand for log cosh
+    return (sqrt(added * added + bend) - sqrt(subtracted * subtracted + bend) - 2 * term * total) * (1 / variance)
+
+
+@kernel(rows=1, columns=_KEYS)
+def _steer(task: int, known: Pointer, keys: Pointer, count: int, words: Pointer) -> None:
+    """A task takes one of the four pairs of parities, and a lane takes a key."""
+    first = int32(task // 4) * _KEYS
+    size = min(_KEYS, count - first)
+    pair = int32(task % 4)
+    totals = shared(float64, (STEERED // 2 + 1) * _KEYS)  # of each column, and then of the current row
+    row = totals + STEERED // 2 * _KEYS
+    chances = shared(float64, _KEYS)
+    for u in range(STEERED // 2):
+        for k in each(size):
+            totals[u * _KEYS + k] = float64(0)
+    for v in range(STEERED // 2):
+        word = words + (int64(pair * (STEERED // 2) + v) * count + first)
+        for k in each(size):
+            row[k] = float64(0)
+            word[k] = 0
+        for u in range(STEERED // 2):
+            place = (2 * v + (pair >> 1)) * STEERED + 2 * u + (pair & 1)
+            here = known + place * _TERMS
+            column = totals + u * _KEYS
+            for k in each(size):
+                uniform = float64(int32(draw(keys[first + k] + place) >> 40)) + 0.5
+                chances[k] = log((2**23 + uniform) / (2**23 - uniform))
+            for k in each(size):
+                flips = int32(chances[k] > _leaning(here, row[k]) + _leaning(here + 3, column[k]))
+                row[k] += (1 - 2 * flips) * here[0]
+                column[k] += (1 - 2 * flips) * here[3]
+                word[k] |= flips << (2 * u)
 
 
 @kernel()
-def _turn(task: int, spectrum: Pointer, height: int, width: int, keys: Pointer, result: Pointer) -> None:
+def _flip(
+    task: int, coefficients: Pointer, channels: int, height: int, width: int, steered: Pointer, keys: Pointer,
+    result: Pointer,
+) -> None:  # fmt: skip
     strips = (height + _STRIP - 1) // _STRIP
-    columns = width // 2 + 1
-    key = keys[task // strips]
+    number = task // strips
     top = int32(task % strips) * _STRIP
-    for y in down(top, min(top + _STRIP, height)):
-        turns = result + 2 * columns * ((task // strips * 3 + 2) * height + y)  # kept in the last channel's row
-        mirror = (height - y) % height
-        for x in across(columns):
-            # Two columns hold both a frequency and its opposite, whose angles must cancel.
-            is_edge = (x == 0) | (2 * x == width)
-            steps = int32(draw(key + ((min(y, mirror) if is_edge else y) * columns + x)) >> 40)
-            steps = -steps if is_edge & (mirror < y) else steps
-            if is_edge & (mirror == y):  # a real value, of which only the sign is free; the mean stays
-                steps = steps & -_HALF_TURN if x + y > 0 else 0
-            half = float32(steps) * (_PI / 2 / _HALF_TURN)
-            h = half * half
-            sine = half * (1 + h * (-1 / 6 + h * (1 / 120 + h * (-1 / 5040 + h * (1 / 362880 - h * (1 / 39916800))))))
-            cosine = 1 + h * (-1 / 2 + h * (1 / 24 + h * (-1 / 720 + h * (1 / 40320 - h * (1 / 3628800)))))
-            turns[2 * x] = cosine * cosine - sine * sine
-            turns[2 * x + 1] = 2 * sine * cosine
-        for channel in range(3):
-            source = spectrum + int64(2) * columns * (channel * height + y)
-            target = result + 2 * columns * ((task // strips * 3 + channel) * height + y)
-            for x in across(columns):
-                along = turns[2 * x]
-                aside = turns[2 * x + 1]
-                target[2 * x] = source[2 * x] * along - source[2 * x + 1] * aside
-                target[2 * x + 1] = source[2 * x] * aside + source[2 * x + 1] * along
-
-
-@kernel()
-def _quantise(task: int, levels: Pointer, size: int, pixels: Pointer, clipped: Pointer) -> None:
-    chunks = (size + _CHUNK - 1) // _CHUNK
-    first = int32(task % chunks) * _CHUNK
-    start = task // chunks * size + first
-    count = 0
-    for i in each(min(_CHUNK, size - first)):
-        level = levels[start + i] + 0.5
-        count += int32(level < 0) + int32(level >= 256)
-        pixels[start + i] = uint8(int32(min(max(level, 0.0), 255.0)))
-    count = team_sum(count)
-    if lane() == 0:
-        clipped[task] = count
+    for channel in range(channels):
+        for y in down(top, min(top + _STRIP, height)):
+            source = coefficients + int64(channel * height + y) * width
+            target = result + ((number * channels + channel) * height + y) * width
+            for left in range(0, width, 32):
+                word = int32(draw(keys[number] + STEERED * STEERED + int64(y) * width + left) >> 32)
+                if left == 0 and y < STEERED:
+                    word = steered[number * STEERED + y]
+                for x in across(min(32, width - left)):
+                    target[left + x] = source[left + x] * float32(1 - 2 * ((word >> x) & 1))

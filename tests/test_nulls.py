@@ -13,7 +13,7 @@ from scipy import stats
 import pixmetrics as pm
 from pixmetrics.corpus import cluster
 from pixmetrics.images.arrays import to_host
-from pixmetrics.kernels import draws, phases
+from pixmetrics.kernels import draws
 from pixmetrics.kernels.permutation import permute, permute_pixels
 from pixmetrics.pipeline.devices import choose
 from pixmetrics.surrogates.plan import Plan
@@ -67,27 +67,6 @@ def test_permuted_pixels_score_as_numpys_do():
         assert stats.ks_2samp(a[column], b[column]).pvalue > 0.01
 
 
-@pytest.mark.parametrize("shape", [(32, 32), (33, 40), (18, 25), (1, 7), (6, 1), (1, 1)])
-def test_phase_keeps_the_amplitudes_and_the_mean(shape, device):
-    image = noise(shape)
-    with (where := choose(device)).active():
-        levels = phases.scramble(phases.transform(where.put(image)), shape[1], KEYS[:5])
-        levels, pixels, clipped = map(to_host, (levels, *phases.quantise(levels)))
-    before, after = np.fft.fft2(image.transpose(2, 0, 1)), np.fft.fft2(levels.astype(float))
-    np.testing.assert_allclose(abs(after), [abs(before)] * 5, rtol=1e-5, atol=0.02)
-    np.testing.assert_allclose(levels.mean((2, 3)), [image.mean((0, 1))] * 5, atol=1e-3)
-    turns = after / np.where(abs(before) > 10, before, np.nan)
-    assert np.nanmax(abs(turns - turns[:, :1]), initial=0) < 0.01  # one field for all channels
-    rounded = np.floor(levels + np.float32(0.5))
-    np.testing.assert_array_equal(pixels, rounded.clip(0, 255).transpose(0, 2, 3, 1))
-    np.testing.assert_allclose(clipped, (rounded != rounded.clip(0, 255)).mean((1, 2, 3)))
-    if shape == (32, 32):
-        assert (
-            stats.kstest(np.angle(turns[:, 0, :, 1:16]).ravel(), "uniform", (-np.pi, 2 * np.pi), nan_policy="omit")[1]
-            > 0.01
-        )
-
-
 def test_permuted_photographs_tie_on_what_ignores_position(data, device):
     files = sorted((data / "imagenet").iterdir())[::4]
     result = pm.null(files, "pixels", 39, "luminance,entropy,tamura", device=device)
@@ -125,7 +104,8 @@ def test_the_tables_follow_from_the_surrogates(photos, caplog):
     own, by_input = summary[summary.metric == "complexity"].set_index("id"), surrogates.groupby("id").complexity
     np.testing.assert_allclose(own.z, (own.observed - by_input.mean()) / by_input.std())
     assert summary.p.isna().all() and not caplog.text
-    assert result.overall["p"][0].as_py() == stats.wilcoxon((own.observed - by_input.median()).dropna()).pvalue
+    assert result.overall["median_difference"][0].as_py() == pytest.approx((own.observed - by_input.median()).median())
+    assert result.overall["margin"][0].as_py() == pytest.approx(0.02 * own.observed.median())
 
     pm.null(photos / "0.png", "pixels", 9, **QUICK)
     assert "no single input's p can be under 0.2: 0.05 needs n = 39" in caplog.text and "needs 6 inputs" in caplog.text
@@ -139,7 +119,7 @@ def test_units_come_from_the_shard(tmp_path):
     assert result.overall["n_a"][0].as_py() == 3 and result.surrogates["experiment"][10].as_py() == "b"
 
 
-@pytest.mark.parametrize("kind", ["pixels", "phase"])
+@pytest.mark.parametrize("kind", ["pixels", "phase", "phase-histogram"])
 def test_draws_depend_on_the_seed_the_content_and_the_number_alone(kind, monkeypatch):
     images = [dead_leaves((16, 16), 9, seed=k) for k in range(3)]
 
@@ -215,7 +195,7 @@ def test_the_command(photos, tmp_path):
     arguments = "null", photos, "--kind", "pixels", "-n", 39, "-m", "complexity", "--size", 16
     each = pa.csv.read_csv(pa.py_buffer(run(*arguments, "--each").stdout.encode()))
     done = run(*arguments, "-o", photos / "null", "--save")
-    assert done.stdout.startswith('"metric","simple_difference"') and "273 surrogates" in done.stderr
+    assert done.stdout.startswith('"metric",') and "273 surrogates" in done.stderr
     assert "312 came from other runs" in run(*arguments, "-o", photos / "null", "--save").stderr
     assert each["p"].equals(pq.read_table(photos / "null/summary.parquet")["p"])
     assert len(pm.score(photos, **QUICK)) == 8

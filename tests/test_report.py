@@ -320,7 +320,7 @@ def test_a_null_run_shows_its_very_surrogates(kind):
     assert ("<h2>clipped</h2>" in text) == (kind == "phase")
     said, (overall,) = words(section(text, "complexity")), result.overall.to_pylist()
     assert f"The median difference is {number(overall['median_difference'])}," in said
-    assert f"a z of {number(np.median(result.summary['z']))}." in said
+    assert f"a z of {number(np.median(result.summary['z'].drop_null()))}." in said
     assert ("p is 0.05 or less for 6 of 6 images" in said) == (kind == "pixels")
 
     highest = result.surrogates.sort_by("complexity").to_pylist()[-1]

@@ -11,7 +11,7 @@ import pytest
 
 import pixmetrics as pm
 from pixmetrics import kernels
-from pixmetrics.kernels import dct, draws, phases, reference, strategy, team
+from pixmetrics.kernels import dct, draws, imposing, phases, reference, strategy, team
 from pixmetrics.kernels.permutation import permute_pixels
 from pixmetrics.kernels.team import Pointer, barrier, each, float32, kernel, launch, shared
 from pixmetrics.metrics.builtin import METRICS
@@ -80,12 +80,22 @@ def test_more_modes_than_tallies_on_the_host(on_host):
 def random_work(shape=(9, 14), length=300):
     """Every kernel that draws random numbers or steers them."""
     image, keys = noise(shape), draws.keys(b"", range(2))
-    levels = phases.scramble(phases.transform(image), shape[1], keys)
     means = np.linspace(-5, 5, 2 * length).reshape(2, length)
     codes = strategy.sample(means, np.array([3.0, 0.5]), keys, 3, 7)
     recombined = strategy.recombine(codes, np.array([[2, 0], [1, 2]]), np.array([0.7, 0.3]))
     distances = strategy.distances(codes, means.astype(np.float32))
-    return permute_pixels(image, keys), levels, *phases.quantise(levels.round(1)), codes, recombined, *distances
+    planes = image.transpose(2, 0, 1).astype(np.float32, "C")
+    ordered, axes = np.sort(image.reshape(-1, 3).T.copy()), np.linalg.qr(means[:, :3].T @ means[:, 3:6])[0]
+    flipped = phases.flip(planes, phases.steer(phases.borders(planes[0].astype(float)), keys), keys)
+    power = imposing.band_power(flipped, axes := axes.astype(np.float32, "C"))
+    imposed = (
+        *imposing.impose_moments(flipped, np.array([[100.0, 5000]] * 3)),
+        imposing.impose_histogram(flipped, ordered),
+        imposing.approach_histogram(flipped, ordered),
+        imposing.impose_spectrum(flipped, axes, power[:, ::-1] / 1e4),
+        dct.inverse(np.resize(planes / 100, (256, 256))),
+    )
+    return permute_pixels(image, keys), flipped, power**0.5 / 100, *imposed, codes, recombined, *distances
 
 
 @pytest.mark.parametrize("simulator, sizes", [("on_threads", ()), ("on_host", ((70, 131), 2500))])

@@ -36,7 +36,8 @@ _FEW_INPUTS = 5  # whose own answers a terminal is shown unasked
 def null(
     sources: Sources,
     kind: Annotated[
-        str, Option(metavar="phase|pixels|shuffle|drift", help="The first two take images, and the others codes.")
+        str,
+        Option(metavar="NAME", help="For images: phase, phase-histogram or pixels. For codes: shuffle or drift."),
     ],
     n: Annotated[int, Option("-n", "--surrogates", metavar="N", help="How many for each input.")] = 99,
     output: Annotated[
@@ -63,6 +64,8 @@ def null(
     from pixmetrics.cli import display
     from pixmetrics.cli.comparisons import comparison_lines
     from pixmetrics.results.output import is_folder
+    from pixmetrics.surrogates.kinds import KINDS
+    from pixmetrics.surrogates.summary import TEST
 
     require(not output or is_folder(output), "a null run writes several tables, so it needs a folder: -o FOLDER/")
     require(output or not (save or scheduler or part or redo), "--save, --scheduler, --part and --redo need -o FOLDER/")
@@ -75,9 +78,9 @@ def null(
         if each or result.outcome.rows <= _FEW_INPUTS * n:
             yield from [*display.table_lines(result.summary), ""]
         if not each and result.outcome.rows > n and len(result.overall):
-            yield from comparison_lines(
-                result.overall, ["the inputs", f"the medians of their {kind} surrogates"], "signed-rank"
-            )
+            yield from comparison_lines(result.overall, ["the inputs", f"their {kind} surrogates"], TEST)
+            if KINDS[kind].margin.share:
+                yield f"\nThe simple difference and p allow for a bias of about {KINDS[kind].margin.share:.0%}."
 
     if result.outcome.finished:
         deliver(result.summary if each else result.overall, None, lines())

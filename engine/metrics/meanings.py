@@ -13,6 +13,7 @@ MEANINGS = {
 SURROGATES = {
     "pixels": "its own pixels in random places, which keeps its colours and loses its structure",
     "phase": "noise with its power spectrum, which keeps its contrast at each scale and loses its edges and shapes",
+    "phase-histogram": "noise with its histogram and its power spectrum, which loses only its edges and shapes",
     "shuffle": "made from the values of its code in a random order",
     "drift": "made from codes that evolved towards a shuffled copy of its own, until they were as large",
 }

@@ -1,16 +1,16 @@
 """The kinds of surrogate. Each makes one for every key, from an image or a code that is already on the device."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from typing import NamedTuple
 
 import numpy as np
 
 from pixmetrics.evolution.drift import MOST_GENERATIONS, drift
 from pixmetrics.images.arrays import to_host
-from pixmetrics.kernels import phases
 from pixmetrics.kernels.permutation import permute, permute_pixels
 from pixmetrics.kernels.team import Array
 from pixmetrics.metrics.record import Column
+from pixmetrics.surrogates.noise import Phase, PhaseHistogram
 
 _DRIFT_ERRORS = {
     0: f"drift did not reach this code's norm in {MOST_GENERATIONS:,} generations",
@@ -25,22 +25,24 @@ class Made(NamedTuple):
     errors: list[str | None]
 
 
-def _pixels(image: Array, batches: list[Array], start: Array) -> Iterator[Made]:
+def _pixels(image: Array, batches: list[Array], start: Array | None) -> Iterator[Made]:
     return (Made(permute_pixels(image, keys), {}, [None] * len(keys)) for keys in batches)
 
 
-def _phase(image: Array, batches: list[Array], start: Array) -> Iterator[Made]:
-    spectrum = phases.transform(image)
-    for keys in batches:
-        pixels, clipped = phases.quantise(phases.scramble(spectrum, image.shape[1], keys))
-        yield Made(pixels, {"clipped": clipped}, [None] * len(keys))
+def _phase(image: Array, batches: list[Array], start: Array | None) -> Iterator[Made]:
+    for pixels, clipped in map(Phase(image).make, batches):
+        yield Made(pixels, {"clipped": clipped}, [None] * len(pixels))
 
 
-def _shuffle(code: Array, batches: list[Array], start: Array) -> Iterator[Made]:
+def _phase_histogram(image: Array, batches: list[Array], start: Array | None) -> Iterator[Made]:
+    return (Made(pixels, {}, [None] * len(pixels)) for pixels in map(PhaseHistogram(image).make, batches))
+
+
+def _shuffle(code: Array, batches: list[Array], start: Array | None) -> Iterator[Made]:
     return (Made(permute(code, keys), {}, [None] * len(keys)) for keys in batches)
 
 
-def _drift(code: Array, batches: list[Array], start: Array) -> Iterator[Made]:
+def _drift(code: Array, batches: list[Array], start: Array | None) -> Iterator[Made]:
     keys, ends = np.concatenate(batches), np.cumsum([0, *map(len, batches)]).tolist()
     codes, generations = drift(permute(code, keys), keys ^ 2**61, start)  # far from the shuffle's draws
     errors = list(map(_DRIFT_ERRORS.get, to_host(generations).tolist()))
@@ -48,17 +50,61 @@ def _drift(code: Array, batches: list[Array], start: Array) -> Iterator[Made]:
         yield Made(codes[rows], {"drift_generations": generations[rows]}, errors[rows])
 
 
+class Margin(NamedTuple):
+    """The bias that a kind may leave in a column: a share of its distance from ``origin``, and at least ``least``."""
+
+    share: float = 0
+    least: float = 0
+    origin: float = 0
+
+    def of(self, values: Array) -> Array:
+        return np.maximum(self.share * abs(values - self.origin), self.least)
+
+
 class Kind(NamedTuple):
-    make: Callable[[Array, list[Array], Array], Iterator[Made]]
+    make: Callable[[Array, list[Array], Array | None], Iterator[Made]]
     takes_codes: bool
     is_exact: bool
     """Whether an input could itself be one of its surrogates, as a single input's p requires."""
     columns: tuple[Column, ...] = ()
+    method: int = 1
+    """It rises when the surrogates change, so that a stored run is never continued with others."""
+    batches: int = 4
+    """Of images, which one thread makes from one upload and one fit of their input."""
+    margin: Margin = Margin()
+    margins: Mapping[str, Margin] = {}
+    """For the columns that ``margin`` does not suit. bench/test_null_bias.py holds both to the measured bias."""
 
+
+_PHASE_MARGINS = {
+    **dict.fromkeys(["complexity", "energy", "directionality", "line_likeness"], Margin(0.02, 0.005)),
+    **dict.fromkeys(["mean_a", "mean_b", "chroma"], Margin(0.02, 0.1)),
+    "orientation_dominance": Margin(0.02, 0.005),
+    "regularity": Margin(0.05, origin=1),
+}
+_PHASE_HISTOGRAM_MARGINS = _PHASE_MARGINS | {
+    "complexity": Margin(0.03, 0.005),
+    "directionality": Margin(0.03, 0.04),
+    "line_likeness": Margin(0.03, 0.01),
+    "orientation_dominance": Margin(least=0.06),
+    "regularity": Margin(0.1, origin=1),
+}
 
 KINDS = {
     "shuffle": Kind(_shuffle, takes_codes=True, is_exact=True),
     "drift": Kind(_drift, takes_codes=True, is_exact=False, columns=(Column("drift_generations"),)),
-    "phase": Kind(_phase, takes_codes=False, is_exact=False, columns=(Column("clipped"),)),
+    "phase": Kind(
+        _phase,
+        takes_codes=False,
+        is_exact=False,
+        columns=(Column("clipped"),),
+        method=2,
+        batches=16,
+        margin=Margin(0.02),
+        margins=_PHASE_MARGINS,
+    ),
+    "phase-histogram": Kind(
+        _phase_histogram, takes_codes=False, is_exact=False, margin=Margin(0.03), margins=_PHASE_HISTOGRAM_MARGINS
+    ),
     "pixels": Kind(_pixels, takes_codes=False, is_exact=True),
 }

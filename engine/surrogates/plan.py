@@ -25,7 +25,6 @@ from pixmetrics.sources.generated import BLOCK, Generated
 from pixmetrics.sources.rows import CodeBlock, Rows
 from pixmetrics.surrogates.kinds import KINDS
 
-_BATCHES = 4  # of images in a block, which share one upload and one transform of their input
 _GPU_CODE_BATCHES = 32  # of codes in a block, which drift together
 
 
@@ -55,12 +54,12 @@ class Plan:
     save: Path | None
 
     def record(self) -> dict[str, Any]:
-        start = None if self.start is None else hashlib.sha256(self.start).hexdigest()
-        return {"kind": self.kind, "n": self.n, "start": start, "method": getattr(KINDS[self.kind], "method", 1)}
+        start = None if self.start is None else hashlib.sha256(self.start.data).hexdigest()
+        return {"kind": self.kind, "n": self.n, "start": start, "method": KINDS[self.kind].method}
 
     def check(self, sources: Iterable[Source]) -> None:
         for source in sources if KINDS[self.kind].takes_codes else ():
-            cure = f"give codes, or use the kind {' or '.join(k for k in KINDS if not KINDS[k].takes_codes)}"
+            cure = f"give codes, or use one of the kinds {', '.join(k for k in KINDS if not KINDS[k].takes_codes)}"
             require(isinstance(source, Generated), f"{self.kind} needs codes, but {source.name} holds images: {cure}")
 
     def score(self, pipeline: Pipeline, stream: Iterable[Rows], total: int | None) -> Iterator[Done]:
@@ -87,7 +86,7 @@ class Plan:
         for k, (row, found) in enumerate(zip(done.rows.each(), done.each("pixels"), strict=True)):
             content = np.empty(0) if found is None else np.ascontiguousarray(found)
             # A generated image is known by its code, since its pixels may differ by a level between devices.
-            digest = hashlib.sha256(block.codes[k] if block else content).digest()
+            digest = hashlib.sha256((block.codes[k] if block else content).data).digest()
             inputs.append(_Input(row, content, done.errors[k], done.sizes[k], block, digest))
         return inputs
 
@@ -101,8 +100,8 @@ class Plan:
 
     def _blocks(self, pipeline: Pipeline, inputs: Iterable[_Input]) -> Iterator[list[_Share]]:
         """An input with many surrogates has several blocks. Those with few share one, so that they fill a batch."""
-        takes_codes = KINDS[self.kind].takes_codes
-        batches = (_GPU_CODE_BATCHES if pipeline.device.is_gpu else 1) if takes_codes else _BATCHES
+        kind = KINDS[self.kind]
+        batches = (_GPU_CODE_BATCHES if pipeline.device.is_gpu else 1) if kind.takes_codes else kind.batches
         for _, alike in itertools.groupby(inputs, lambda one: (one.content.shape, one.codes and one.codes.generator)):
             block: list[_Share] = []
             for one in alike:
