@@ -1,5 +1,8 @@
-"""Data with no effect, for every default test. A case takes a generator, a number of runs, and whether to use the
-paper's test instead, and says of each run whether it reported a finding at the 5% level."""
+"""Data with no effect, for every default test.
+
+A case takes a generator, a number of runs, and whether to use the paper's test instead. It says of each run whether
+the test reported a finding.
+"""
 
 import numpy as np
 import pyarrow as pa
@@ -50,8 +53,9 @@ def group(size, draw=None, unit_sd=0):
     return make
 
 
-def compare(*groups, shared=None, **keywords):
+def compare(*groups, shared=None, pair_by=None, **keywords):
     """``shared`` adds to all the groups, and makes their rows pairs."""
+    pair_by = "id" if shared else pair_by
 
     def case(random, runs, classic):
         found, test = [], {"test": "rank-sum"} if classic else {}
@@ -61,9 +65,9 @@ def compare(*groups, shared=None, **keywords):
                 common = shared(random, len(made), made[0][0].shape)
                 made = [(x + y, {"id": np.arange(x.shape[1]), **own}) for (x, own), y in zip(made, common, strict=True)]
             tables = [pa.table({**{f"x{k}": column for k, column in enumerate(x)}, **own}) for x, own in made]
-            table = pm.compare(*tables, pair_by=shared and "id", **keywords, **test)
+            table = pm.compare(*tables, pair_by=pair_by, **keywords, **test)
             is_found = table["p"].to_numpy() < LEVEL
-            if len(groups) == 2 and not shared and not classic:
+            if len(groups) == 2 and not pair_by and not classic:
                 low, high = (table[f"simple_difference_{end}"].to_numpy() for end in ("low", "high"))
                 assert (is_found == ((low > 0) | (high < 0))).all()
             found += list(is_found[:: len(groups) - 1])
@@ -90,10 +94,10 @@ def similar(a, b, unit=None):
     return case
 
 
-def ensemble(a, b, alpha=LEVEL):
+def ensemble(a, b):
     def case(random, runs, classic):
         responses = (np.ascontiguousarray(make(random, runs)[0].T, np.float32) for make in (a, b))
-        return greater_p(*responses, classic=classic) < alpha
+        return greater_p(*responses, classic=classic) < LEVEL
 
     return case
 
@@ -130,12 +134,12 @@ def labels(chosen, others, kinds, *, contrast):
     return case
 
 
-def success(generations, responses, block_sd, draw=None, reference=None, rise=0):
+def success(generations, responses, block_sd, draw=None, reference=None):
     """A finding is a run that succeeded, or with a reference one that beat it."""
 
     def case(random, runs, classic):
         values = (draw or normal())(random, (runs, generations, responses))
-        values += random.normal(0, block_sd, (runs, generations, 1)) + np.linspace(0, rise, generations)[:, None]
+        values += random.normal(0, block_sd, (runs, generations, 1))
         run, generation, _ = np.indices(values.shape).reshape(3, -1)
         table, others = pa.table({"run": run, "generation": generation, "score": values.ravel()}), None
         if reference:
@@ -160,6 +164,7 @@ CASES = {
         "2 against 200, 95% zeros": compare(group(2, counts(0.05)), group(200, counts(0.05))),
         "20 against 200, 90% zeros": compare(group(20, counts(0.1)), group(200, counts(0.1))),
         "20 against 200, rounded, 32% against 1% not 0": compare(group(20, rounded(0.5)), group(200, rounded(0.2))),
+        "300 against 3,000, 99% zeros": compare(group(300, counts(0.01)), group(3000, counts(0.01))),
         "12 against 12, counts": compare(group(12, counts(3)), group(12, counts(3))),
     },
     "`compare --unit`": {
@@ -177,6 +182,8 @@ CASES = {
         "10, 100 and 100, SDs of 3, 1 and 1": compare(group(10, normal(3)), group(100), group(100)),
         "3 of 100, SDs of 10, 1 and 1": compare(group(100, normal(10)), group(100), group(100)),
         "4 of 10 and 4 of 40, SDs of 3 to 1": compare(*[group(10, normal(3)), group(40)] * 4),
+        "10, 11 and 21, SDs of 1, 30 and 1": compare(group(10), group(11, normal(30)), group(21)),
+        "30 of 3": compare(*[group(3)] * 30),
         "2, 30 and 30, 95% zeros": compare(*(group(n, counts(0.05)) for n in (2, 30, 30))),
         "10, 50 and 50, rounded, 32% against 1% not 0": compare(
             group(10, rounded(0.5)), *[group(50, rounded(0.2))] * 2
@@ -187,6 +194,9 @@ CASES = {
         "60 pairs, SDs of 3 to 1": compare(group(60, normal(3)), group(60), shared=alike()),
         "100 pairs, 96% of which tie": compare(*[group(100, counts(0.02))] * 2, shared=alike(0)),
         "12 units of 10 pairs": compare(*[group([10] * 12, unit_sd=1)] * 2, shared=alike(), unit="unit"),
+        "40 units of 30 rows, each with a single row, 74% zeros": compare(
+            group([30] * 40, counts(0.3)), group([1] * 40, counts(0.3)), unit="unit", pair_by="unit"
+        ),
         "3 groups of 4": compare(*[group(4)] * 3, shared=alike()),
         "5 groups of 20, one with 10 times the SD": compare(group(20, normal(10)), *[group(20)] * 4, shared=alike()),
         "6 groups of 20, in two kinds": compare(*[group(20)] * 6, shared=in_two_kinds),

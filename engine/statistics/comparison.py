@@ -169,21 +169,16 @@ def _rows(
 ) -> Iterator[dict[str, Any]]:
     """Each group of one column against the second, which is the baseline."""
     ordered, others = [np.sort(group) for group in groups], [0, *range(2, len(groups))]
-    if observations.are_matched:
-        effects = [matched.effects(groups[k], groups[1], classic=classic) for k in others]
-        p_of_all = several.matched_p(groups, classic=classic) if len(groups) > 2 else None
-    else:
-        least = [0.0] * len(others) if classic else observations.least_p(column, others, 1)
-        effects = [
-            independent.effects(ordered[k], ordered[1], classic=classic, least_p=p)
-            for k, p in zip(others, least, strict=True)
-        ]
-        p_of_all = None
-        if len(groups) > 2:
-            p_of_all = max(several.independent_p(ordered, classic=classic), float(adjusted(least).min()))
-    for k, effect in zip(others, effects, strict=True):
+    given = groups if observations.are_matched else ordered
+    effects = matched.effects if observations.are_matched else independent.effects
+    least = [0.0] * len(others) if classic else observations.least_p(column, others, 1)
+    if len(groups) > 2:
+        test_of_all = several.matched_p if observations.are_matched else several.independent_p
+        p_of_all = max(test_of_all(given, classic=classic), float(adjusted(least).min()))
+    for k, least_p in zip(others, least, strict=True):
+        effect = effects(given[k], given[1], classic=classic, least_p=least_p)
         row = {"metric": column, "group_a": names[k], "group_b": names[1], **effect._asdict(), "p_adjusted": np.nan}
-        if p_of_all is not None:
+        if len(groups) > 2:
             row |= {"p": p_of_all, "p_pair": effect.p, "p_pair_adjusted": np.nan}
         for letter, group in ("a", k), ("b", 1):
             median, error = median_and_error(ordered[group])

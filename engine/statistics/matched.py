@@ -10,7 +10,7 @@ from pixmetrics.statistics.samples import LEVEL, Effects, share_interval, signs_
 _EXACT, _EXACT_UNTIED = 32, 50  # pairs that differ, up to which the signed-rank test is exact
 
 
-def effects(a: Array, b: Array, *, classic: bool = False) -> Effects:
+def effects(a: Array, b: Array, *, classic: bool = False, least_p: float = 0) -> Effects:
     """From the pairs ``a[i]``, ``b[i]``, with the two-sided signed-rank test. If ``classic``, it is always SciPy's."""
     if not (n := len(a)):
         return Effects()
@@ -25,7 +25,7 @@ def effects(a: Array, b: Array, *, classic: bool = False) -> Effects:
         differences[-1 - outside] if outside >= 0 else np.nan,
         float(np.median(abs(a - b)[usable] / abs(b[usable]))) if usable.any() else np.nan,
         n - int(usable.sum()),
-        _signed_rank(differences, classic),
+        max(_signed_rank(differences, classic), least_p),
     )
 
 
@@ -38,6 +38,18 @@ def _signed_rank(differences: Array, classic: bool) -> float:
         return float(scipy.stats.wilcoxon(differences).pvalue)
     weights = 2 * scipy.stats.rankdata(abs(differing)) * np.sign(differing)
     return min(2 * signs_tail(weights if weights.sum() > 0 else -weights), 1)
+
+
+def rows_p(a: tuple[Array, Array], b: tuple[Array, Array]) -> float:
+    """p for the mean ranks of matched units, given each group's values and their units. It is Student's."""
+    ranks, count = np.split(scipy.stats.rankdata(np.append(a[0], b[0])), [len(a[0])]), max(a[1].max(), b[1].max()) + 1
+    sizes = [np.bincount(units, minlength=count) for _, units in (a, b)]
+    both = (sizes[0] > 0) & (sizes[1] > 0)
+    means = [np.bincount(x[1], r, count)[both] / n[both] for x, r, n in zip((a, b), ranks, sizes, strict=True)]
+    differences, n = means[0] - means[1], int(both.sum())
+    if n < 2:
+        return 1.0
+    return float(2 * special.stdtr(n - 1, -abs(differences.mean()) / np.sqrt(differences.var() / (n - 1) + 1e-18)))
 
 
 def standings(excess: Array) -> tuple[Array, Array]:

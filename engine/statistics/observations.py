@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 from pixmetrics.core.errors import PixmetricsError, require
 from pixmetrics.kernels.team import Array
 from pixmetrics.results.reading import Result
-from pixmetrics.statistics.independent import rows_p
+from pixmetrics.statistics import independent, matched
 
 _UNEVEN = 2  # times as many rows in one group's units as in another's
 
@@ -18,12 +18,13 @@ class Observations:
     def __init__(self, results: list[Result], unit: str | None, pair_by: str | None) -> None:
         self.results, self.are_matched = results, pair_by is not None
         self.notes: list[str] = []
+        self.keeper = next((k for k, result in enumerate(results) if unit and result.find(unit)), 0)  # of pairs' units
         self.units = None if unit is None else self._units(unit)
         self.rows: list[Array] | None = None  # of each group, in matching order
         self.matched_units: list[Array] | None = None  # the same, if it is whole units that match
         if pair_by is None:
             return
-        keys = codes_of(results, pair_by)
+        keys = _codes(results, pair_by)
         common = functools.reduce(np.intersect1d, keys)
         for result, key in zip(results, keys, strict=True):
             if count := int(((key >= 0) & ~np.isin(key, common)).sum()):
@@ -41,8 +42,7 @@ class Observations:
     def _units(self, unit: str) -> list[Array]:
         """Each row's unit. Those of one group may be its single rows, as a corpus's are beside some experiments."""
         having = [result for result in self.results if result.find(unit)] or self.results
-        self.source_of_units = self.results.index(having[0])
-        codes, units = iter(codes_of(having, unit)), []
+        codes, units = iter(_codes(having, unit)), []
         for result in self.results:
             if result in having:
                 units.append(next(codes))
@@ -71,7 +71,7 @@ class Observations:
                 np.logical_and, (~np.isnan(v[r]) for v, r in zip(values, self.rows, strict=True))
             )
             values = [v[rows[complete]] for v, rows in zip(values, self.rows, strict=True)]
-            units = units and [units[self.source_of_units][self.rows[self.source_of_units][complete]]] * len(values)
+            units = units and [units[self.keeper][self.rows[self.keeper][complete]]] * len(values)
         counts = [(~np.isnan(v)).sum() for v in values]
         if units:
             values, members = map(list, zip(*map(unit_medians, values, units), strict=True))
@@ -82,24 +82,33 @@ class Observations:
                 counts = [m[chosen[complete]].sum() for m, chosen in zip(members, self.matched_units, strict=True)]
         return [v[~np.isnan(v)] for v in values], [size - int(c) for size, c in zip(sizes, counts, strict=True)]
 
+    @functools.cached_property
+    def are_uneven(self) -> bool:
+        """Whether one group's units are much larger than another's."""
+        if self.units is None or self.rows:
+            return False
+        counts = [np.bincount(units[units >= 0]) for units in self.units]
+        sizes = [1 / np.mean(1 / own[own > 0]) for own in counts if own.any()]
+        return bool(sizes) and max(sizes) >= _UNEVEN * min(sizes)
+
     def least_p(self, column: str, groups: list[int], baseline: int) -> list[float]:
         """For each of these groups against the baseline, the p that their single rows bear out, or 0 if none need.
 
         Where values are skewed or tied, the median of many rows and that of a few differ even if all rows are alike.
         """
-        if self.units is None:
+        if self.units is None or not self.are_uneven:
             return [0.0] * len(groups)
-        sides, sizes = [], []
-        for result, units in zip(self.results, self.units, strict=True):
+        sides = []
+        for number, (result, units) in enumerate(zip(self.results, self.units, strict=True)):
+            if self.matched_units:  # number each unit as its partners are numbered
+                places = np.full(units.max(initial=0) + 2, -1)
+                places[self.matched_units[number]] = np.arange(len(self.matched_units[number]))
+                units = places[units]
             values = result.numbers(column)
             usable = ~np.isnan(values) & (units >= 0)
             sides.append((values[usable], units[usable]))
-            counts = np.bincount(units[usable])
-            sizes.append(1 / np.mean(1 / counts[counts > 0]) if usable.any() else 0)
-        known = [size for size in sizes if size]
-        if not sizes[baseline] or max(known) < _UNEVEN * min(known):
-            return [0.0] * len(groups)
-        return [rows_p(sides[k], sides[baseline]) if sizes[k] else 1.0 for k in groups]
+        test = matched.rows_p if self.are_matched else independent.rows_p
+        return [test(sides[k], sides[baseline]) if len(sides[k][0]) * len(sides[baseline][0]) else 1.0 for k in groups]
 
 
 def unit_medians(values: Array, units: Array) -> tuple[Array, Array]:
@@ -111,7 +120,7 @@ def unit_medians(values: Array, units: Array) -> tuple[Array, Array]:
     return (ordered[starts + np.maximum(counts - 1, 0) // 2] + ordered[starts + counts // 2]) / 2, counts
 
 
-def codes_of(results: list[Result], column: str) -> list[Array]:
+def _codes(results: list[Result], column: str) -> list[Array]:
     """A number for each distinct value, shared among the results. Failed rows may lack a value, and get −1."""
     texts = []
     for result in results:

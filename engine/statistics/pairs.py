@@ -29,8 +29,7 @@ class _Rows(NamedTuple):
 
 def differences(a: Array, b: Array, ranks: list[int]) -> list[float]:
     """The values of a − b at these ranks, from 0."""
-    ends = np.zeros(len(b), np.int32), np.full(len(b), len(a), np.int32)
-    found = _select(_Rows(a, b, np.ones(len(b)), *ends), sorted(set(ranks)), 0, len(a) * len(b))
+    found = _select(_whole(a, b), sorted(set(ranks)), 0, len(a) * len(b))
     return [found[rank] for rank in ranks]
 
 
@@ -40,10 +39,14 @@ def median_fraction(a: Array, b: Array) -> float:
     if not len(b):
         return np.nan
     # The pairs with a below b are those of −a above −b, so each b has two rising rows.
-    split, count = np.searchsorted(a, b).astype(np.int32), len(a) * len(b)
+    split, count = _split(*_whole(a, b), 0.0, 0.0)[0], len(a) * len(b)
     start, stop = np.append(split, 2 * len(a) - split), np.array([len(a), 2 * len(a)], np.int32).repeat(len(b))
     rows = _Rows(np.append(a, -a[::-1]), np.append(b, -b), np.tile(abs(b), 2), start, stop)
     return float(np.mean(list(_select(rows, sorted({(count - 1) // 2, count // 2}), 0, count).values())))
+
+
+def _whole(a: Array, b: Array) -> _Rows:
+    return _Rows(a, b, np.ones(len(b)), np.zeros(len(b), np.int32), np.full(len(b), len(a), np.int32))
 
 
 def _select(rows: _Rows, ranks: list[int], before: int, total: int, *, stuck: bool = False) -> dict[int, float]:

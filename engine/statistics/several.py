@@ -94,12 +94,14 @@ def _discord(groups: list[Array], lengths: Array) -> Array:
     A group may by chance hold nothing but the commonest value. So its variance is never taken to be less than the
     pooled one times that value's share.
     """
-    total = lengths.sum()
-    least = (1 - ((lengths / total) ** 3).sum()) / 3 * lengths.max() / total
-    discord = np.zeros(len(groups[0]))
+    total, most = lengths.sum(), max(members.shape[1] for members in groups)
+    pooled = (1 - ((lengths / total) ** 3).sum()) / 3
+    least, discord = pooled * lengths.max() / total, np.zeros(len(groups[0]))
     for members in groups:
         m, n = members.shape[1], total - members.shape[1]
         share, own, rest = placements.sums(members, lengths, m)
+        if most < FEW and total <= _MOST_PERMUTED:  # no group can tell its own, and the permutations are exact anyway
+            own = rest = np.full_like(own, pooled)
         discord += n / total * share**2 / (np.maximum(own, least) / m + np.maximum(rest, least) / n)
     return discord
 
