@@ -24,7 +24,7 @@ class Observations:
         self.matched_units: list[Array] | None = None  # the same, if it is whole units that match
         if pair_by is None:
             return
-        keys = _codes(results, pair_by)
+        keys = codes_of(results, pair_by)
         common = functools.reduce(np.intersect1d, keys)
         for result, key in zip(results, keys, strict=True):
             if count := int(((key >= 0) & ~np.isin(key, common)).sum()):
@@ -42,7 +42,7 @@ class Observations:
     def _units(self, unit: str) -> list[Array]:
         """Each row's unit. Those of one group may be its single rows, as a corpus's are beside some experiments."""
         having = [result for result in self.results if result.find(unit)] or self.results
-        codes, units = iter(_codes(having, unit)), []
+        codes, units = iter(codes_of(having, unit)), []
         for result in self.results:
             if result in having:
                 units.append(next(codes))
@@ -120,7 +120,7 @@ def unit_medians(values: Array, units: Array) -> tuple[Array, Array]:
     return (ordered[starts + np.maximum(counts - 1, 0) // 2] + ordered[starts + counts // 2]) / 2, counts
 
 
-def _codes(results: list[Result], column: str) -> list[Array]:
+def codes_of(results: list[Result], column: str) -> list[Array]:
     """A number for each distinct value, shared among the results. Failed rows may lack a value, and get −1."""
     texts = []
     for result in results:
