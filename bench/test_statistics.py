@@ -25,7 +25,7 @@ def test_a_column(race, kind, contender):
     work = f"a column of a million {kind} against a million"
     if contender == "pm.compare":
         table = race(work, contender, lambda: pm.compare({"x": a}, {"x": b}))
-        assert table["p"][0].as_py() == pytest.approx(stats.mannwhitneyu(a, b).pvalue)
+        assert table["p"][0].as_py() == pytest.approx(stats.brunnermunzel(a, b).pvalue)
     else:
         race(work, contender, lambda: stats.mannwhitneyu(a, b))
 

@@ -40,7 +40,7 @@ def greater_p(a: Array, b: Array, *, classic: bool = False) -> Array:
     share = balance / (m * n)
     of_a, of_b = (np.maximum(own / k - share**2, 1e-30) / (k - 1) for own, k in ((squares_a, m), (squares_b, n)))
     freedom = (of_a + of_b) ** 2 / (of_a**2 / (m - 1) + of_b**2 / (n - 1))
-    return np.maximum(p, special.stdtr(freedom, -share / np.sqrt(of_a + of_b)))
+    return np.asarray(np.maximum(p, special.stdtr(freedom, -share / np.sqrt(of_a + of_b))))
 
 
 @numba.njit(cache=True, nogil=True)

@@ -104,7 +104,7 @@ def _test(groups: list[Array], labels: Array, others: Array | None, seed: int | 
     means, widths = np.array([group.mean() for group in centred]), _smoothed(np.ones(len(groups)))
     gain = _smoothed(means) / widths
     gain -= gain[0]
-    row = {
+    row: dict[str, Any] = {
         "generations": len(groups),
         "convergence": labels[np.argmax(gain >= gain.max() / 2)] if gain.max() > 0 else None,
     }

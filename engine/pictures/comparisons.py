@@ -15,6 +15,11 @@ from pixmetrics.results.reading import Result, is_stored
 from pixmetrics.statistics.comparison import adjusted, compare
 from pixmetrics.surrogates.null import Null
 
+_BY_MEDIANS = (
+    "This run's p came from each image's distance to its surrogates' median, which finds effects where there are none"
+    " if a null is skewed, tied or biased. Run it again in a new folder before you rely on it."
+)
+
 
 @dataclass
 class Comparison:
@@ -27,6 +32,8 @@ class Comparison:
     notes: list[str] = field(default_factory=list)
     null: dict[str, Any] | None = None
     """The kind and number of surrogates."""
+    null_by_medians: bool = False
+    """Whether the run was tested as 0.2.0 did."""
     singly: dict[str, dict[str, Any]] = field(default_factory=dict)
     """By column, how single images stand against their own surrogates."""
 
@@ -68,6 +75,9 @@ class Comparison:
         groups = [Group.of("observed", observed), Group.of("surrogates", surrogates)]
         self = cls(groups, overall.settings["unit"], null=surrogates.settings["null"])
         self._add(groups[0], overall.read())
+        if not overall.find("margin") and self.effects:
+            self.null_by_medians = True
+            self.notes.append(_BY_MEDIANS)
         table = summary.read(["metric", "z", "p"])
         for metric in pc.unique(table["metric"]):
             z, p = (c.drop_null().to_numpy() for c in table.filter(pc.equal(table["metric"], metric)).columns[1:])

@@ -76,7 +76,8 @@ def compare(
     require_alike(given_results, columns)
     observations, classic = Observations(results, unit, pair_by), test == "rank-sum"
 
-    rows, counts = [], []
+    rows: list[dict[str, Any]] = []
+    counts = []
     for column in columns:
         groups, left_out = observations.of(column)
         rows += _rows(column, names, groups, left_out, observations, classic)
@@ -98,8 +99,10 @@ def compare(
         for row, p in zip(rows, adjusted([row["p_pair"] for row in rows], adjust), strict=True):
             row["p_pair_adjusted"] = p
     pair_test, test_of_all = _TITLES[pair_by is not None, classic]
-    record = {"groups": [result.name for result in results], "test": pair_test if each == 1 else test_of_all}
-    record |= {"pair_test": pair_test, "unit": unit, "pair_by": pair_by, "notes": notes, "adjust": adjust}
+    record = {
+        "groups": [result.name for result in results], "test": pair_test if each == 1 else test_of_all,
+        "pair_test": pair_test, "unit": unit, "pair_by": pair_by, "notes": notes, "adjust": adjust,
+    }  # fmt: skip
     metadata = {METADATA_KEY: json.dumps({"version": __version__, "comparison": record})}
     return from_rows(rows).replace_schema_metadata(metadata)
 
@@ -134,7 +137,7 @@ def adjusted(p: Sequence[float] | Array, adjust: str = _ADJUSTMENTS[0]) -> Array
     found = np.array(p, float)
     tested = ~np.isnan(found)
     if adjust == "bonferroni" or tested.sum() < 2:
-        return np.minimum(found * tested.sum(), 1)
+        return (found * int(tested.sum())).clip(max=1)
     found[tested] = scipy.stats.false_discovery_control(found[tested])
     return found
 

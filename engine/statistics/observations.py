@@ -77,7 +77,7 @@ class Observations:
             values, members = map(list, zip(*map(unit_medians, values, units), strict=True))
             if self.matched_units:
                 picked = [v[chosen] for v, chosen in zip(values, self.matched_units, strict=True)]
-                complete = ~np.isnan(picked).any(0)
+                complete = np.asarray(~np.isnan(picked).any(0))
                 values = [v[complete] for v in picked]
                 counts = [m[chosen[complete]].sum() for m, chosen in zip(members, self.matched_units, strict=True)]
         return [v[~np.isnan(v)] for v in values], [size - int(c) for size, c in zip(sizes, counts, strict=True)]

@@ -66,7 +66,7 @@ def studentized(members: Array, lengths: Array, size: int) -> Array:
     """Brunner and Munzel's statistic for each row, as :func:`sums` takes them. It is infinite with no overlap."""
     share, own, rest = sums(members, lengths, size)
     variance = (own - share**2) / (size - 1) + (rest - share**2) / (lengths.sum() - size - 1)
-    return share / np.sqrt(np.maximum(variance, 1e-300))
+    return np.asarray(share / np.sqrt(np.maximum(variance, 1e-300)))
 
 
 def permutation_tail(members: Array, lengths: Array, sign: float) -> float:

@@ -42,14 +42,14 @@ def matched_p(groups: list[Array], *, classic: bool = False) -> float:
     ranks = ranks[ranks.any(axis=1)]  # matches that all tie say nothing
     if len(ranks) < (1 if classic else 2):
         return 1.0 if n else np.nan
-    observed, squares = float((ranks.sum(axis=0) ** 2).sum()), (ranks**2).sum(axis=1)
+    observed, squares = float((ranks.sum(axis=0) ** 2).sum()), _squared_lengths(ranks)
     p, random = float(special.chdtrc(k - 1, (k - 1) * observed / squares.sum())), np.random.default_rng(0)
 
     def shuffled(draws: int) -> Array:
-        return np.square(sum(random.permuted(np.tile(row, (draws, 1)), axis=1) for row in ranks)).sum(axis=1)
+        return _squared_lengths(np.sum([random.permuted(np.tile(row, (draws, 1)), axis=1) for row in ranks], axis=0))
 
     def turned(draws: int) -> Array:
-        return np.square(random.choice([-1.0, 1.0], (draws, len(ranks))) @ ranks).sum(axis=1)
+        return _squared_lengths(random.choice([-1.0, 1.0], (draws, len(ranks))) @ ranks)
 
     if len(ranks) < FEW and not classic:
         p = sampled_tail(shuffled, observed)
@@ -61,6 +61,10 @@ def matched_p(groups: list[Array], *, classic: bool = False) -> float:
     product = ranks.T @ ranks if k < len(ranks) else ranks @ ranks.T
     variance = max(((product**2).sum() - (squares**2).sum()) / squares.sum() ** 2, 1 / (k - 1))
     return max(p, _box(observed / squares.sum(), 1 / variance))
+
+
+def _squared_lengths(rows: Array) -> Array:
+    return np.asarray(np.einsum("ij,ij->i", rows, rows))
 
 
 def _box(ratio: float, freedom: float) -> float:
