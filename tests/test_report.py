@@ -295,6 +295,10 @@ def test_groups_are_compared_with_the_last():
     assert "half = 1 : 100 images scored, and none failed. This is the baseline." in words(text)
     assert "−1.00" in words(section(text, "Scores")) and "<h2>half</h2>" not in text
 
+    groups = {name: {"x": np.arange(20) + shift} for name, shift in (("far", 8), ("near", 1), ("base", 0))}
+    p = pm.compare(groups["far"], groups["base"])["p"][0].as_py()
+    assert f"the adjusted p is {number(2 * p, 2)}." in words(page(groups))  # over both groups
+
     a, b = table[:130], table[40:]
     expected = pm.compare(a, b, metrics="luminance").to_pylist()[0]
     interval = "{simple_difference:.2f} ({simple_difference_low:.2f} to {simple_difference_high:.2f}) for a."
@@ -322,6 +326,10 @@ def test_a_null_run_shows_its_very_surrogates(kind):
     assert f"The median difference is {number(overall['median_difference'])}," in said
     assert f"a z of {number(np.median(result.summary['z'].drop_null()))}." in said
     assert ("p is 0.05 or less for 6 of 6 images" in said) == (kind == "pixels")
+
+    assert ("count only what exceeds that" in said) == (kind == "phase") and "Run it again" not in text
+    pq.write_table(result.overall.drop_columns("margin"), "null/overall.parquet")  # as 0.2.0 wrote it
+    assert "Run it again in a new folder" in page("null", thumbnails=0)
 
     highest = result.surrogates.sort_by("complexity").to_pylist()[-1]
     (saved,) = Path("null/images").rglob(f"{highest['id']}-*-{highest['surrogate']}.png")

@@ -77,7 +77,7 @@ def test_a_set_with_no_units_and_a_set_of_one(caplog):
     a, b = {"similarity": A[:, 0], "run": np.arange(50) % 5}, {"similarity": B[:, 0]}
     found, turned = pm.similarity_test(a, b, unit="run"), pm.similarity_test(b, a, unit="run")
     assert (found.units_a, found.units_b, found.p, found.difference) == (5, 50, turned.p, -turned.difference)
-    assert "B has no column run" in caplog.text and "in A, p and the intervals assume" in caplog.text
+    assert "B has no column run" in caplog.text and "in A, the test assumes" in caplog.text
     assert pm.similarity_test({"similarity": [9.0]}, b).p == 1
 
 

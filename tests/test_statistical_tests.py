@@ -10,6 +10,7 @@ from scipy import stats
 
 import pixmetrics as pm
 from pixmetrics.statistics import counts, independent, matched, means, placements, samples, several
+from tests.networks import embeddings
 from tests.test_compare import DRAWS, compared
 
 
@@ -73,7 +74,7 @@ def test_one_value_against_many_that_tie(caplog):
     assert row["p"] == 1 and row["simple_difference_low"] < 0 and "One observation says nothing" in caplog.text
     row = compared([0] * 5, [0] * 190 + [1] * 10)
     assert row["p"] == 1 and row["simple_difference_high"] > 0.3  # five zeros allow many ones
-    assert "fewer than 10 observations in A, p and the intervals assume that the groups have equal" in caplog.text
+    assert "fewer than 10 observations in A, the test assumes that the groups have equal" in caplog.text
 
 
 @pytest.mark.parametrize("m", [10, 30, 200])
@@ -156,6 +157,13 @@ def test_success_takes_memory_in_step_with_the_generations():
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert row["rise_low"] < 10 < row["rise_high"] and row["succeeded"] and peak < 30e6
+
+
+def test_success_and_ensembles_say_what_small_groups_assume(caplog):
+    pm.success({"generation": [1] * 5, "score": range(5)}, reference={"score": range(30)})
+    assert "Runs in which the test assumes equal spreads: 1." in caplog.text
+    pm.Ensemble.choose(embeddings(np.eye(5) + 9), embeddings(np.eye(5)), alpha=0.01)
+    assert "fewer than 10 observations in the targets and the contrast" in caplog.text
 
 
 def test_an_unknown_test_is_refused():

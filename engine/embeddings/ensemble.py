@@ -12,6 +12,7 @@ import pyarrow as pa
 
 from pixmetrics import api
 from pixmetrics.core.errors import PixmetricsError, require
+from pixmetrics.core.text import warn
 from pixmetrics.embeddings.stored import Embeddings, digest
 from pixmetrics.results.output import atomically
 from pixmetrics.results.reading import is_stored
@@ -38,13 +39,17 @@ class Ensemble:
         """
         from pixmetrics.embeddings.rank_sum import greater_p
         from pixmetrics.statistics.comparable import require_alike
+        from pixmetrics.statistics.comparison import assumptions
 
         require(0 < alpha < 1, "alpha must lie between 0 and 1")
         require(test in ("both", "rank-sum"), f"the test must be both or rank-sum, not {test!r}")
         targets, contrast = Embeddings(targets), Embeddings(contrast)
         targets.require_network(contrast.options, contrast.name)
         require_alike([targets, contrast], ["fc6"])
-        p = greater_p(targets.matrix(), contrast.matrix(), classic=test == "rank-sum")
+        sets, classic = (targets.matrix(), contrast.matrix()), test == "rank-sum"
+        for note in assumptions(["the targets", "the contrast"], list(map(len, sets)), classic=classic):
+            warn(note)
+        p = greater_p(*sets, classic=classic)
         cure = "use more images, another layer or a larger alpha"
         require(
             p.min() < alpha,

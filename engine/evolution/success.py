@@ -12,6 +12,7 @@ from pixmetrics.core.text import warn
 from pixmetrics.kernels.team import Array
 from pixmetrics.results.reading import Result
 from pixmetrics.statistics.independent import greater_p
+from pixmetrics.statistics.samples import FEW
 from pixmetrics.tables.cells import typed
 
 _RESAMPLES, _SMOOTHING, _LAST, _FEWEST = 500, 5, 10, 5
@@ -64,16 +65,20 @@ def success(
         baseline = sign * reference.numbers(response)
         baselines = _runs(reference, run if run and reference.find(run) else None, baseline)
 
-    rows = []
+    rows, small = [], 0
     for name, chosen in _runs(result, run, values).items():
         chosen = chosen[np.lexsort((values[chosen], generations[chosen]))]  # so that the rows' order changes nothing
         labels, starts = np.unique(generations[chosen], return_index=True)
         groups = np.split(values[chosen], starts[1:])
         others = baselines.get(name, baselines.get(None))
         responses_to_others = None if others is None else np.sort(baseline[others])
+        small += others is not None and min(len(others), len(groups[-1])) < FEW
         rows.append(_test(groups, labels, responses_to_others, seed if test == "bootstrap" else None) | {"run": name})
     if untested := sum("succeeded" not in row for row in rows):
         warn(f"Success takes {_LAST + 1} generations of {_FEWEST} responses to test. Runs with fewer: {untested:,}.")
+    if small:
+        few = f"A last generation or its reference has fewer than {FEW} responses."
+        warn(f"{few} Runs in which the test assumes equal spreads: {small:,}.")
     fields = ({"run": pa.string()} if run else {}) | _TYPES
     fields |= {} if reference is None else {"p_reference": pa.float64(), "beat_reference": pa.bool_()}
     return typed(pa.Table.from_pylist(rows, pa.schema(fields, result.metadata())))

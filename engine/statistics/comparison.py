@@ -137,7 +137,7 @@ def adjusted(p: Sequence[float] | Array, adjust: str = _ADJUSTMENTS[0]) -> Array
     found = np.array(p, float)
     tested = ~np.isnan(found)
     if adjust == "bonferroni" or tested.sum() < 2:
-        return (found * int(tested.sum())).clip(max=1)
+        return np.asarray(np.minimum(found * tested.sum(), 1))
     found[tested] = scipy.stats.false_discovery_control(found[tested])
     return found
 
@@ -149,7 +149,7 @@ def assumptions(names: Sequence[str], counts: Sequence[int], *, classic: bool) -
     notes = [f"One observation says nothing of its group, so p is 1 against {listed(lone)}."] if lone else []
     if few:
         assumed = "that the groups have equal spreads" + (" and few ties" if classic else "")
-        notes.append(f"With fewer than {FEW} observations in {listed(few)}, p and the intervals assume {assumed}.")
+        notes.append(f"With fewer than {FEW} observations in {listed(few)}, the test assumes {assumed}.")
     return notes
 
 
