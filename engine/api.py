@@ -9,8 +9,8 @@ import pyarrow as pa
 
 from pixmetrics.core.errors import require
 from pixmetrics.core.outcome import Outcome
-from pixmetrics.corpus.cluster import Pool
 from pixmetrics.corpus.pack import PackedBytes, PackedPixels
+from pixmetrics.corpus.pool import TIMEOUT, Pool
 from pixmetrics.corpus.run import run
 from pixmetrics.corpus.scores import Scores
 from pixmetrics.metrics.frequency import power_map
@@ -117,8 +117,10 @@ def score_corpus(
     metrics: MetricNames = None,
     *,
     client: Any = None,
+    dashboard: bool = False,
     part: str | tuple[int, int] | None = None,
     redo: bool = False,
+    timeout: float = TIMEOUT,
     options: Options = None,
     size: int | str = 256,
     seed: int = 0,
@@ -134,8 +136,11 @@ def score_corpus(
 
     Args:
         client: A Dask client, or a scheduler's address. Without one, the work is done on this machine.
+        dashboard: Do it on a local Dask cluster, and print the address of its dashboard.
         part: ``(i, n)`` or ``"i/n"``, to do only one of ``n`` shares of the work.
         redo: Allow finished scores to be dropped because their image, option or metric has changed or gone.
+        timeout: The seconds that one image may take. One that takes longer, or crashes its worker, gets an error.
+            With 0, nothing is watched, and local work is done on this process's threads.
 
     Returns:
         The counts of rows, and whether the job is finished.
@@ -144,7 +149,8 @@ def score_corpus(
         IncompleteError: After everything else is done, if a source could not be read.
     """
     product = Scores(Settings.of(metrics, options, size, seed, value_range, column, keep, root), device)
-    return run(product, sources, output, Pool(client, workers, device), share=part, redo=redo, progress=progress)
+    pool = Pool(client, workers, device, timeout, dashboard)
+    return run(product, sources, output, pool, share=part, redo=redo, progress=progress)
 
 
 def pack(
@@ -154,6 +160,7 @@ def pack(
     pixels: bool = False,
     shard_size: float = 256,
     redo: bool = False,
+    timeout: float = TIMEOUT,
     options: Options = None,
     size: int | str = 256,
     seed: int = 0,
@@ -179,8 +186,9 @@ def pack(
     require(shard_size > 0, "the shard size must be above 0")
     is_default = settings.preparation() == Settings.of().preparation()
     require(pixels or is_default, "the size and the image options only apply when packing with --pixels")
-    product = (PackedPixels if pixels else PackedBytes)(settings, shard_size * 1e6, device)
-    return run(product, sources, output, Pool(None, workers, "cpu"), share=None, redo=redo, progress=progress)
+    product = (PackedPixels if pixels else PackedBytes)(settings, device, shard_size * 1e6)
+    pool = Pool(None, workers, device, timeout)
+    return run(product, sources, output, pool, share=None, redo=redo, progress=progress)
 
 
 def save_images(

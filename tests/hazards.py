@@ -1,5 +1,6 @@
 """Metrics that let the tests watch, slow and kill the processes that run them."""
 
+import ctypes
 import os
 import signal
 import time
@@ -46,3 +47,18 @@ def die_once(planes, options):
 @pm.metric()
 def die_always(planes):
     os.kill(os.getpid(), signal.SIGKILL)
+
+
+CRASHING, HANGING, FREEZING = 1, 2, 3  # the levels of flat images
+
+
+@pm.metric()
+def fragile(planes):
+    for level in planes.pixels.max(axis=(1, 2, 3)):
+        if level == CRASHING:
+            os.kill(os.getpid(), signal.SIGKILL)
+        elif level == HANGING:
+            time.sleep(600)
+        elif level == FREEZING:
+            ctypes.PyDLL(None).sleep(600)  # with the GIL held
+    return planes.pixels.mean(axis=(1, 2, 3))

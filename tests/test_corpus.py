@@ -12,6 +12,7 @@ import sys
 import time
 import urllib.request
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -23,13 +24,14 @@ from distributed import Client
 from PIL import Image
 
 import pixmetrics as pm
-from pixmetrics.corpus import cluster
+from pixmetrics.corpus import cluster, planning, pool
 from pixmetrics.corpus import run as corpus_run
-from pixmetrics.corpus.run import _CLUSTER_ROWS
+from pixmetrics.corpus.part import Task
+from pixmetrics.corpus.pool import _MANY_ROWS
 from pixmetrics.pipeline import stages
-from pixmetrics.pipeline.settings import Settings
+from pixmetrics.results.manifest import Segment
 from tests.commands import PIXMETRICS, run
-from tests.hazards import brightness, die_always, die_once, process
+from tests.hazards import CRASHING, brightness, die_once, fragile, process
 
 ROWS = 1000  # in a shard, which makes four parts
 QUICK = {"metrics": brightness, "size": "native"}
@@ -56,8 +58,8 @@ def shards(tmp_path):
 
 @pytest.fixture
 def large(tmp_path):
-    """One shard, with enough rows to start a cluster."""
-    write_shard(tmp_path / "large" / "a.parquet", rows=_CLUSTER_ROWS)
+    """One shard, with enough rows for a process on each core."""
+    write_shard(tmp_path / "large" / "a.parquet", rows=_MANY_ROWS)
     return tmp_path / "large"
 
 
@@ -71,7 +73,8 @@ def parts(out):
 
 
 def assert_finished(out, sources):
-    assert {path.name for path in out.iterdir()} - parts(out).keys() == {"_SUCCESS", "_manifest.json"}
+    assert {path.name for path in out.iterdir()} - parts(out).keys() == {"_SUCCESS", "_manifest.json", "_receipts"}
+    assert len(list((out / "_receipts").iterdir())) == len(parts(out))
     expected = pm.score(sources, **QUICK).to_pandas()
     pd.testing.assert_frame_equal(pd.read_parquet(out)[expected.columns], expected)
 
@@ -87,7 +90,7 @@ def test_the_same_call_does_only_what_is_missing(shards, out):
     assert pm.score_corpus(shards, out, **QUICK).written == 3 * ROWS
     assert_finished(out, shards)
     manifest = json.loads((out / "_manifest.json").read_text())
-    assert (manifest["format"], manifest["settings"]["size"], manifest["sources"]["2"]["rows"]) == (1, "native", ROWS)
+    assert (manifest["format"], manifest["settings"]["size"], manifest["sources"]["2"]["rows"]) == (2, "native", ROWS)
 
     before = parts(out)
     assert pm.score_corpus([f"{shards}/../shards/", shards / "a.parquet"], out, workers=5, **QUICK).written == 0
@@ -123,14 +126,14 @@ def test_a_folder_that_holds_its_own_results(tmp_path):
     [
         ({"seed": 1}, r"seed 0 \(not 1\)"),
         ({"size": 8}, r'size "native" \(not 8\)'),
-        ({"metrics": "luminance"}, r'metrics \["brightness"\] \(not \["luminance"\]\)'),
+        ({"metrics": "luminance"}, "the metric brightness is no longer named"),
         ({"options": {"image": {"icc": "srgb"}}}, r'image.icc "stored" \(not "srgb"\)'),
     ],
 )
 def test_other_settings_are_refused(shards, out, keywords, message):
     pm.score_corpus(shards, out, **QUICK)
     with pytest.raises(pm.PixmetricsError, match=message):
-        pm.score_corpus(shards, out, redo=True, **QUICK | keywords)
+        pm.score_corpus(shards, out, **QUICK | keywords)
     assert_finished(out, shards)
 
 
@@ -157,7 +160,7 @@ def test_other_files_are_left_alone(shards, out, name):
 
 def test_a_newer_format_is_refused(shards, out):
     pm.score_corpus(shards, out, **QUICK)
-    (out / "_manifest.json").write_text(json.dumps({"format": 2, "pixmetrics": "9.0"}))
+    (out / "_manifest.json").write_text(json.dumps({"format": 3, "pixmetrics": "9.0"}))
     with pytest.raises(pm.PixmetricsError, match="newer pixmetrics"):
         pm.score_corpus(shards, out, **QUICK)
 
@@ -188,14 +191,14 @@ def test_a_job_array(shards, out):
 
 
 def test_a_run_that_plans_meanwhile_is_not_overwritten(shards, out, monkeypatch):
-    survey = corpus_run._survey
+    survey = planning._survey
 
-    def overtaken(*args):
+    def overtaken(*args, **keywords):
         monkeypatch.undo()
         pm.score_corpus(shards, out, part="1/2", **QUICK)
-        return survey(*args)
+        return survey(*args, **keywords)
 
-    monkeypatch.setattr(corpus_run, "_survey", overtaken)
+    monkeypatch.setattr(planning, "_survey", overtaken)
     with pytest.raises(pm.PixmetricsError, match="seed 0"):
         pm.score_corpus(shards, out, part="0/2", seed=1, **QUICK)
     assert pm.score_corpus(shards, out, part="0/2", **QUICK).finished
@@ -203,15 +206,15 @@ def test_a_run_that_plans_meanwhile_is_not_overwritten(shards, out, monkeypatch)
 
 
 def test_a_slow_share_does_not_finish_a_job_that_has_grown(shards, out, monkeypatch):
-    do = corpus_run._do
+    do = corpus_run._make
 
-    def overtaken(task):
+    def overtaken(*args):
         if not (shards / "d.parquet").exists():
             write_shard(shards / "d.parquet")
             pm.score_corpus(shards, out, part="1/2", **QUICK)
-        return do(task)
+        return do(*args)
 
-    monkeypatch.setattr(corpus_run, "_do", overtaken)
+    monkeypatch.setattr(corpus_run, "_make", overtaken)
     assert not pm.score_corpus(shards, out, part="0/2", workers=1, **QUICK).finished
 
 
@@ -225,8 +228,8 @@ def test_a_part_is_not_taken_for_another(shards, out):
 
     (out / "part-000003-0000000000.parquet").write_text("mine")
     write_shard(shards / "d.parquet")
-    with pytest.raises(pm.PixmetricsError, match="not part of this job"):
-        pm.score_corpus(shards, out, **QUICK)
+    pm.score_corpus(shards, out, **QUICK)
+    assert (out / "_part-000003-0000000000.stray").read_text() == "mine"
 
 
 def test_a_source_that_vanishes_before_its_turn_is_missed(shards, out):
@@ -251,13 +254,13 @@ def test_a_passing_fault_is_not_stored_as_the_images(tmp_path, out, monkeypatch)
 
 def test_a_failed_write(large, out):
     def limit():  # the manifest fits, but a part does not
-        resource.setrlimit(resource.RLIMIT_FSIZE, (4000, 4000))
+        resource.setrlimit(resource.RLIMIT_FSIZE, (5000, 5000))
 
     pm.score_corpus(large, out, part="0/99", **QUICK)
     before = parts(out)
     done = run("score", large, *FLAGS, "-o", out, "--part", "0/1", preexec_fn=limit, status=2)
     assert "File too large; finished parts are kept" in done.stderr
-    assert {path.name for path in out.iterdir()} == {"_manifest.json", *before}
+    assert {path.name for path in out.iterdir()} == {"_manifest.json", "_receipts", *before}
     pm.score_corpus(large, out, part="0/1", **QUICK)
     assert_finished(out, large)
 
@@ -307,10 +310,12 @@ def test_a_worker_is_killed(shards, out, client, tmp_path):
     assert_finished(out, shards)
 
 
-def test_rows_that_kill_every_worker_are_named(tmp_path, out, client):
-    write_shard(tmp_path / "a.parquet", rows=1)
-    with pytest.raises(pm.IncompleteError, match=r"workers keep dying on .*a\.parquet"):
-        pm.score_corpus(tmp_path / "a.parquet", out, die_always, client=client)
+def test_an_image_that_kills_a_dask_worker_costs_its_row(tmp_path, out, client):
+    pixels = np.full((300, 4, 4, 3), 99, np.uint8)
+    pixels[7] = CRASHING
+    pq.write_table(pa.table({"image": pa.FixedShapeTensorArray.from_numpy_ndarray(pixels)}), tmp_path / "a.parquet")
+    assert pm.score_corpus(tmp_path / "a.parquet", out, fragile, size="native", client=client).finished
+    assert pd.read_parquet(out)["error"].dropna().to_dict() == {7: "stopped its worker: the process crashed"}
 
 
 @pytest.mark.parametrize("stop", [signal.SIGKILL, signal.SIGINT])
@@ -326,12 +331,12 @@ def test_the_whole_job_is_stopped(large, out, tmp_path, stop):
     assert job.wait(30) == (-stop if stop == signal.SIGKILL else 130)
     wait_for(lambda: not any(map(is_alive, family)))
     said = (tmp_path / "log").read_text()
-    assert "Dashboard: http://127.0.0.1:" in said
+    assert "Dashboard" not in said
     assert "Traceback" not in said
 
     before = parts(out)
     assert not (out / "_SUCCESS").exists()
-    assert 0 < len(pd.read_parquet(out)) < _CLUSTER_ROWS
+    assert 0 < len(pd.read_parquet(out)) < _MANY_ROWS
     run(*command)
     assert before.items() <= parts(out).items()
     assert_finished(out, large)
@@ -372,29 +377,36 @@ def test_a_scheduler_and_a_worker_started_by_hand(shards, out, tmp_path):
         assert_finished(out, ".")
 
 
-def test_each_gpu_gets_a_spawned_worker(monkeypatch):
-    monkeypatch.setattr(cluster.devices, "cuda_obstacle", lambda: None)
-    monkeypatch.setattr(cluster.devices, "gpus", lambda: [0, 1])
+@pytest.mark.isolated
+@pytest.mark.parametrize(("device", "seen"), [("auto", {"5", "3"}), ("cuda:1", {"5,3"})])
+def test_each_gpu_gets_one_process(device, seen, large, monkeypatch):
+    monkeypatch.setattr(pool.devices, "cuda_obstacle", lambda: None)
+    monkeypatch.setattr(pool.devices, "gpus", lambda: [0, 1])
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "5,3")
-    with cluster.Pool(None, 6, "auto") as pool:
-        pool.start_cluster()
-        assert list(pool.client.nthreads().values()) == [3, 3]
-        assert set(pool.client.run(os.getenv, "CUDA_VISIBLE_DEVICES").values()) == {"5", "3"}
-        assert all("spawn" in " ".join(psutil.Process(pid).cmdline()) for pid in pool.client.run(os.getpid).values())
+
+    def where(task, pulse):
+        time.sleep(0.05)
+        return os.getenv("CUDA_VISIBLE_DEVICES"), os.getpid()
+
+    task = Task(large, "", {}, [(SimpleNamespace(location=""), Segment(0, 0, _MANY_ROWS))], None, None, False)
+    with pool.Pool(None, 6, device) as workers:
+        found = set(workers.run(where, [task] * 12, None, [], 1))
+    assert len(found) == len(seen) and {gpu for gpu, _ in found} == seen
 
 
-def test_a_folder_that_does_not_record_its_jpeg_decoder(shards, out, monkeypatch):
-    def without_decoder(self, record=Settings.record):
-        settings = record(self)
-        del settings["options"]["image"]["jpeg"]
-        return settings
+@pytest.mark.isolated
+def test_large_shards_are_counted_by_helpers(shards, out, monkeypatch):
+    monkeypatch.setattr(pool, "_MANY_BYTES", 1)
+    monkeypatch.setattr(planning, "surveyed", None)
+    pm.score_corpus(shards, out, workers=2, **QUICK)
+    assert_finished(out, shards)
 
-    with monkeypatch.context() as patch:
-        patch.setattr(Settings, "record", without_decoder)
-        pm.score_corpus(shards, out, **QUICK)
-    assert pm.score_corpus(shards, out, **QUICK).written == 0
-    with pytest.raises(pm.PixmetricsError, match=r'image\.jpeg "cpu"'):
-        pm.score_corpus(shards, out, options={"image": {"jpeg": "cuda"}}, **QUICK)
+
+def test_the_dashboard_starts_when_asked_and_a_script_needs_no_guard(shards, out, tmp_path):
+    script = f"import pixmetrics as pm\nprint(pm.score_corpus({str(shards)!r}, {str(out)!r}, 'luminance', size=4, "
+    (tmp_path / "job.py").write_text(script + "workers=1, dashboard=True).rows)")
+    done = subprocess.run([sys.executable, tmp_path / "job.py"], capture_output=True, text=True, check=True)
+    assert done.stdout == "3000\n" and "Dashboard: http://127.0.0.1:" in done.stderr and "Traceback" not in done.stderr
 
 
 def test_a_kept_column_that_parquet_cannot_hold(tmp_path, out):

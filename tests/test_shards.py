@@ -326,8 +326,8 @@ def test_pack_resumes_and_keeps_labels(tmp_path):
     list(shards)[1].unlink()
     assert 0 < packed() < COUNT
     assert {path: path.read_bytes() for path in shards} == shards
-    write_tar(tmp_path / "in" / "a.tar")  # one of its shards also has rows of b.tar
-    assert COUNT < packed(redo=True) < 2 * COUNT
+    (tmp_path / "in" / "a.tar").touch()
+    assert packed() == 0
     assert pm.score(tmp_path / "packed", **QUICK, keep="cls")["cls"].to_pylist() == LABELS * 2
 
 
@@ -367,7 +367,7 @@ def test_an_object_store(bucket, folder, tmp_path):
 
     assert pm.score_corpus("s3://corpus/set", tmp_path / "out", **QUICK).written == 0
     bucket.pipe("corpus/set/00.jpg", FILES[0])
-    with pytest.raises(pm.PixmetricsError, match="s3://corpus/set has changed"):
+    with pytest.raises(pm.PixmetricsError, match=r"s3://corpus/set/00\.jpg has changed"):
         pm.score_corpus("s3://corpus/set", tmp_path / "out", **QUICK)
     with pytest.raises(pm.PixmetricsError, match="no such file"):
         pm.score("s3://corpus/typo")

@@ -14,6 +14,7 @@ from pixmetrics.core.errors import require
 from pixmetrics.core.outcome import Outcome
 from pixmetrics.metrics.builtin import KNOWN
 
+TIMEOUT = 60  # as in Python
 _STARTED = time.monotonic()
 _METRICS_HELP = f"With commas between: default, all, {', '.join(KNOWN)}, or module:name for one of your own."
 
@@ -44,7 +45,11 @@ By = Annotated[str | None, Option(metavar="COLUMN", help="Divide one result into
 PairBy = Annotated[
     str | None, Option(metavar="COLUMN", help="Match rows or units that share this, and test within the pairs.")
 ]
-Redo = Annotated[bool, Option("--redo", help="Let a folder lose the rows of sources that have changed or gone.")]
+Redo = Annotated[bool, Option("--redo", help="Let a folder drop the scores of what has changed or gone.")]
+Timeout = Annotated[
+    float, Option(metavar="SECONDS", help="The most that one image may take, for a folder. 0 is no limit.")
+]
+Dashboard = Annotated[bool, Option("--dashboard", help="Work on a local Dask cluster, and show its dashboard.")]
 Strict = Annotated[bool, Option("--strict", help="Exit with status 1 if any image fails.")]
 Seed = Annotated[int, Option(metavar="N", help="Seeds the mean shift, and the codes of random:N.")]
 

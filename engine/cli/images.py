@@ -7,7 +7,9 @@ from typer import Argument, Option
 
 import pixmetrics as pm
 from pixmetrics.cli.common import (
+    TIMEOUT,
     Assignments,
+    Dashboard,
     Device,
     ImageColumn,
     Keep,
@@ -20,6 +22,7 @@ from pixmetrics.cli.common import (
     Size,
     Sources,
     Strict,
+    Timeout,
     Workers,
     close,
     deliver,
@@ -45,8 +48,10 @@ def score(
     device: Device = "auto",
     workers: Workers = None,
     scheduler: Scheduler = None,
+    dashboard: Dashboard = False,
     part: Part = None,
     redo: Redo = False,
+    timeout: Timeout = TIMEOUT,
     strict: Strict = False,
 ) -> None:
     """Score images."""
@@ -57,14 +62,12 @@ def score(
     names, keywords = ",".join(metrics or ["default"]), keywords_of(assignments, size, column, keep)
     keywords.update(seed=seed, root=root, device=device, workers=workers, progress=True)
     if output and is_folder(output):
-        close(
-            "Scored",
-            pm.score_corpus(sources, output, names, client=scheduler, part=part, redo=redo, **keywords),
-            strict,
-        )
+        keywords.update(client=scheduler, dashboard=dashboard, part=part, redo=redo, timeout=timeout)
+        close("Scored", pm.score_corpus(sources, output, names, **keywords), strict)
         return
 
-    require(not (scheduler or part or redo), "--scheduler, --part and --redo need a folder as the output: -o FOLDER/")
+    is_plain = not (scheduler or dashboard or part or redo) and timeout == TIMEOUT
+    require(is_plain, "--scheduler, --dashboard, --part, --redo and --timeout need a folder as the output: -o FOLDER/")
     outcomes: list[Outcome] = []
     table = pm.score(sources, names, output=output or None, skip_unreadable=True, on_finish=outcomes.append, **keywords)
     if not output:
@@ -89,11 +92,12 @@ def pack(
     device: Annotated[str, Option("--device", metavar="auto|cpu|cuda[:N]", help="Where a generator runs.")] = "cpu",
     workers: Workers = None,
     redo: Redo = False,
+    timeout: Timeout = TIMEOUT,
     strict: Strict = False,
 ) -> None:
     """Copy images into Arrow shards of even size."""
     keywords = keywords_of(assignments, size, column, keep)
-    keywords.update(seed=seed, root=root, device=device)
+    keywords.update(seed=seed, root=root, device=device, timeout=timeout)
     outcome = pm.pack(
         sources, output, pixels=pixels, shard_size=shard_size, redo=redo, workers=workers, progress=True, **keywords
     )

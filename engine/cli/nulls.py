@@ -8,17 +8,21 @@ from typer import Argument, Option
 
 import pixmetrics as pm
 from pixmetrics.cli.common import (
+    TIMEOUT,
     Assignments,
+    Dashboard,
     Device,
     ImageColumn,
     Keep,
     Metrics,
     Part,
     Redo,
+    Root,
     Scheduler,
     Size,
     Sources,
     Strict,
+    Timeout,
     Unit,
     Workers,
     close,
@@ -53,11 +57,14 @@ def null(
     seed: Annotated[int, Option(metavar="N", help="Seeds the surrogates, the mean shift and random:N.")] = 0,
     column: ImageColumn = None,
     keep: Keep = None,
+    root: Root = None,
     device: Device = "auto",
     workers: Workers = None,
     scheduler: Scheduler = None,
+    dashboard: Dashboard = False,
     part: Part = None,
     redo: Redo = False,
+    timeout: Timeout = TIMEOUT,
     strict: Strict = False,
 ) -> None:
     """Test images against random surrogates of themselves."""
@@ -71,7 +78,7 @@ def null(
     require(output or not (save or scheduler or part or redo), "--save, --scheduler, --part and --redo need -o FOLDER/")
     keywords = keywords_of(assignments, size, column, keep)
     keywords.update(seed=seed, device=device, workers=workers, client=scheduler, part=part, redo=redo)
-    keywords.update(output=output, save=save, unit=unit, start=start)
+    keywords.update(output=output, save=save, unit=unit, start=start, root=root, timeout=timeout, dashboard=dashboard)
     result = pm.null(sources, kind, n, ",".join(metrics or ["default"]), progress=True, **keywords)
 
     def lines() -> Iterator[str]:

@@ -2,6 +2,7 @@
 
 import logging
 import math
+from collections.abc import Sequence
 
 
 def printable(text: str) -> str:
@@ -11,6 +12,13 @@ def printable(text: str) -> str:
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def listed(names: Sequence[str], most: int = 4) -> str:
+    """For a sentence: the first few, and how many more there are."""
+    if len(names) > most:
+        names = [*names[: most - 1], f"{len(names) - most + 1:,} more"]
+    return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
 
 
 def number(value: float | None, digits: int = 3) -> str:

@@ -1,13 +1,11 @@
-"""Where tasks run: on this process's threads, on a local Dask cluster, or on the user's."""
+"""Tasks on a Dask cluster: the user's, or a local one with a dashboard."""
 
 import asyncio
 import contextlib
-import ctypes
-import functools
 import itertools
 import logging
-import os
-import platform
+import sys
+import types
 import uuid
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import CancelledError
@@ -15,8 +13,7 @@ from typing import Any, TypeVar
 
 from pixmetrics.core.errors import PixmetricsError, one_line
 from pixmetrics.core.text import warn
-from pixmetrics.core.threads import cores, in_order
-from pixmetrics.pipeline import devices
+from pixmetrics.corpus.watching import KEEP_FREED_MEMORY
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -27,30 +24,16 @@ _LOOPBACK = "127.0.0.1"
 _IGNORE_INTERRUPTS = "import signal\nsignal.signal(signal.SIGINT, signal.SIG_IGN)"
 
 
-class Pool(contextlib.ExitStack):
-    """Threads, until it has a Dask client. ``client`` is one, or a scheduler's address."""
+@contextlib.contextmanager
+def local_client(threads: int, gpus: list[str]) -> Iterator[Any]:
+    from distributed import Client
 
-    def __init__(self, client: Any, workers: int | None, device: str) -> None:
-        super().__init__()
-        self.client, self.workers, self.device = client, cores(workers), device
-
-    def start_cluster(self) -> None:
-        if self.client is None:
-            from distributed import Client
-
-            gpus = visible_gpus() if self.device in ("auto", "cuda") else []
-            cluster = self.enter_context(local_cluster(self.workers, gpus))
-            self.callback(cluster.sync, _dismiss, cluster)
-            self.client = self.enter_context(Client(cluster, set_as_default=False))
-            warn(f"Dashboard: {self.client.dashboard_link}")
-
-    def map(self, function: Callable[[T], R], tasks: list[T], lost: Callable[[T], R]) -> Iterator[R]:
-        """The results, in any order. ``lost`` gives that of a task on which workers keep dying."""
-        if self.client is None or not tasks:
-            return in_order(function, tasks, min(self.workers, max(len(tasks), 1)))
-        if isinstance(self.client, str):
-            self.client = self.enter_context(_connect(self.client))
-        return _on_dask(self.client, function, tasks, lost)
+    with local_cluster(threads, gpus) as cluster:
+        try:
+            with Client(cluster, set_as_default=False) as client:
+                yield client
+        finally:
+            cluster.sync(_dismiss, cluster)
 
 
 async def _dismiss(cluster: Any) -> None:
@@ -59,7 +42,7 @@ async def _dismiss(cluster: Any) -> None:
     await asyncio.gather(*closings, return_exceptions=True)
 
 
-def _connect(address: str) -> Any:
+def connect(address: str) -> Any:
     from distributed import Client
 
     try:
@@ -71,7 +54,8 @@ def _connect(address: str) -> Any:
     return client
 
 
-def _on_dask(client: Any, function: Callable[[T], R], tasks: Iterable[T], lost: Callable[[T], R]) -> Iterator[R]:
+def on_dask(client: Any, function: Callable[[T], R], tasks: Iterable[T], lost: Callable[[T], R]) -> Iterator[R]:
+    """The results, in any order. ``lost`` gives that of a task on which workers keep dying."""
     from distributed import KilledWorker, as_completed
 
     run, waiting, running = uuid.uuid4().hex, enumerate(tasks), {}
@@ -113,27 +97,10 @@ class _Call:
         self.function, self.task = function, task
 
     def __call__(self) -> Any:
-        _keep_freed_memory()
         try:
             return self.function(self.task)
         except PixmetricsError as error:  # for the client to raise: a worker would log it with a traceback
             return error
-
-
-@functools.cache
-def _keep_freed_memory() -> None:
-    """Dask has glibc return all freed memory at once, so every batch would fault its planes in afresh."""
-    if platform.libc_ver()[0] == "glibc":
-        trim_threshold, mmap_threshold = -1, -3
-        ctypes.CDLL(None).mallopt(trim_threshold, 128 << 20)
-        ctypes.CDLL(None).mallopt(mmap_threshold, 32 << 20)
-
-
-def visible_gpus() -> list[str]:
-    """What to put in each worker's CUDA_VISIBLE_DEVICES."""
-    count = 0 if devices.cuda_obstacle() else len(devices.gpus())
-    listed = os.environ.get("CUDA_VISIBLE_DEVICES")
-    return listed.split(",")[:count] if listed else list(map(str, range(count)))
 
 
 def local_cluster(threads: int, gpus: list[str]) -> Any:
@@ -141,6 +108,7 @@ def local_cluster(threads: int, gpus: list[str]) -> Any:
 
     Everything listens on loopback, and with a key made for the occasion: whoever can reach a scheduler can run code.
     """
+    import dask
     from distributed import Nanny, Scheduler, Security, SpecCluster
 
     security = Security.temporary()
@@ -154,9 +122,12 @@ def local_cluster(threads: int, gpus: list[str]) -> Any:
         "preload": [_IGNORE_INTERRUPTS],
         "silence_logs": logging.ERROR,
     }
-    return SpecCluster(
-        workers={number: {"cls": Nanny, "options": {**worker, "env": env}} for number, env in enumerate(environments)},
-        scheduler={"cls": Scheduler, "options": {**common, "port": 0, "dashboard": True}},
-        security=security,
-        silence_logs=logging.ERROR,
-    )
+    workers = {number: {"cls": Nanny, "options": {**worker, "env": env}} for number, env in enumerate(environments)}
+    scheduler = {"cls": Scheduler, "options": {**common, "port": 0, "dashboard": True}}
+    script = sys.modules["__main__"]
+    sys.modules["__main__"] = types.ModuleType("__main__")  # or each worker would run the user's script again
+    try:
+        with dask.config.set({f"distributed.nanny.pre-spawn-environ.{k}": v for k, v in KEEP_FREED_MEMORY.items()}):
+            return SpecCluster(workers=workers, scheduler=scheduler, security=security, silence_logs=logging.ERROR)
+    finally:
+        sys.modules["__main__"] = script

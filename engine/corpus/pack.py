@@ -1,10 +1,11 @@
 """A corpus as Arrow shards of even size, holding the original bytes or the prepared pixels."""
 
+import functools
 import json
 import math
 import shutil
 from abc import abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any
@@ -15,104 +16,98 @@ from rich.filesize import decimal
 
 from pixmetrics.core.errors import require
 from pixmetrics.core.text import warn
-from pixmetrics.corpus.run import Product, Span, Task
+from pixmetrics.corpus.part import Part, Task
+from pixmetrics.corpus.product import Product, cut
+from pixmetrics.kernels.team import Array
 from pixmetrics.pipeline import devices
-from pixmetrics.pipeline.stages import Pipeline
 from pixmetrics.pipeline.tabulating import carried_arrays, merged, size_arrays
-from pixmetrics.results.manifest import SEAL, Manifest
-from pixmetrics.results.tables import IDENTITY_FIELDS, carried_fields
+from pixmetrics.results.manifest import Entry, Manifest, Segment
+from pixmetrics.results.tables import FEATURE_KEY, IDENTITY_FIELDS, carried_fields
 from pixmetrics.sources.base import READ_ROWS, Source
 from pixmetrics.sources.columns import PACKED_FORMAT, PACKED_KEY
+from pixmetrics.sources.files import Files
 from pixmetrics.sources.rows import Encoded, Failure, Piece, Rows
 
 
 @dataclass(frozen=True)
 class _Pack(Product):
     shard_bytes: float
-    device: str  # for a generator
-    suffix, wants_cluster = ".arrow", False
 
     @abstractmethod
-    def _row_bytes(self, source: Source, span: Span, manifest: Manifest) -> Sequence[float]: ...
+    def _row_bytes(self, source: Source, segment: Segment, entry: Entry) -> Sequence[float]:
+        """Roughly."""
 
     @abstractmethod
-    def _fields(self) -> list[Any]:
+    def _fields(self) -> list[pa.Field]:
         """The fields after ``source``, ``id`` and ``error``. The image is the last."""
 
     @abstractmethod
-    def _batches(self, stream: Iterator[Rows], task: Task) -> Iterator[tuple[Rows, list[str | None], Any]]:
+    def _batches(self, part: Part) -> Iterator[tuple[Rows, list[str | None], Any]]:
         """Rows, their errors, and what ``_arrays`` takes."""
 
     @abstractmethod
-    def _arrays(self, content: Any, ids: list[str]) -> list[Any]: ...
+    def _arrays(self, content: Any, ids: list[str]) -> list[pa.Array]: ...
 
     def record(self) -> dict[str, Any]:
         return {"column": self.settings.column, "keep": self.settings.keep}
 
-    def _weights(self, span: Span, sources: dict[int, Source], manifest: Manifest) -> Any:
-        return np.add(self._row_bytes(sources[span.number], span, manifest), 100.0)  # with the names
+    def _weights(self, reads: Iterable[tuple[Source, Segment]], manifest: Manifest) -> Array:
+        each = (self._row_bytes(source, segment, manifest.sources[segment.source]) for source, segment in reads)
+        return np.fromiter((size + 100 for sizes in each for size in sizes), float)  # with the names
 
-    def divide(self, spans: list[Span], sources: dict[int, Source], manifest: Manifest) -> Iterator[list[Span]]:
-        total = sum(self._weights(span, sources, manifest).sum() for span in spans)
-        size = total / max(np.ceil(total / self.shard_bytes), 1)
-        shards: dict[int, list[Span]] = {}
-        before = 0.0
-        for span in spans:
-            weights = self._weights(span, sources, manifest)
-            middles = before + weights.cumsum() - weights / 2
-            numbers, firsts, counts = np.unique(middles // size, return_index=True, return_counts=True)
-            for number, first, count in zip(numbers, (span.start + firsts).tolist(), counts.tolist(), strict=True):
-                shards.setdefault(number, []).append(Span(span.number, first, first + count))
-            before += weights.sum()
-        return iter(shards.values())
+    def divide(
+        self, segments: list[Segment], sources: dict[int, Source], manifest: Manifest
+    ) -> Iterator[list[Segment]]:
+        weights = self._weights(((sources[segment.source], segment) for segment in segments), manifest)
+        size = weights.sum() / max(np.ceil(weights.sum() / self.shard_bytes), 1)
+        counts = np.unique((weights.cumsum() - weights / 2) // size, return_counts=True)[1]
+        return cut(segments, counts.cumsum().tolist())
 
-    def announce(self, tasks: list[Task], sources: dict[int, Source], manifest: Manifest) -> None:
+    def check(self, tasks: list[Task], manifest: Manifest) -> None:
         if tasks:
-            spans = [Span(*segment[:3]) for task in tasks for _, segment in task.reads]
-            needed = int(sum(self._weights(span, sources, manifest).sum() for span in spans))
+            needed = int(self._weights((read for task in tasks for read in task.reads), manifest).sum())
             free = shutil.disk_usage(next(p for p in (manifest.folder, *manifest.folder.parents) if p.exists())).free
             space = f"about {decimal(needed)} of disk space; {decimal(free)} is free"
             require(needed < free, f"packing needs {space}")
             warn(f"Packing needs {space}.")
 
-    def write(self, stream: Iterator[Rows], task: Task, file: IO[bytes]) -> None:
-        own = [*IDENTITY_FIELDS[:3], *self._fields()]
-        is_encoded = pa.types.is_struct(own[-1].type)
-        features = {b"huggingface": json.dumps({"info": {"features": {"image": {"_type": "Image"}}}})}
+    def write(self, part: Part, file: IO[bytes]) -> tuple[pa.Schema, pa.ChunkedArray]:
+        own, carried = [*IDENTITY_FIELDS[:3], *self._fields()], part.task.carried
+        kept = carried_fields(carried, [field.name for field in own])
+        features = {f.name: json.loads(f.metadata[FEATURE_KEY]) for f in kept if FEATURE_KEY in (f.metadata or {})}
+        features |= {"image": {"_type": "Image"}} if pa.types.is_struct(own[-1].type) else {}
         schema = pa.schema(
-            own + carried_fields(task.carried, [f.name for f in own]),
-            {SEAL: task.seal, **(features if is_encoded else {})},
+            own + kept, {FEATURE_KEY: json.dumps({"info": {"features": features}})} if features else None
         )
-        owners: dict[str, str] = {}
+        taken, failures = set[str](), list[str]()
         with pa.ipc.new_file(file, schema) as writer:
-            for rows, errors, content in self._batches(stream, task):
-                # The shard will be the source of all these rows, so names from different sources must not clash.
-                pairs = zip(rows.sources, rows.ids, strict=True)
-                ids = [
-                    name if owners.setdefault(name, source) == source else f"{source}/{name}" for source, name in pairs
-                ]
-                arrays = [rows.sources, ids, errors, *self._arrays(content, ids), *carried_arrays(rows, task.carried)]
+            for rows, errors, content in self._batches(part):
+                ids = []
+                for source, name in zip(rows.sources, rows.ids, strict=True):
+                    # The shard will be the source of all these rows, so names from different sources must not clash.
+                    ids.append(f"{source}/{name}" if name in taken else name)
+                    taken.add(ids[-1])
+                arrays = [rows.sources, ids, errors, *self._arrays(content, ids), *carried_arrays(rows, carried)]
                 writer.write_batch(pa.record_batch(arrays, schema=schema))
-
-    def inspect(self, part: Path) -> tuple[bytes, int]:
-        with pa.memory_map(str(part)) as file:
-            table = pa.ipc.open_file(file).read_all()
-            return table.schema.metadata[SEAL], len(table) - table["error"].null_count
+                failures += filter(None, errors)
+        return schema, pa.chunked_array([failures], pa.string())
 
 
 class PackedBytes(_Pack):
-    kind = "packed bytes"
+    kind, decodes = "packed bytes", False
 
-    def _row_bytes(self, source: Source, span: Span, manifest: Manifest) -> Sequence[float]:
-        return source.row_bytes(span.start, span.stop, manifest.sources[span.number].rows or 1)
+    def _row_bytes(self, source: Source, segment: Segment, entry: Entry) -> Sequence[float]:
+        if isinstance(source, Files):
+            return [source.stamp(name)[0] for name in segment.names or ()]
+        return [entry.bytes / (entry.rows or 1)] * segment.rows
 
-    def _fields(self) -> list[Any]:
+    def _fields(self) -> list[pa.Field]:
         kind = pa.struct({"bytes": pa.binary(), "path": pa.string()})
         return [pa.field("image", kind, metadata={PACKED_KEY: json.dumps({"format": PACKED_FORMAT})})]
 
-    def _batches(self, stream: Iterator[Rows], task: Task) -> Iterator[tuple[Rows, list[str | None], Any]]:
-        pipeline = Pipeline(self.settings, resumable=True)
-        for rows in stream:
+    def _batches(self, part: Part) -> Iterator[tuple[Rows, list[str | None], Any]]:
+        pipeline = part.pipeline(self.settings)
+        for rows in part.through(lambda stream, _: stream):
             is_raw = not all(isinstance(piece, Encoded | Failure) for piece in rows.images)
             require(not is_raw, f"{rows.sources[0]} holds pixels, not image files: pack it with --pixels")
             files: list[Any] = []
@@ -126,7 +121,7 @@ class PackedBytes(_Pack):
                     yield rows[stop - len(files) : stop], errors, [f if isinstance(f, bytes) else None for f in files]
                     files, held = [], 0
 
-    def _arrays(self, content: Any, ids: list[str]) -> list[Any]:
+    def _arrays(self, content: Any, ids: list[str]) -> list[pa.Array]:
         return [pa.StructArray.from_arrays([pa.array(content, pa.binary()), pa.array(ids)], ["bytes", "path"])]
 
 
@@ -148,10 +143,10 @@ class PackedPixels(_Pack):
     def record(self) -> dict[str, Any]:
         return super().record() | self.settings.preparation()
 
-    def _row_bytes(self, source: Source, span: Span, manifest: Manifest) -> Sequence[float]:
-        return [float(math.prod(self._shape))] * (span.stop - span.start)
+    def _row_bytes(self, source: Source, segment: Segment, entry: Entry) -> Sequence[float]:
+        return [float(math.prod(self._shape))] * segment.rows
 
-    def _fields(self) -> list[Any]:
+    def _fields(self) -> list[pa.Field]:
         packed = {"format": PACKED_FORMAT, "prepared": self.settings.preparation()}
         metadata = {b"shape": json.dumps(self._shape), PACKED_KEY: json.dumps(packed)}
         return [
@@ -159,9 +154,10 @@ class PackedPixels(_Pack):
             pa.field("image", pa.list_(pa.uint8(), math.prod(self._shape)), metadata=metadata),
         ]
 
-    def _batches(self, stream: Iterator[Rows], task: Task) -> Iterator[tuple[Rows, list[str | None], Any]]:
-        pipeline = Pipeline(self.settings, devices.choose(self.device), task.threads, resumable=True)
-        for done in merged(pipeline.run(pipeline.pixels, stream, task.rows), (12 << 20) // math.prod(self._shape)):
+    def _batches(self, part: Part) -> Iterator[tuple[Rows, list[str | None], Any]]:
+        pipeline = part.pipeline(self.settings, devices.choose(self.device))
+        results = part.through(functools.partial(pipeline.run, pipeline.pixels))
+        for done in merged(results, (12 << 20) // math.prod(self._shape)):
             pixels = np.zeros((len(done.rows), *self._shape), np.uint8)  # failed rows stay black
             for place, image in enumerate(done.each("pixels")):
                 if image is not None:
@@ -169,6 +165,6 @@ class PackedPixels(_Pack):
                         pixels[place, ..., channel] = image[..., channel]
             yield done.rows, done.errors, (done.sizes, pixels)
 
-    def _arrays(self, content: Any, ids: list[str]) -> list[Any]:
+    def _arrays(self, content: Any, ids: list[str]) -> list[pa.Array]:
         sizes, pixels = content
         return [*size_arrays(sizes), pa.FixedSizeListArray.from_arrays(pixels.ravel(), pixels[0].size)]

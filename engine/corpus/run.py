@@ -1,13 +1,13 @@
-"""Planning a resumable job, and doing what is missing from it."""
+"""A resumable job: plan, compare the folder with the plan, and do what is missing."""
 
 import contextlib
+import copy
 import functools
-import operator
-from abc import ABC, abstractmethod
-from collections.abc import Collection, Iterator
-from dataclasses import dataclass, field, replace
+import sys
+from collections import Counter
+from dataclasses import replace
 from pathlib import Path
-from typing import IO, Any, ClassVar, NamedTuple
+from typing import Any, NamedTuple
 
 import pyarrow as pa
 
@@ -15,86 +15,32 @@ from pixmetrics import __version__
 from pixmetrics.core.errors import IncompleteError, PixmetricsError, UnreadableError, require
 from pixmetrics.core.outcome import Outcome
 from pixmetrics.core.progress import track
-from pixmetrics.corpus.cluster import Pool
-from pixmetrics.pipeline.settings import Settings
-from pixmetrics.results.manifest import FINISHED, NAME, Manifest, Segment
-from pixmetrics.results.output import atomically
-from pixmetrics.results.tables import common_columns
-from pixmetrics.sources.base import Mark, Shard, Source, Survey, rows_of, surveyed
+from pixmetrics.core.text import listed, warn
+from pixmetrics.corpus import migration
+from pixmetrics.corpus.auditing import Audit, State, states_of
+from pixmetrics.corpus.part import Part, Task
+from pixmetrics.corpus.planning import Planner
+from pixmetrics.corpus.pool import Pool
+from pixmetrics.corpus.product import Product
+from pixmetrics.corpus.scores import common_types
+from pixmetrics.corpus.watching import Pulse
+from pixmetrics.results.manifest import FINISHED, NAME, Manifest
+from pixmetrics.results.output import DRAFTS, atomically
+from pixmetrics.results.parts import RECEIPTS, Receipt, Stock, checksum_of, errors_in, receipt_name
+from pixmetrics.sources.files import Files
 from pixmetrics.sources.inputs import Inputs
-from pixmetrics.sources.rows import Rows
 from pixmetrics.sources.storage import is_url
 
-# With less than this to do, starting a cluster takes longer than it saves.
-_CLUSTER_ROWS, _CLUSTER_BYTES = 10_000, 2 << 30
 
+class Report(NamedTuple):
+    """Of one task. It has a ``state``, or else an ``obstacle``."""
 
-class Span(NamedTuple):
-    """Rows of the source with this number."""
-
-    number: int
-    start: int
-    stop: int
-
-
-@dataclass(frozen=True)
-class Product(ABC):
-    """What a job makes of its rows."""
-
-    settings: Settings
-    kind: ClassVar[str]
-    suffix: ClassVar[str]
-    wants_cluster: ClassVar[bool]
-    noun: ClassVar[str] = "images"
-
-    @property
-    def multiple(self) -> int:
-        """Rows written for each row read."""
-        return 1
-
-    @abstractmethod
-    def record(self) -> dict[str, Any]:
-        """What must be the same for a run to continue another."""
-
-    @abstractmethod
-    def divide(self, spans: list[Span], sources: dict[int, Source], manifest: Manifest) -> Iterator[list[Span]]:
-        """Cut rows into parts, in a way that does not depend on who will do them."""
-
-    @abstractmethod
-    def write(self, stream: Iterator[Rows], task: "Task", file: IO[bytes]) -> None:
-        """Make one part."""
-
-    @abstractmethod
-    def inspect(self, part: Path) -> tuple[bytes, int]:
-        """A part's seal, and how many of its rows have an error."""
-
-    def announce(self, tasks: list["Task"], sources: dict[int, Source], manifest: Manifest) -> None:  # noqa: B027
-        """Say or check what the user should know before the work starts."""
-
-
-@dataclass(frozen=True)
-class Task:
-    product: Product
-    path: Path
-    seal: bytes
-    reads: list[tuple[Source, Segment]]
-    carried: pa.Schema
-    threads: int
-    version: str = field(default_factory=lambda: __version__)
-
-    @property
-    def sources(self) -> list[Source]:
-        return [source for source, _ in self.reads]
-
-    @property
-    def rows(self) -> int:
-        """How many it writes."""
-        return self.product.multiple * sum(segment.stop - segment.start for _, segment in self.reads)
-
-
-class Receipt(NamedTuple):
+    part: str
     rows: int
-    unreadable: str | None = None
+    state: State | None = None
+    obstacle: str | None = None
+    scored: int = 0
+    remarks: Counter[str] = Counter()  # noqa: RUF012 (it is only read)
 
 
 def run(
@@ -106,54 +52,152 @@ def run(
     share: str | tuple[int, int] | None,
     redo: bool,
     progress: bool,
-    avoid: Path | None = None,
 ) -> Outcome:
-    """``avoid`` is a folder in which no images are to be sought. The default is the output."""
+    """``images`` may be :class:`Inputs` that have already been listed."""
     index, count = _share(share)
     require(not is_url(str(output)), "the output must be a folder on a file system that every worker shares")
-    read_manifest = functools.partial(Manifest.open, Path(output).resolve(), product.kind, product.record())
-    manifest = read_manifest()
-    inputs = Inputs(images, product.settings, avoid=avoid or manifest.folder)
-    may_cluster = product.wants_cluster and share is None
+    folder = Path(output).resolve()
     with pool:
-        while True:
-            strays = manifest.present() - manifest.parts.keys()
-            sources, stale, unreadable = _plan(product, inputs, manifest, pool, redo=redo, may_cluster=may_cluster)
-            done = _inspect(product, manifest, skip=stale)
-            if manifest.is_current():
-                break
-            manifest = read_manifest()  # a run beside this one has planned first
-        for name in sorted(strays - done.keys()):
-            raise PixmetricsError(f"{manifest.folder / name} is not part of this job: move it away")
-        names = [name for name in sorted(manifest.parts)[index::count] if name not in done]
-        tasks = [_task(product, manifest, sources, name) for name in names]
-        product.announce(tasks, sources, manifest)
-        for name in [FINISHED, *stale] if stale or unreadable or len(done) < len(manifest.parts) else []:
-            (manifest.folder / name).unlink(missing_ok=True)
-        manifest.save()
+        if product.decodes and not (folder / FINISHED).exists():
+            pool.warm()
+        manifest = Manifest.open(folder, product.kind)
+        inputs = images if isinstance(images, Inputs) else Inputs(images, product.settings, avoid=folder)
+        while not (job := _Job(product, manifest, inputs, pool, redo)).manifest.is_current():
+            manifest = Manifest.open(folder, product.kind)  # a run beside this one has planned first
+        job.require_consent()
+        tasks = [job.task(part) for part in sorted(manifest.parts)[index::count] if job.is_due(part)]
+        job.product.check(tasks, manifest)
+        job.commit(is_changing=bool(tasks))
+        job.do(tasks, progress)
+        return job.finish()
 
-        total = sum(task.rows for task in tasks)
-        if may_cluster and total >= _CLUSTER_ROWS and len(tasks) > 1:
-            pool.start_cluster()
-        if pool.client is None and 0 < len(tasks) < pool.workers:
-            tasks = [replace(task, threads=-(-pool.workers // len(tasks))) for task in tasks]
-        receipts, written = pool.map(_do, tasks, _lost), 0
-        with contextlib.closing(receipts):  # type: ignore[type-var]
-            for receipt in (
-                track(receipts, total, operator.attrgetter("rows"), noun=product.noun) if progress else receipts
-            ):
-                unreadable += [receipt.unreadable] if receipt.unreadable else []
-                written += 0 if receipt.unreadable else receipt.rows
 
-    if not manifest.is_current():
-        manifest, done = read_manifest(), {}
-    done |= _inspect(product, manifest, skip=done)
-    rows = product.multiple * sum(segment.stop - segment.start for name in done for segment in manifest.parts[name])
-    passed_over = inputs.passed_over + sum(entry.rows == 0 for entry in manifest.sources.values())
-    finished = manifest.mark_if_finished(done)
-    if unreadable:
-        raise IncompleteError(sorted(set(unreadable)))
-    return Outcome(rows, sum(done.values()), written, passed_over, finished)
+class _Job:
+    """Making one changes nothing on disk."""
+
+    def __init__(self, product: Product, manifest: Manifest, inputs: Inputs, pool: Pool, redo: bool) -> None:
+        self.product = product = replace(product, settings=migration.with_defaults(product.settings, manifest))
+        self.manifest, self.inputs, self.pool, self.redo = manifest, inputs, pool, redo
+        self.folder, self.old_parts = manifest.folder, set(manifest.parts)
+        self.planner = planner = Planner(product, manifest, inputs.sources)
+        adopted = migration.convert(planner, inputs.sources) if manifest.format == 1 else {}
+        converted = copy.deepcopy(manifest) if adopted else manifest
+        planner.revise_settings()
+        planner.revise_rows(pool)
+        inputs.require_rows(len(manifest.parts) + len(planner.unreadable))
+        self.stock = Stock(manifest)
+        self.unwritten: dict[str, Receipt] = {}
+        if adopted and (redo or not planner.losses):
+            self.unwritten = migration.receipts(planner, converted, adopted, pool.workers)
+        audit = Audit(planner, self.stock, self.unwritten, pool.workers)
+        self.states = audit.states
+        if changed := list(dict.fromkeys(audit.changed)):
+            planner.losses.append(f"{listed(changed)} {'has' if len(changed) == 1 else 'have'} changed")
+        self.obstacles = set(planner.unreadable.values())
+        self.scored, self.remarks = 0, Counter[str]()
+
+    def require_consent(self) -> None:
+        if self.planner.losses and not self.redo:
+            cure = "Put that right, or pass --redo to drop what is out of date and keep the rest"
+            raise PixmetricsError(f"{self.folder} cannot go on as it is: {listed(self.planner.losses)}. {cure}")
+
+    def is_due(self, part: str) -> bool:
+        if any(segment.source in self.planner.unreadable for segment in self.manifest.parts[part]):
+            return False
+        state = self.states.get(part)
+        return not (state and state.is_current) or state.passing > 0 or (self.redo and state.crashed > 0)
+
+    def task(self, part: str, types: pa.Schema | None = None) -> Task:
+        reads = []
+        for segment in self.manifest.parts[part]:
+            source = self.planner.sources[segment.source]
+            reads.append((source.only(segment.names or []) if isinstance(source, Files) else source, segment))
+        before = self.states[part].receipt if part in self.states else None
+        recipes, carried = self.manifest.recipes, self.manifest.carried
+        return Task(self.folder / part, self.stock.seals[part], recipes, reads, carried, before, self.redo, types)
+
+    def commit(self, *, is_changing: bool) -> None:
+        """The order is such that a job which is killed at any point can go on."""
+        strays = sorted({*self.stock.strays, *self.stock.present} - self.old_parts)
+        if is_changing or strays or self.old_parts != self.manifest.parts.keys() or not self._is_whole():
+            (self.folder / FINISHED).unlink(missing_ok=True)
+            self.product.clear(self.manifest)
+        for name in self.old_parts - self.manifest.parts.keys():
+            (self.folder / name).unlink(missing_ok=True)
+        for name in strays:
+            names = (self.folder / f"_{Path(name).stem}.stray{number or ''}" for number in range(sys.maxsize))
+            with contextlib.suppress(FileNotFoundError):  # another share has moved it
+                aside = (self.folder / name).rename(next(path for path in names if not path.exists()))
+                warn(f"{name} is not part of {self.folder}, and was renamed {aside.name}, which readers pass over.")
+        (self.folder / RECEIPTS).mkdir(parents=True, exist_ok=True)
+        for name, receipt in self.unwritten.items():
+            receipt.write(self.folder / RECEIPTS / name)
+        self.manifest.save()
+
+    def do(self, tasks: list[Task], progress: bool = False) -> None:
+        metrics, multiple = self.product.settings.metrics, self.product.multiple
+        names = {str(getattr(metric.function, "__module__", "")) for metric in metrics}
+        modules = [sys.modules[n] for n in names & sys.modules.keys() if not n.startswith(("pixmetrics.", "__main__"))]
+        work = functools.partial(_make, self.product)
+        reports = self.pool.run(work, tasks, _lost, modules if self.product.decodes else None, multiple)
+        with contextlib.closing(reports):  # type: ignore[type-var]
+            total = multiple * sum(task.rows for task in tasks)
+            shown = track(reports, total, lambda r: multiple * r.rows, noun=self.product.noun) if progress else reports
+            for report in shown:
+                self.states.pop(report.part, None)
+                self.states |= {report.part: report.state} if report.state else {}
+                self.obstacles |= {report.obstacle} if report.obstacle else set()
+                self.scored += multiple * report.scored
+                self.remarks += report.remarks
+
+    def finish(self) -> Outcome:
+        is_ours = self.manifest.is_current()
+        if not is_ours:  # a run beside this one has planned more
+            self.manifest, self.states = Manifest.open(self.folder, self.product.kind), {}
+        stock = Stock(self.manifest)
+        done = {part for part, state in self.states.items() if state.is_current and part in stock.present}
+        self.states = {part: self.states[part] for part in done} | states_of(stock, self.manifest.parts.keys() - done)
+        if is_ours and self._is_whole():
+            self._agree_on_types()
+        finished = self._is_whole() and not stock.strays and len({s.types for s in self.states.values()}) < 2
+        if finished:
+            self._sweep()
+            (self.folder / FINISHED).touch()
+        else:
+            (self.folder / FINISHED).unlink(missing_ok=True)
+        if self.obstacles:
+            raise IncompleteError(sorted(self.obstacles))
+        current = {part: state for part, state in self.states.items() if state.is_current}
+        rows = self.product.multiple * sum(segment.rows for part in current for segment in self.manifest.parts[part])
+        failed = sum(state.failed for state in current.values())
+        passed_over = self.inputs.passed_over + sum(entry.passed_over for entry in self.manifest.sources.values())
+        return Outcome(rows, failed, self.scored, passed_over, finished, self.inputs.repeated).noting(self.remarks)
+
+    def _is_whole(self) -> bool:
+        is_counted = not self.obstacles and all(entry.rows is not None for entry in self.manifest.sources.values())
+        return is_counted and all(part in self.states and self.states[part].is_current for part in self.manifest.parts)
+
+    def _agree_on_types(self) -> None:
+        """A metric's types are those of its values, so a part in which every row failed could only guess them."""
+        if len({state.types for state in self.states.values()}) < 2:
+            return
+        rows = {part: self.product.multiple * sum(s.rows for s in self.manifest.parts[part]) for part in self.states}
+        telling = {state.types: part for part, state in self.states.items() if state.failed < rows[part]}
+        schemas = {types: errors_in(self.folder / part)[0] for types, part in telling.items()}
+        schemas = schemas or {
+            state.types: errors_in(self.folder / part)[0] for part, state in [*self.states.items()][:1]
+        }
+        common = common_types(list(schemas.values()))
+        right = {types for types, schema in schemas.items() if schema == common}
+        self.do([self.task(part, common) for part, state in self.states.items() if state.types not in right])
+
+    def _sweep(self) -> None:
+        """Drafts that killed writers left, and the receipts of what has been replaced."""
+        current = {state.receipt for state in self.states.values()}
+        old = {f"{version}.{seal}" for version, seals in self.stock.receipts.items() for seal in seals} - current
+        drafts = [*self.folder.glob(DRAFTS), *(self.folder / RECEIPTS).glob(DRAFTS)]
+        for path in [*drafts, *(self.folder / RECEIPTS / name for name in old)]:
+            path.unlink(missing_ok=True)
 
 
 def _share(share: str | tuple[int, int] | None) -> tuple[int, int]:
@@ -167,91 +211,28 @@ def _share(share: str | tuple[int, int] | None) -> tuple[int, int]:
     return index % count, count
 
 
-def _plan(
-    product: Product, inputs: Inputs, manifest: Manifest, pool: Pool, *, redo: bool, may_cluster: bool
-) -> tuple[dict[int, Source], set[str], list[str]]:
-    """Bring the manifest up to date. Returns the sources by number, the parts to delete, and why any are unreadable."""
-    sources, stale = manifest.match(inputs.sources, redo=redo)
-    gaps = manifest.gaps()
-    if may_cluster and sum(manifest.sources[number].bytes for number in gaps) >= _CLUSTER_BYTES:
-        pool.start_cluster()
-    found = _survey({number: sources[number] for number in gaps}, product.settings, pool)
-    surveys = {number: survey for number, survey in found.items() if isinstance(survey, Survey)}
-    unreadable = [str(error) for error in found.values() if isinstance(error, UnreadableError)]
-    for number, survey in surveys.items():
-        manifest.sources[number].rows = survey.rows
-    inputs.require_rows(sum(entry.rows or 0 for entry in manifest.sources.values()) or len(unreadable))
-    if not manifest.parts:
-        manifest.carried = common_columns(survey.carried for survey in surveys.values())
-    fits = common_columns([manifest.carried, *(s.carried for s in surveys.values())]) == manifest.carried
-    require(fits, f"the new shards' columns to keep have other types than those in {manifest.folder}: use a new folder")
-
-    spans = [Span(n, start, stop or surveys[n].rows) for n in gaps if n in surveys for start, stop in gaps[n]]
-    for part in list(product.divide([span for span in spans if span.start < span.stop], sources, manifest)):
-        name = f"part-{part[0].number:06}-{part[0].start:010}{product.suffix}"
-        manifest.parts[name] = [Segment(*span, *surveys[span.number].mark_before(span.start)) for span in part]
-    return sources, stale, unreadable
-
-
-def _survey(sources: dict[int, Source], settings: Settings, pool: Pool) -> dict[int, Survey | UnreadableError]:
-    """Count rows. Workers open the shards, since even their headers can take a download to reach."""
-    shards = [item for item in sources.items() if isinstance(item[1], Shard)]
-    found = _survey_some([item for item in sources.items() if not isinstance(item[1], Shard)], settings)
-    step = len(shards) // 256 + 1
-    groups = [shards[start : start + step] for start in range(0, len(shards), step)]
-
-    def lost(group: list[tuple[int, Source]]) -> dict[int, Any]:
-        return {number: UnreadableError(f"workers died while opening {source.name}") for number, source in group}
-
-    for some in pool.map(functools.partial(_survey_some, settings=settings), groups, lost):
-        found |= some
-    return dict(sorted(found.items()))
-
-
-def _survey_some(sources: list[tuple[int, Source]], settings: Settings) -> dict[int, Survey | UnreadableError]:
-    return {number: surveyed(source, settings) for number, source in sources}
-
-
-def _inspect(product: Product, manifest: Manifest, skip: Collection[str]) -> dict[str, int]:
-    """The failed rows of each part that is there. One that does not open, or is of other work, is left out."""
-    failures = {}
-    for name in manifest.present().intersection(manifest.parts).difference(skip):
-        with contextlib.suppress(pa.ArrowException, OSError, KeyError, TypeError):
-            seal, failed = product.inspect(manifest.folder / name)
-            if seal == manifest.seal(name):
-                failures[name] = failed
-    return failures
-
-
-def _task(product: Product, manifest: Manifest, sources: dict[int, Source], name: str) -> Task:
-    reads = [
-        (sources[s.source].excerpt(s.start, s.stop, manifest.sources[s.source].name), s) for s in manifest.parts[name]
-    ]
-    return Task(product, manifest.folder / name, manifest.seal(name), reads, manifest.carried, 1)
-
-
-def _do(task: Task) -> Receipt:
+def _make(product: Product, task: Task, pulse: Pulse) -> Report:
     """Write one part. This runs on a worker."""
+    path = task.path
     require(task.version == __version__, f"a worker has pixmetrics {__version__}, not {task.version}")
-    require(task.path.with_name(NAME).exists(), f"a worker cannot see {task.path.parent}: use a shared file system")
-    stream = (
-        rows
-        for source, (_, start, stop, *mark) in task.reads
-        for rows in rows_of(source, start, stop, Mark(*mark), task.product.settings)
-    )
+    require(path.with_name(NAME).exists(), f"a worker cannot see {path.parent}: use a shared file system")
     try:
-        with atomically(task.path) as file:
-            task.product.write(stream, task, file)
+        part = Part(task, product.settings, pulse)
+        with atomically(path) as file:
+            receipt = part.receipt(*product.write(part, file))
+            file.flush()
+            name = receipt_name(path.name, checksum_of(file.name), task.seal)
+            receipt.write(path.parent / RECEIPTS / name)
     except UnreadableError as error:
-        return Receipt(task.rows, str(error))
+        return Report(path.name, task.rows, obstacle=str(error))
     except OSError as error:
-        if isinstance(error, FileNotFoundError) and task.path.exists():  # another run finished, and swept the draft
-            return Receipt(task.rows)
+        if isinstance(error, FileNotFoundError) and path.exists():  # another run finished, and swept the draft
+            return Report(path.name, task.rows)
         cure = "finished parts are kept, and the same command does the rest"
-        raise PixmetricsError(f"cannot write {task.path}: {error.strerror or error}; {cure}") from error
-    return Receipt(task.rows)
+        raise PixmetricsError(f"cannot write {path}: {error.strerror or error}; {cure}") from error
+    return Report(path.name, task.rows, State.of(name, receipt, task.seal), None, part.rows_read, part.remarks)
 
 
-def _lost(task: Task) -> Receipt:
+def _lost(task: Task) -> Report:
     source, segment = task.reads[0]
-    return Receipt(task.rows, f"workers keep dying on {source.name}, from row {segment.start}")
+    return Report(task.path.name, task.rows, obstacle=f"workers keep dying on {source.name}, from row {segment.start}")

@@ -1,57 +1,133 @@
-"""A corpus's scores, as a folder of Parquet files."""
+"""A corpus's scores, as a folder of Parquet files that grow by rows and by columns."""
 
+import contextlib
+import functools
 import itertools
 from collections.abc import Iterator
-from dataclasses import dataclass
-from pathlib import Path
+from dataclasses import dataclass, replace
 from typing import IO, Any
 
+import numpy as np
+import pyarrow as pa
 import pyarrow.parquet as pq
 
-from pixmetrics.corpus.run import Product, Span, Task
+from pixmetrics.core.errors import PixmetricsError, UnreadableError, one_line
+from pixmetrics.corpus.part import CRASHED, PASSING, Part
+from pixmetrics.corpus.product import Product, cut
+from pixmetrics.kernels.team import Array
 from pixmetrics.pipeline import devices
 from pixmetrics.pipeline.stages import Pipeline
 from pixmetrics.pipeline.tabulating import tabulate
-from pixmetrics.results.manifest import SEAL, Manifest
+from pixmetrics.results.manifest import Manifest, Segment
 from pixmetrics.results.output import write_parquet
-from pixmetrics.results.tables import IDENTITY
 from pixmetrics.sources.base import Source
-from pixmetrics.sources.rows import Rows
 
-# A source is cut into this many parts, so that it can occupy many workers, within these limits on their rows.
+# Rows are cut into this many parts, so that they can occupy many workers, within these limits on a part's rows.
 _PARTS, _FEWEST_ROWS, _MOST_ROWS = 64, 256, 8192
 
 
 @dataclass(frozen=True)
 class Scores(Product):
-    device: str
-    kind, suffix, wants_cluster = "scores", ".parquet", True
+    kind = "scores"
 
     def record(self) -> dict[str, Any]:
         return self.settings.record()
 
-    def divide(self, spans: list[Span], sources: dict[int, Source], manifest: Manifest) -> Iterator[list[Span]]:
-        for number, start, stop in spans:
-            rows = stop - start
+    def divide(
+        self, segments: list[Segment], sources: dict[int, Source], manifest: Manifest
+    ) -> Iterator[list[Segment]]:
+        """Each shard by itself, but separate files together."""
+        for _, alike in itertools.groupby(segments, lambda segment: -1 if segment.names else segment.source):
+            run = list(alike)
+            rows = sum(segment.rows for segment in run)
             written = rows * self.multiple
             count = min(-(-written // min(max(-(-written // _PARTS), _FEWEST_ROWS), _MOST_ROWS)), rows)
-            for bounds in itertools.pairwise(start + rows * k // count for k in range(count + 1)):
-                yield [Span(number, *bounds)]
+            yield from cut(run, (rows * k // count for k in range(1, count + 1)))
 
-    def write(self, stream: Iterator[Rows], task: Task, file: IO[bytes]) -> None:
-        pipeline = Pipeline(self.settings, devices.choose(self.device), task.threads, resumable=True)
-        facts = {name: fact for source in task.sources for name, fact in source.provenance().items()}
-        table = self._table(pipeline, stream, task)
-        metadata = pipeline.provenance().metadata(**facts, **self._facts())
-        write_parquet(table.replace_schema_metadata(metadata | {SEAL: task.seal}), file)
+    def score(self, part: Part, pipeline: Pipeline, chosen: Array) -> pa.Table:
+        """The chosen rows of a part, with the pipeline's metrics."""
+        results = part.through(functools.partial(pipeline.run, pipeline.score), chosen)
+        return tabulate(results, pipeline.settings.columns, part.task.carried)
 
-    def _facts(self) -> dict[str, Any]:
+    def facts(self) -> dict[str, Any]:
+        """For a part's metadata."""
         return {}
 
-    def _table(self, pipeline: Pipeline, stream: Iterator[Rows], task: Task) -> Any:
-        return tabulate(pipeline.run(pipeline.score, stream, task.rows), self.settings.columns, task.carried)
+    def write(self, part: Part, file: IO[bytes]) -> tuple[pa.Schema, pa.ChunkedArray]:
+        pipeline = part.pipeline(self.settings, devices.choose(self.device))
+        places = part.places()
+        table = self._grown(part, pipeline, places) if places.max() >= 0 else self.score(part, pipeline, places < 0)
+        if types := part.task.types:
+            table = _cast(table, types)
+        facts = {name: fact for source, _ in part.task.reads for name, fact in source.provenance().items()}
+        write_parquet(pipeline.provenance().mark(table, **facts, **self.facts()), file)
+        return table.schema, table["error"]
 
-    def inspect(self, part: Path) -> tuple[bytes, int]:
-        footer = pq.read_metadata(part)
-        errors = (footer.row_group(g).column(IDENTITY.index("error")) for g in range(footer.num_row_groups))
-        return footer.metadata[SEAL], footer.num_rows - sum(column.statistics.null_count for column in errors)
+    def _grown(self, part: Part, pipeline: Pipeline, places: Array) -> pa.Table:
+        """The part as it is to be, from what is still good of it. ``places`` says where it has each row, or −1."""
+        assert part.before
+        with pq.ParquetFile(part.task.path) as file:
+            old, n = file.read(use_threads=False), self.multiple
+        outdated = {name for name, recipe in part.task.recipes.items() if part.before.recipes.get(name) != recipe}
+        is_new = places < 0
+        failed = np.flatnonzero(old["error"].is_valid())
+        errors = dict(zip((failed // n).tolist(), old["error"].take(failed).to_pylist(), strict=True))
+        for row in np.flatnonzero(np.isin(places, list(errors))).tolist():
+            error = errors[places[row]]
+            if error.startswith(CRASHED) and not part.task.redo:
+                part.blamed[row] = error
+            is_new[row] = bool(outdated or PASSING.search(error)) or (error.startswith(CRASHED) and part.task.redo)
+
+        def spread(rows: Array) -> Array:
+            return np.ravel(rows[:, None] * n + np.arange(n))
+
+        fresh = self.score(part, pipeline, is_new)  # if it has no rows, it still has the columns in their order
+        kept = old.take(spread(places[~is_new]))
+        if outdated:
+            settings = replace(self.settings, metrics=tuple(m for m in self.settings.metrics if m.name in outdated))
+            kept = _widened(
+                kept, self.score(part, part.pipeline(settings, pipeline.device), ~is_new), fresh.column_names
+            )
+        names = np.repeat(
+            np.array([source.name for source, _ in part.task.reads], object),
+            [segment.rows for _, segment in part.task.reads],
+        )
+        sources = pa.array(names[~is_new].repeat(n), pa.string())  # a source that has moved has a new name
+        kept = kept.select(fresh.column_names).set_column(0, "source", sources)
+        types = common_types([table.schema for table in (kept, fresh) if table["error"].null_count] or [kept.schema])
+        order = np.argsort(np.concatenate([spread(np.flatnonzero(~is_new)), spread(np.flatnonzero(is_new))]))
+        return pa.concat_tables([_cast(kept, types), _cast(fresh, types)]).take(order)
+
+
+def _widened(old: pa.Table, added: pa.Table, names: list[str]) -> pa.Table:
+    """``added``, with those of the named columns that only ``old`` has. A row that fails now loses its old scores."""
+    for row in added.filter(added["error"].is_valid()).select(["source", "id", "error"]).to_pylist():
+        if PASSING.search(row["error"]):
+            raise UnreadableError(f"{row['source']}/{row['id']} {row['error']}")
+    sound = pa.array(np.arange(len(added)), mask=np.asarray(added["error"].is_valid()))
+    for name in (name for name in names if name not in added.column_names):
+        added = added.append_column(old.field(name), old[name].take(sound))
+    return added
+
+
+def common_types(schemas: list[pa.Schema]) -> pa.Schema:
+    with _agreeing():
+        return pa.unify_schemas(schemas, promote_options="permissive")
+
+
+def _cast(table: pa.Table, schema: pa.Schema) -> pa.Table:
+    """A column with no values takes any type."""
+    with _agreeing():
+        columns = zip(table.columns, schema.types, strict=True)
+        return pa.table(
+            [pa.nulls(len(c), t) if c.null_count == len(c) else c.cast(t) for c, t in columns], schema=schema
+        )
+
+
+@contextlib.contextmanager
+def _agreeing() -> Iterator[None]:
+    try:
+        yield
+    except pa.ArrowException as error:
+        cure = "give the metric a new version, and pass --redo"
+        raise PixmetricsError(f"new scores do not fit the type of those stored ({one_line(error)}): {cure}") from error

@@ -106,10 +106,10 @@ class Ensemble:
         embeddings = Embeddings(images)
         embeddings.require_network(self.network, "the ensemble")
 
-        count, sums, squares, pivot = 0, 0.0, 0.0, None
+        count, sums, squares, pivot = 0, 0.0, 0.0, np.zeros(0)
         for _, block in embeddings.blocks():
             responses = block[:, self.units].astype(np.float64)
-            pivot = responses[0].copy() if pivot is None else pivot  # so that a constant unit gives exact zeros
+            pivot = pivot if count else responses[0].copy()  # so that a constant unit gives exact zeros
             responses -= pivot
             count, sums, squares = count + len(block), sums + responses.sum(0), squares + (responses**2).sum(0)
         require(count > 1, "z-scores need at least two images with embeddings")

@@ -16,7 +16,7 @@ NETWORK = ("model", "layer", "sha256")  # the options that decide what a unit me
 
 def digest(summary: Array) -> str:
     """Tells a summary of one set of embeddings from that of another."""
-    return hashlib.sha256(summary.astype(np.float32)).hexdigest()[:16]
+    return hashlib.sha256(summary.astype(np.float32).tobytes()).hexdigest()[:16]
 
 
 class Embeddings(Result):

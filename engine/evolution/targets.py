@@ -56,7 +56,8 @@ class Target:
             sd = responses.std(axis=0)
             self._scales[run] = responses.mean(axis=0), sd + (sd == 0) * (float(sd.mean()) or 1)
         mean, sd = self._scales[run]
-        return ((responses - mean) / sd).mean(axis=1)
+        scores: Array = ((responses - mean) / sd).mean(axis=1)
+        return scores
 
 
 def _metric_and_column(target: Any) -> tuple[Metric, str]:

@@ -19,7 +19,7 @@ from pixmetrics.metrics.record import Column, Planes, Values, metric
 def complexity(planes: Planes) -> Values:
     """Share of DCT coefficients needed to hold the image's power."""
     levels = complexity_levels(planes.power)
-    return sum(levels.T) / LEVELS, levels  # in a fixed order, whatever the batch
+    return sum(levels.T[1:], levels.T[0]) / LEVELS, levels  # in a fixed order, whatever the batch
 
 
 @metric(

@@ -182,4 +182,4 @@ def rebuilt(planes: Planes, count: int) -> Array:
     coefficients = scipy.fft.dctn(planes.lightness[0], norm="ortho")
     strongest_first = np.argsort(-planes.power.ravel()[1:])
     coefficients.flat[1 + strongest_first[count:]] = 0
-    return scipy.fft.idctn(coefficients, norm="ortho")
+    return np.asarray(scipy.fft.idctn(coefficients, norm="ortho"))

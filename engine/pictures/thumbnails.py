@@ -26,7 +26,7 @@ from pixmetrics.nets import weights
 from pixmetrics.pictures.lookup import look_up
 from pixmetrics.pipeline.settings import GROUPS, Options, Settings
 from pixmetrics.pipeline.stages import Pipeline
-from pixmetrics.results.manifest import Manifest
+from pixmetrics.results.manifest import FORMAT, Manifest
 from pixmetrics.results.reading import Result
 from pixmetrics.sources.base import Mark, Shard, Source, Survey
 from pixmetrics.sources.folders import SHARD_SUFFIXES
@@ -80,13 +80,14 @@ class Finder:
         self.locations: dict[str, str] = {}  # by source, as a result folder's manifest has them
         self.surveys: dict[tuple[str, int], Survey] = {}  # the same, by source and its size in bytes
         if result.files and (folder := Path(result.name)).is_dir():
-            plan = Manifest.open(folder, "surrogates" if self.null else "scores", result.settings)
+            plan = Manifest.read(folder)
             marks = defaultdict(set)
-            for segment in itertools.chain(*plan.parts.values()):
-                marks[segment.source].add(Mark(*segment[3:]))
+            for segment in itertools.chain(*plan.parts.values()) if plan.format == FORMAT else ():
+                marks[segment.source].add(Mark(*segment.mark))
             for number, entry in plan.sources.items():
                 self.locations[entry.name] = entry.location
-                self.surveys[entry.name, entry.bytes] = Survey(entry.rows or 0, sorted({Mark(), *marks[number]}))
+                if marks[number]:
+                    self.surveys[entry.name, entry.bytes] = Survey(entry.rows or 0, sorted(marks[number]))
 
     def find(self, rows: Mapping[tuple[str, int], dict[str, Any]]) -> dict[tuple[str, int], Thumbnail]:
         """``rows`` are the result's, by their source and their place in it."""

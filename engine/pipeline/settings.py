@@ -67,12 +67,12 @@ class Settings(Reading):
         cure = "so it cannot be used at native size: drop one of the two"
         require(image.jpeg != "scaled" or side != "native", f"image.jpeg=scaled decodes fewer pixels, {cure}")
         require(root is None or os.path.isdir(root), f"the root {str(root)!r} is not a folder")  # noqa: PTH112
-        root = root and os.path.realpath(root)
+        reach = None if root is None else os.path.realpath(root)
         seed = convert("seed", int, seed)
         require(0 <= seed < 2**32, "seed must be from 0 to 4294967295")
         kept = dict.fromkeys(filter(None, keep.split(",")) if isinstance(keep, str) else keep)
         named = frozenset((group, name) for group, values in given.items() for name in values)
-        return cls(image, codes, side, seed, column, tuple(kept), root, chosen, built, named)
+        return cls(image, codes, side, seed, column, tuple(kept), reach, chosen, built, named)
 
     @property
     def columns(self) -> list[Column]:

@@ -56,10 +56,12 @@ def evaluate(prepared: Array, settings: Settings) -> Columns:
         is_complete = isinstance(values, list | tuple) and len(values) == len(metric.columns)
         require(is_complete, f"{metric.name} must return a tuple, with an array for each of its columns")
         for column, value in zip(metric.columns, values, strict=True):
-            array = scores[column.name] = namespace(prepared).asarray(unwrap(value) if is_tensor(value) else value)
+            array = namespace(prepared).asarray(unwrap(value) if is_tensor(value) else value)
             if array.shape[:1] != (len(prepared),) or (array.ndim > 1) != column.vector:
                 wanted = f"({len(prepared)}, length)" if column.vector else f"({len(prepared)},)"
                 raise PixmetricsError(f"{metric.name} gave {column.name} the shape {array.shape}, not {wanted}")
+            is_glimpse = getattr(array.base, "nbytes", 0) > 16 * array.nbytes  # which would keep its planes in memory
+            scores[column.name] = array.copy() if is_glimpse else array
     return scores
 
 

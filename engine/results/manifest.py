@@ -1,186 +1,155 @@
-"""An output folder, and its record of what it is to hold. docs/formats.md describes both."""
+"""An output folder's plan: what it is to hold. docs/formats.md describes the file."""
 
 import base64
 import hashlib
 import json
-from collections.abc import Collection
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import pyarrow as pa
+import xxhash
 
 from pixmetrics import __version__
 from pixmetrics.core.errors import PixmetricsError, require
-from pixmetrics.core.text import warn
-from pixmetrics.results.output import DRAFTS, atomically
-from pixmetrics.results.provenance import completed, differences
-from pixmetrics.sources.base import Source
-from pixmetrics.sources.storage import public
+from pixmetrics.results.output import atomically
 
-FORMAT = 1
+FORMAT = 2
 NAME, FINISHED = "_manifest.json", "_SUCCESS"
-SEAL = b"pixmetrics.part"  # in a part's metadata
 
 
 class Segment(NamedTuple):
-    """Rows of one source, and the mark from which to read them."""
+    """Consecutive rows of a part, from the source with this number: a range of a shard, or separate files."""
 
     source: int
     start: int
     stop: int
-    mark_row: int
-    mark_position: int
-    has_repeats: bool = False
+    mark: Sequence[Any] = ()
+    """Where reading a shard begins."""
+    names: list[str] | None = None
+    """Of the files."""
+
+    @property
+    def rows(self) -> int:
+        return self.stop - self.start
+
+    def cut(self, first: int, last: int) -> "Segment":
+        return self._replace(
+            start=self.start + first, stop=self.start + last, names=self.names and self.names[first:last]
+        )
+
+    def keys(self) -> list[str]:
+        """Of its items, which are what can change: each file, or the whole range."""
+        if self.names is None:
+            return [f"{self.source} {self.start}:{self.stop}"]
+        return [f"{self.source}/{name}" for name in self.names]
 
 
 @dataclass
 class Entry:
-    """A source, as it was when its parts were planned."""
+    """A source. Only a shard has ``bytes`` and a ``version``, which are those that it had when it was counted."""
 
     name: str
     location: str
-    bytes: int
-    version: str
-    rows: int | None = None  # until it has been counted
+    bytes: int = 0
+    version: str = ""
+    rows: int | None = None
+    """A shard's, once they are counted. For separate files, how many have ever been planned."""
+    passed_over: int = 0
 
 
 @dataclass
 class Manifest:
     folder: Path
     kind: str
-    settings: dict[str, Any]
+    settings: dict[str, Any] = field(default_factory=dict)
+    recipes: dict[str, str] = field(default_factory=dict)
+    """For the rows as such, and for each metric: a hash of the settings that decide it."""
+    defaults: dict[str, dict[str, Any]] = field(default_factory=dict)
+    """Options whose default was another when the folder was begun."""
     sources: dict[int, Entry] = field(default_factory=dict)
-    parts: dict[str, list[Segment]] = field(default_factory=dict)  # by file name
+    parts: dict[str, list[Segment]] = field(default_factory=dict)
+    """By file name."""
     carried: pa.Schema | None = None
-    as_read: bytes | None = None  # the file, when this was made from it
+    format: int = FORMAT
+    _as_read: str | None = None  # a hash of the file
 
     @classmethod
-    def open(cls, folder: Path, kind: str, settings: dict[str, Any]) -> "Manifest":
-        """The folder's manifest if it is for the same work, or a new one if the folder is free."""
+    def read(cls, folder: Path) -> "Manifest":
+        try:
+            stored = json.loads(content := (folder / NAME).read_bytes())
+            require(stored["format"] <= FORMAT, f"{folder} was written by a newer pixmetrics ({stored['pixmetrics']})")
+            require(all(Path(name).name == name for name in stored["parts"]), f"{folder / NAME} names files elsewhere")
+            manifest = cls(
+                folder, stored["kind"], stored["settings"], format=stored["format"], _as_read=digest(content)
+            )
+            manifest.sources = {int(number): Entry(**entry) for number, entry in stored["sources"].items()}
+            manifest.carried = stored["carried"] and pa.ipc.read_schema(
+                pa.py_buffer(base64.b64decode(stored["carried"]))
+            )
+            if manifest.format == 1:  # its marks are not used, since readers now count otherwise
+                manifest.parts = {name: [Segment(*s[:3]) for s in part] for name, part in stored["parts"].items()}
+            else:
+                manifest.parts = {name: [Segment(*s) for s in part] for name, part in stored["parts"].items()}
+                manifest.recipes, manifest.defaults = stored["recipes"], stored["defaults"]
+            return manifest
+        except PixmetricsError:
+            raise
+        except (ValueError, KeyError, TypeError, IndexError, AttributeError) as error:
+            raise PixmetricsError(f"{folder / NAME} is damaged or is not ours: choose another folder") from error
+
+    @classmethod
+    def open(cls, folder: Path, kind: str) -> "Manifest":
+        """The folder's manifest if it is for this kind of work, or a new one if the folder is free."""
         require(not folder.is_file(), f"the output {str(folder)!r} is a file, not a folder")
         # Listed first: a job beside this one writes its manifest before any part.
         is_free = not folder.exists() or all(path.name.startswith((".", "_")) for path in folder.iterdir())
         if not (folder / NAME).exists():
             is_free &= not (folder / FINISHED).exists()
             require(is_free, f"{folder} already holds other files: choose a new or empty folder")
-            return cls(folder, kind, settings)
-        try:
-            stored = json.loads(as_read := (folder / NAME).read_bytes())
-            require(stored["format"] <= FORMAT, f"{folder} was written by a newer pixmetrics ({stored['pixmetrics']})")
-            require(stored["kind"] == kind, f"{folder} holds {stored['kind']}, not {kind}: choose another folder")
-            changed = differences(completed(stored["settings"]), settings)
-            require(not changed, f"{folder} was begun with {changed}: use those settings, or another folder")
-            sources = {int(number): Entry(**entry) for number, entry in stored["sources"].items()}
-            parts = {name: [Segment(*segment) for segment in segments] for name, segments in stored["parts"].items()}
-            require(all(Path(name).name == name for name in parts), f"{folder / NAME} names files outside its folder")
-            carried = stored["carried"] and pa.ipc.read_schema(pa.py_buffer(base64.b64decode(stored["carried"])))
-        except (json.JSONDecodeError, UnicodeDecodeError, KeyError, TypeError) as error:
-            raise PixmetricsError(f"{folder / NAME} is damaged or is not ours: choose another folder") from error
-        return cls(folder, kind, stored["settings"], sources, parts, carried, as_read)
+            return cls(folder, kind)
+        manifest = cls.read(folder)
+        require(manifest.kind == kind, f"{folder} holds {manifest.kind}, not {kind}: choose another folder")
+        return manifest
+
+    @property
+    def suffix(self) -> str:
+        return ".arrow" if self.kind.startswith("packed") else ".parquet"
 
     def is_current(self) -> bool:
         """Whether no other run has rewritten the file since this one read or saved it."""
-        return self.as_read == ((self.folder / NAME).read_bytes() if (self.folder / NAME).exists() else None)
-
-    def seal(self, name: str) -> bytes:
-        """A hash of all that decides a part's rows."""
-        entries = ((self.sources[segment.source], segment) for segment in self.parts[name])
-        rows = [(entry.name, entry.bytes, entry.version, segment.start, segment.stop) for entry, segment in entries]
-        return hashlib.sha256(json.dumps([self.settings, rows], default=str).encode()).hexdigest()[:32].encode()
+        return self._as_read == (digest((self.folder / NAME).read_bytes()) if (self.folder / NAME).exists() else None)
 
     def save(self) -> None:
         record = {
             "format": FORMAT,
             "pixmetrics": __version__,
-            "kind": self.kind,
-            "settings": self.settings,
+            **{name: getattr(self, name) for name in ("kind", "settings", "recipes", "defaults")},
             "carried": None if self.carried is None else base64.b64encode(self.carried.serialize()).decode(),
             "sources": {number: vars(entry) for number, entry in self.sources.items()},
             "parts": self.parts,
         }
-        if (content := json.dumps(record, default=str).encode()) != self.as_read:
-            self.folder.mkdir(parents=True, exist_ok=True)
+        if digest(content := json.dumps(record, default=str).encode()) != self._as_read:
             with atomically(self.folder / NAME) as file:
                 file.write(content)
-            self.as_read = content
+            self._as_read = digest(content)
 
-    def present(self) -> set[str]:
-        """The files that are named as parts are."""
-        return {path.name for path in self.folder.glob("part-*")}
-
-    def match(self, sources: list[Source], *, redo: bool) -> tuple[dict[int, Source], set[str]]:
-        """Number the sources, and take those that have changed or gone out of the plan.
-
-        Returns the sources by number, and the parts that must now be deleted. That a changed source's finished
-        parts may go, or any of a missing one's, takes ``redo``.
-        """
-        by_location = {entry.location: number for number, entry in self.sources.items()}
-        by_name = {entry.name: number for number, entry in self.sources.items()}
-        present, parts_of = self.present(), self.parts_by_source()
-        numbered: dict[int, Source] = {}
-        stale: set[str] = set()
-        seen: dict[str, tuple[str, str]] = {}
-        free = max(self.sources, default=-1) + 1
-        for source in sources:
-            entry = Entry(source.name, public(source.location) or source.name, *source.identity())
-            if entry.location in seen:
-                is_same = seen[entry.location] == (source.location, entry.version)
-                require(is_same, f"two different sources would both be called {source.name}")
-                continue
-            seen[entry.location] = source.location, entry.version
-            number = by_location.get(entry.location, by_name.get(entry.name, free))
-            number = free if number in numbered else number
-            free = max(free, number + 1)
-            old, parts = self.sources.setdefault(number, entry), parts_of.get(number, set())
-            if (old.bytes, old.version) != (entry.bytes, entry.version):
-                is_finished = parts and parts <= present
-                require(
-                    redo or not is_finished, f"{source.name} has changed since it was read: pass --redo to do it again"
+    def seals(self) -> dict[str, str]:
+        """For each part, a hash of what it is to be: the settings, and the names of its rows."""
+        settings, seals = json.dumps(self.settings, default=str), {}
+        for name, part in self.parts.items():
+            entries = [self.sources[segment.source] for segment in part]
+            if self.format == 1:
+                rows = [(e.name, e.bytes, e.version, s.start, s.stop) for e, s in zip(entries, part, strict=True)]
+                seals[name] = hashlib.sha256(f"[{settings}, {json.dumps(rows)}]".encode()).hexdigest()[:32]
+            else:
+                names = (
+                    f"{e.name}\0{'//'.join(s.names) if s.names else s[:3]}" for e, s in zip(entries, part, strict=True)
                 )
-                warn(f"{source.name} has changed, and is done again.")
-                stale |= parts
-                self.sources[number] = entry
-            self.sources[number].location = entry.location
-            numbered[number] = source
-        for number in self.sources.keys() - numbered:
-            name, parts = self.sources.pop(number).name, parts_of.get(number, set())
-            cure = "name it again, or pass --redo to drop its rows"
-            require(
-                redo or not parts,
-                f"{self.folder} is to hold the rows of {name}, which is not among the sources: {cure}",
-            )
-            stale |= parts
-        for name in stale:
-            del self.parts[name]
-        return numbered, stale
+                seals[name] = digest("\0".join([settings, *names]).encode(errors="surrogatepass"))
+        return seals
 
-    def parts_by_source(self) -> dict[int, set[str]]:
-        names: dict[int, set[str]] = {}
-        for name, segments in self.parts.items():
-            for segment in segments:
-                names.setdefault(segment.source, set()).add(name)
-        return names
 
-    def gaps(self) -> dict[int, list[tuple[int, int | None]]]:
-        """The ranges of rows that no part covers, by source. An end of None is not yet known."""
-        reached = dict.fromkeys(self.sources, 0)
-        gaps: dict[int, list[tuple[int, int | None]]] = {}
-        for number, start, stop, *_ in sorted(segment for segments in self.parts.values() for segment in segments):
-            if start > reached[number]:
-                gaps.setdefault(number, []).append((reached[number], start))
-            reached[number] = stop
-        for number, entry in self.sources.items():
-            if reached[number] != entry.rows:
-                gaps.setdefault(number, []).append((reached[number], entry.rows))
-        return dict(sorted(gaps.items()))
-
-    def mark_if_finished(self, whole: Collection[str]) -> bool:
-        finished = not self.gaps() and self.parts.keys() == set(whole) == self.present()
-        if finished:
-            for draft in self.folder.glob(DRAFTS):  # left by writers that were killed
-                draft.unlink(missing_ok=True)
-            (self.folder / FINISHED).touch()
-        else:
-            (self.folder / FINISHED).unlink(missing_ok=True)
-        return finished
+def digest(content: bytes) -> str:
+    return xxhash.xxh3_64_hexdigest(content)

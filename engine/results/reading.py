@@ -12,6 +12,7 @@ import pyarrow.parquet as pq
 from pixmetrics.core.errors import PixmetricsError, one_line, require
 from pixmetrics.kernels.team import Array
 from pixmetrics.results import manifest
+from pixmetrics.results.parts import Stock
 from pixmetrics.results.provenance import Provenance
 from pixmetrics.results.tables import IDENTITY, METADATA_KEY
 from pixmetrics.results.usual import of_numbers, with_usual_names
@@ -62,9 +63,9 @@ class Result:
             elif path.is_dir():
                 require(not is_stored(path / "observed"), f"{path} is a null run: give its observed/ or surrogates/")
                 require(is_stored(path), f"{path} is not a result: make one with pixmetrics score {path} -o OUT")
-                require((path / manifest.FINISHED).exists(), f"{path} is unfinished: run its job again")
-                self.files = sorted(path.glob("part-*.parquet"))
-                require(self.files, f"{path} has lost its parts: run its job again")
+                Stock(plan := manifest.Manifest.read(path)).require_whole()
+                self.files = [path / name for name in sorted(plan.parts)]
+                require(self.files, f"{path} has no rows")
             elif is_stored(path):
                 self.files = [path]
             else:
@@ -108,10 +109,12 @@ class Result:
             yield from self.table.select(columns).to_batches(rows)
         for path in self.files:
             try:
-                with pq.ParquetFile(path, buffer_size=1 << 20, pre_buffer=False) as file:
+                with pq.ParquetFile(
+                    path, buffer_size=1 << 20, pre_buffer=False, page_checksum_verification=True
+                ) as file:
                     for group in range(file.num_row_groups):
                         yield from file.iter_batches(rows, [group], columns, use_threads=False)
-            except pa.ArrowException as error:
+            except (pa.ArrowException, OSError) as error:
                 raise PixmetricsError(f"{path} is damaged: {one_line(error)}") from error
 
     def read(self, columns: list[str] | None = None) -> pa.Table:
@@ -126,10 +129,11 @@ class Result:
 
     def split(self, column: str, most: int) -> dict[str, tuple[Array, pa.Table]]:
         """For each value of a column, in order of appearance: its name, which rows have it, and those rows."""
-        (numbers, values), table = numbered(self.text(column)), self.read()
+        (numbers, values), table = numbered(self.text(column)), self.read().combine_chunks()
         require(len(values) <= most, f"{column} has {len(values):,} values, and there may be {most} groups: use fewer")
         names = (f"{column} = {'none' if value is None else value}" for value in values.to_pylist())
-        return {name: (numbers == k, table.filter(numbers == k)) for k, name in enumerate(names)}
+        rows = np.split(numbers.argsort(kind="stable"), np.bincount(numbers).cumsum()[:-1])
+        return {name: (own, table.take(own)) for name, own in zip(names, rows, strict=False)}
 
     def metadata(self, **additions: Any) -> dict[bytes, str]:
         """For the schema of a result that is derived from this one."""

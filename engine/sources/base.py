@@ -5,7 +5,7 @@ import contextlib
 import dataclasses
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
 import pyarrow as pa
@@ -68,9 +68,9 @@ class Source(ABC):
     name: str  # as the user gave it, and as results show it
     location: str  # an absolute path or a URL, which workers can open
 
-    @abstractmethod
     def identity(self) -> Stamp:
-        """The size in bytes, and text that changes when the source does."""
+        """Of a source that is read by ranges of rows. Separate files each have their own."""
+        raise PixmetricsError("a resumable job needs files or shards: use pixmetrics.score for images in memory")
 
     @abstractmethod
     def survey(self, reading: Reading) -> Survey:
@@ -87,14 +87,6 @@ class Source(ABC):
     def provenance(self) -> dict[str, Any]:
         """What results should record about how these images were made."""
         return {}
-
-    def excerpt(self, start: int, stop: int, name: str) -> "Source":
-        """As little as a worker must be sent to read those rows, under the name that earlier runs used."""
-        return replace(self, name=name)
-
-    def row_bytes(self, start: int, stop: int, rows: int) -> Sequence[float]:
-        """Roughly the stored size of each of those rows."""
-        return [self.identity()[0] / rows] * (stop - start)
 
     @contextlib.contextmanager
     def blamed(self) -> Iterator[None]:

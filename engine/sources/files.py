@@ -1,6 +1,5 @@
 """Images that are each a file of their own."""
 
-import hashlib
 import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
@@ -39,13 +38,6 @@ class Files(Source):
 
     def only(self, names: list[str]) -> "Files":
         return replace(self, names=names, remote={name: self.remote[name] for name in names if self.remote})
-
-    def identity(self) -> Stamp:
-        stamps = [(name, *self.stamp(name)) for name in self.names]
-        return sum(size for _, size, _ in stamps), hashlib.sha256(repr(stamps).encode()).hexdigest()[:32]
-
-    def row_bytes(self, start: int, stop: int, rows: int) -> Sequence[float]:
-        return [self.stamp(name)[0] for name in self.names[start:stop]]
 
     def survey(self, reading: Reading) -> Survey:
         require(not reading.keep, f"{self.name} holds separate images, which have no columns to keep")

@@ -63,6 +63,7 @@ class Generated(Source):
 
     def _stored(self, keep: Iterable[str]) -> tuple[Array | None, Any]:
         """The codes, unless they are drawn, and those columns of the table beside them, if there is one."""
+        codes: Array | None
         if isinstance(self.codes, tuple):
             codes, table = read_codes(Path(self.location), self.codes, self.options.variable, self.options.length)
         else:

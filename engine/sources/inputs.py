@@ -22,6 +22,7 @@ from pixmetrics.sources.files import Files
 from pixmetrics.sources.folders import IMAGE_SUFFIXES, SHARD_SUFFIXES, TABLE_SUFFIXES, find_files, is_hidden, is_wanted
 from pixmetrics.sources.generated import RANDOM, Generated
 from pixmetrics.sources.memory import MEMORY, ArrayFile, Memory, images_in
+from pixmetrics.sources.packs import Pack
 from pixmetrics.sources.rows import Encoded, Piece, Pixels, Rows, failure
 from pixmetrics.sources.storage import Stamp, is_url, list_url, public, split_url, stamp
 from pixmetrics.sources.tables import Arrow, Parquet
@@ -75,7 +76,7 @@ class Inputs:
         self._is_alone, self._is_many = not self._is_fleeting and len(items) == 1, is_many
         self._seen: set[str] | None = None if repeats or self._is_alone else set()  # the files, by their real paths
         self._names: set[str] = set()
-        self._real = functools.cache(os.path.realpath)
+        self._real, self._pack = functools.cache(os.path.realpath), functools.cache(Pack.at)
         self._position = itertools.count()
         self.is_stream = lazily and self._is_fleeting and not reading.keep
         self._rest = (source for item in items for source in self._sources_in(item))
@@ -171,8 +172,19 @@ class Inputs:
     def _folder(self, given: str, found: Files) -> Iterator[Source]:
         """A folder's separate images come first, and then its shards."""
         shards = [name for name in found.names if name.lower().endswith(SHARD_SUFFIXES)]
-        yield from self._files(replace(found, names=sorted({*found.names} - {*shards})) if shards else found)
+        images = replace(found, names=sorted({*found.names} - {*shards})) if shards else found
+        yield from self._files(images)
+        copies = set()
+        for folder in () if found.remote else dict.fromkeys(name.rpartition("/")[0] for name in shards):
+            if pack := self._pack(f"{found.location}/{folder}".rstrip("/")):
+                if folder and pack.is_copy_of(found):
+                    copies.add(folder)
+                else:
+                    pack.stock.require_whole(checked=())  # each shard's content is checked when it is read
         for name in shards:
+            if name.rpartition("/")[0] in copies:
+                self.passed_over += 1
+                continue
             yield from self._shard(f"{given.rstrip('/')}/{name}", found.locate(name), found.stamp(name))
 
     def _files(self, files: Files) -> Iterator[Source]:
@@ -181,11 +193,13 @@ class Inputs:
 
     def _shard(self, given: str, location: str, state: Stamp) -> Iterator[Source]:
         kind = _SHARDS.get((split_url(location)[1] if is_url(location) else given).rpartition(".")[2].lower(), Arrow)
-        return self._once(kind(public(given), location, state))
+        pack = None if kind is not Arrow or is_url(location) else self._pack(os.path.dirname(location))  # noqa: PTH120
+        return self._once((pack.shard if pack else kind)(public(given), location, state))
 
     def _once(self, source: S) -> Iterator[S]:
         if (not source.location and source.name == MEMORY) or self._is_new(source.location or source.name):
-            yield replace(source, name=self._free(source.name))
+            name = self._free(source.name)
+            yield source if name == source.name else replace(source, name=name)
 
     def _is_new(self, location: str) -> bool:
         """A link to a file is an image of its own, but a link to a folder leads to the same ones."""

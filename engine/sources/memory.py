@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from pixmetrics.core.errors import PixmetricsError, require
+from pixmetrics.core.errors import require
 from pixmetrics.images.arrays import as_batch, is_array
 from pixmetrics.kernels.team import Array
 from pixmetrics.sources.base import Mark, Reading, Shard, Source, Survey
@@ -23,9 +23,6 @@ MEMORY = "memory"  # the source of images that came from no file
 @dataclass(frozen=True)
 class Memory(Source):
     rows: Rows
-
-    def identity(self) -> Stamp:
-        raise PixmetricsError("a resumable job needs files or shards: use pixmetrics.score for images in memory")
 
     def survey(self, reading: Reading) -> Survey:
         require(not reading.keep, "images in memory have no columns to keep")

@@ -28,7 +28,7 @@ class Pixels:
     """Images of one shape and type: (N, H, W, channels), on any device."""
 
     array: Array
-    originals: Array | tuple[int, int] | None = None
+    originals: Array | tuple[int, ...] | None = None
     """The heights and widths that the images first had, if those are not the array's: (N, 2), or one for all."""
     is_prepared: bool = False
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from pixmetrics.core.errors import require
 from pixmetrics.core.options import unknown
+from pixmetrics.core.text import listed
 from pixmetrics.metrics.builtin import DEFAULT, KNOWN
 from pixmetrics.results.provenance import differences
 from pixmetrics.results.reading import Result
@@ -14,14 +15,6 @@ from pixmetrics.results.reading import Result
 Names = str | Iterable[str] | None
 
 _SCALE_RATIO = 1.5  # of the groups' median sides, from which they are said to differ
-_MOST_NAMED = 4
-
-
-def listed(names: Sequence[str]) -> str:
-    """For a sentence: the first few, and how many more there are."""
-    if len(names) > _MOST_NAMED:
-        names = [*names[: _MOST_NAMED - 1], f"{len(names) - _MOST_NAMED + 1:,} more"]
-    return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
 
 
 def shared_columns(results: list[Result], metrics: Names, exclude: Iterable[str | None] = ()) -> list[str]:

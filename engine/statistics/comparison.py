@@ -13,12 +13,12 @@ import scipy
 from pixmetrics import __version__
 from pixmetrics.core.errors import require
 from pixmetrics.core.options import unknown
-from pixmetrics.core.text import warn
+from pixmetrics.core.text import listed, warn
 from pixmetrics.kernels.team import Array
 from pixmetrics.results.reading import Result
 from pixmetrics.results.tables import IDENTITY, METADATA_KEY, from_rows
 from pixmetrics.statistics import independent, matched, several
-from pixmetrics.statistics.comparable import Names, listed, require_alike, shared_columns, unchecked, unlike_sizes
+from pixmetrics.statistics.comparable import Names, require_alike, shared_columns, unchecked, unlike_sizes
 from pixmetrics.statistics.observations import Observations
 from pixmetrics.statistics.samples import FEW, median_and_error
 

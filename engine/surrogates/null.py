@@ -1,11 +1,13 @@
 """A null run, in memory or as a resumable folder."""
 
+import contextlib
 import functools
+import os
 import shutil
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -14,25 +16,29 @@ from pixmetrics.core.errors import IncompleteError, require
 from pixmetrics.core.options import convert, unknown
 from pixmetrics.core.outcome import Outcome
 from pixmetrics.core.progress import track
-from pixmetrics.core.text import warn
-from pixmetrics.corpus.cluster import Pool
-from pixmetrics.corpus.run import Task, run
+from pixmetrics.core.text import listed, warn
+from pixmetrics.corpus.migration import inherited
+from pixmetrics.corpus.part import Part
+from pixmetrics.corpus.pool import TIMEOUT, Pool
+from pixmetrics.corpus.run import run
 from pixmetrics.corpus.scores import Scores
+from pixmetrics.kernels.team import Array
 from pixmetrics.pipeline.job import Job
-from pixmetrics.pipeline.settings import MetricNames, Settings
+from pixmetrics.pipeline.settings import MetricNames, Options, Settings
 from pixmetrics.pipeline.stages import Pipeline
 from pixmetrics.results.manifest import FINISHED, Manifest
 from pixmetrics.results.output import atomically, write
+from pixmetrics.results.parts import file_digests
 from pixmetrics.results.reading import Result
 from pixmetrics.results.tables import IDENTITY
-from pixmetrics.sources.base import Source
 from pixmetrics.sources.code_files import load_codes
-from pixmetrics.sources.rows import Rows
+from pixmetrics.sources.inputs import Inputs
 from pixmetrics.surrogates.kinds import KINDS
 from pixmetrics.surrogates.plan import Plan
 from pixmetrics.surrogates.summary import Summary
 
 _FOLDERS, _ANSWERS = ("observed", "surrogates"), ("summary.parquet", "overall.parquet")
+_IMAGES = "images"
 _FEWEST_SURROGATES, _FEWEST_INPUTS = 39, 6  # with which a two-sided p can be 0.05
 _MOST_SURROGATES = 1_000_000
 
@@ -67,50 +73,69 @@ def null(
     output: str | Path | None = None,
     save: bool = False,
     client: Any = None,
+    dashboard: bool = False,
     part: str | tuple[int, int] | None = None,
     redo: bool = False,
+    timeout: float = TIMEOUT,
+    options: Options = None,
+    size: int | str = 256,
+    seed: int = 0,
+    value_range: tuple[float, float] | None = None,
+    column: str | None = None,
+    keep: str | Iterable[str] = (),
+    root: str | Path | None = None,
     device: str = "auto",
     workers: int | None = None,
     progress: bool = False,
-    **keywords: Any,
 ) -> Null:
     """Score ``n`` surrogates of each input, and test the inputs against them, one by one and as a set.
 
     Args:
-        kind: ``"phase"`` or ``"pixels"`` for any images; ``"shuffle"`` or ``"drift"`` for generator codes.
+        kind: ``"phase"``, ``"phase-histogram"`` or ``"pixels"`` for images; ``"shuffle"`` or ``"drift"`` for codes.
         unit: A column, such as an experiment, whose inputs count as one in the test of the set.
         start: Codes, or their file, from which drift sets out. Otherwise it starts from zero.
-        output: A folder, which makes the job resumable. ``client``, ``part`` and ``redo`` are then as for
-            :func:`score_corpus`, and ``save`` also keeps the surrogates themselves there.
-        keywords: As for :func:`score`. ``seed`` also decides the surrogates.
+        output: A folder, which makes the job resumable. ``client``, ``dashboard``, ``part``, ``redo`` and ``timeout``
+            are then as for :func:`score_corpus`, and ``save`` also keeps the surrogates themselves there.
+        seed: Decides the surrogates too. It and the other keywords are as for :func:`score`.
+
+    Returns:
+        The tables ``observed``, ``surrogates``, ``summary`` (for each input) and ``overall`` (for the set).
     """
     if kind not in KINDS:
         raise unknown("kind of surrogate", kind, KINDS)
     n = convert("n", int, n)
     require(1 <= n <= _MOST_SURROGATES, f"n must be from 1 to {_MOST_SURROGATES:,}")
     require(start is None or kind == "drift", "start codes only apply to drift")
-    settings = Settings.of(metrics, **keywords)
+    settings = Settings.of(metrics, options, size, seed, value_range, column, keep, root)
     if unit and unit not in (*IDENTITY, *settings.keep):
         settings = replace(settings, keep=(*settings.keep, unit))
     for name in [*settings.keep, *(column.name for column in settings.columns)]:
         is_free = name != "surrogate" and all(name != column.name for column in KINDS[kind].columns)
         require(is_free, f"the name {name!r} is needed for a column about the surrogates")
     start = None if start is None else load_codes(start, settings.codes.length)
-    plan = Plan(kind, n, start, Path(output).resolve() / "images" if output and save else None)
+    plan = Plan(kind, n, start, Path(output).resolve() / _IMAGES if output and save else None)
     if KINDS[kind].is_exact and n < _FEWEST_SURROGATES:
         warn(f"With n = {n}, no single input's p can be under {2 / (n + 1):.2g}: 0.05 needs n = {_FEWEST_SURROGATES}.")
 
     if output is None:
-        require(not (save or client or part or redo), "saving, a cluster, a part and redo all need an output folder")
+        is_plain = not (save or client or dashboard or part or redo)
+        require(is_plain, "saving, a cluster, a part and redo all need an output folder")
         result = _in_memory(Job(images, settings, device, workers, lazily=False), plan, unit, progress)
     else:
+        folder = Path(output)
+        require("://" not in str(output) and not folder.is_file(), f"the output {str(output)!r} must be a local folder")
+        is_ours = (folder / "surrogates").is_dir() or not any(folder.glob("[!._]*"))
+        require(is_ours, f"{folder} already holds other files: choose a new or empty folder")
+        settings = inherited(settings, folder / "surrogates")
+        inputs = Inputs(images, settings, avoid=folder.resolve())  # listed once, for both folders
+        plan.check(inputs.sources)
         products = {"surrogates": _Surrogates(settings, device, plan), "observed": Scores(settings, device)}
-        images = list(images) if isinstance(images, Iterator) else images  # they are read twice
-        do = functools.partial(
-            run, images=images, avoid=Path(output).resolve(), share=part, redo=redo, progress=progress
-        )
-        pool = functools.partial(Pool, client, workers, device)
-        result = _in_folder(output, lambda name: do(products[name], output=Path(output, name), pool=pool()), unit)
+
+        def do(name: str) -> Outcome:
+            pool = Pool(client, workers, device, timeout, dashboard)
+            return run(products[name], inputs, folder / name, pool, share=part, redo=redo, progress=progress)
+
+        result = _in_folder(folder, do, unit)
     if result.outcome.finished and len(result.overall):
         count = max(result.overall["n_a"].to_pylist())
         if count < _FEWEST_INPUTS:
@@ -134,11 +159,7 @@ def _in_memory(job: Job, plan: Plan, unit: str | None, progress: bool) -> Null:
     return Null(replace(outcome, rows=len(surrogates), failed=failed, written=len(surrogates)), tables)
 
 
-def _in_folder(output: str | Path, do: Callable[[str], Outcome], unit: str | None) -> Null:
-    folder = Path(output)
-    require("://" not in str(output) and not folder.is_file(), f"the output {str(output)!r} must be a local folder")
-    is_ours = (folder / "surrogates").is_dir() or not any(folder.glob("[!._]*"))
-    require(is_ours, f"{folder} already holds other files: choose a new or empty folder")
+def _in_folder(folder: Path, do: Callable[[str], Outcome], unit: str | None) -> Null:
     outcomes, reasons = [], set()
     for name in ("surrogates", "observed"):
         try:
@@ -151,6 +172,7 @@ def _in_folder(output: str | Path, do: Callable[[str], Outcome], unit: str | Non
     # Looked up afresh, since a share that ran beside this one may have finished the surrogates meanwhile.
     finished = all((paths[name] / FINISHED).exists() for name in ("surrogates", "observed"))
     if finished:
+        _require_same_files(paths["observed"], paths["surrogates"])
         summary = Summary(Result(paths["observed"]), Result(paths["surrogates"]))
         with atomically(paths["summary"]) as file, pq.ParquetWriter(file, summary.schema) as writer:
             for table in summary.tables():
@@ -159,10 +181,18 @@ def _in_folder(output: str | Path, do: Callable[[str], Outcome], unit: str | Non
     return Null(replace(outcomes[0], finished=finished), paths)
 
 
+def _require_same_files(observed: Path, surrogates: Path) -> None:
+    """The two folders read their inputs at different times. A shard is checked as it is read, and a file here."""
+    first, second = file_digests(observed), file_digests(surrogates)
+    if changed := [name for name, content in first.items() if second.get(name, content) != content]:
+        raise IncompleteError([f"{listed(changed)} changed while the job was running: run it again with --redo"])
+
+
 @dataclass(frozen=True)
 class _Surrogates(Scores):
     plan: Plan
     kind = noun = "surrogates"
+    uses_seed = True
 
     @property
     def multiple(self) -> int:
@@ -171,20 +201,31 @@ class _Surrogates(Scores):
     def record(self) -> dict[str, Any]:
         return super().record() | self.plan.record() | {"save": bool(self.plan.save)}
 
-    def announce(self, tasks: list[Task], sources: dict[int, Source], manifest: Manifest) -> None:
-        self.plan.check(sources.values())
-        for name in _ANSWERS if tasks or manifest.gaps() else ():  # they are about to be out of date
-            (manifest.folder.parent / name).unlink(missing_ok=True)
-        current = {Path(name).stem for name in manifest.parts} - {task.path.stem for task in tasks}
-        for saved in self.plan.save.glob("part-*") if self.plan.save else ():
-            if saved.name not in current:
-                shutil.rmtree(saved, ignore_errors=True)
-
-    def _facts(self) -> dict[str, Any]:
+    def facts(self) -> dict[str, Any]:
         return {"null": self.plan.record()}
 
-    def _table(self, pipeline: Pipeline, stream: Iterator[Rows], task: Task) -> Any:
-        plan = replace(self.plan, save=self.plan.save and self.plan.save / task.path.stem)
-        if plan.save:
-            plan.save.mkdir(parents=True, exist_ok=True)
-        return plan.tabulate(plan.score(pipeline, stream, task.rows // plan.n), pipeline.settings.columns, task.carried)
+    def clear(self, manifest: Manifest) -> None:
+        for name in _ANSWERS:
+            (manifest.folder.parent / name).unlink(missing_ok=True)
+        for saved in (manifest.folder.parent / _IMAGES).glob("part-*"):
+            if not self.plan.save or f"{saved.name}.parquet" not in manifest.parts:
+                shutil.rmtree(saved, ignore_errors=True)
+
+    def score(self, part: Part, pipeline: Pipeline, chosen: Array) -> pa.Table:
+        plan = replace(self.plan, save=self.plan.save and self.plan.save / part.task.path.stem)
+        results = part.through(functools.partial(plan.score, pipeline), chosen)
+        return plan.tabulate(results, pipeline.settings.columns, part.task.carried)
+
+    def write(self, part: Part, file: IO[bytes]) -> tuple[pa.Schema, pa.ChunkedArray]:
+        """A part whose surrogates are saved is made whole. Files from before are deleted last, since another job may
+        be writing the same ones."""
+        if not self.plan.save:
+            return super().write(part, file)
+        part.before, began = None, os.fstat(file.fileno()).st_mtime_ns  # by the file system's own clock
+        (saved := self.plan.save / part.task.path.stem).mkdir(parents=True, exist_ok=True)
+        written = super().write(part, file)
+        for path in (*saved.glob("*.png"), *saved.glob("*.npy")):
+            with contextlib.suppress(FileNotFoundError):
+                if path.stat().st_mtime_ns < began:
+                    path.unlink()
+        return written

@@ -32,7 +32,7 @@ from pixmetrics.pipeline.settings import MetricNames, Options, Settings
 from pixmetrics.pipeline.stages import Pipeline
 from pixmetrics.pipeline.tabulating import tabulate
 from pixmetrics.results.output import check_output
-from pixmetrics.sources.base import Mark, rows_of
+from pixmetrics.sources.base import rows_of
 from pixmetrics.sources.rows import Piece, Pixels, Rows
 from pixmetrics.synthetic import dead_leaves
 from pixmetrics.timing.rates import ENDINGS, Rates
@@ -139,7 +139,7 @@ class _Trial:
         left = self.count
         for source, survey in zip(self.job.inputs.sources, self.job.surveys, strict=True):
             if taken := min(left, survey.rows):
-                yield from rows_of(source, 0, taken, Mark(), self.job.settings)
+                yield from rows_of(source, 0, taken, survey.mark_before(0), self.job.settings)
                 left -= taken
 
     def _batches(self) -> Iterator[Rows]:
@@ -149,8 +149,8 @@ class _Trial:
     def _reading(self) -> float:
         """Timed first and only once, since afterwards the system has the files in its cache."""
         sources = zip(self.job.inputs.sources, self.job.surveys, strict=True)
-        for source in {type(source): source for source, survey in sources if survey.rows}.values():
-            self._map(self._read, rows_of(source, 0, 1, Mark(), self.job.settings))  # each kind imports what it needs
+        for source, survey in {type(source): (source, survey) for source, survey in sources if survey.rows}.values():
+            self._map(self._read, rows_of(source, 0, 1, survey.mark_before(0), self.job.settings))  # for its imports
         return _seconds(lambda: self._map(self._read, self._batches()))
 
     def _shorten(self) -> None:

@@ -1,0 +1,150 @@
+"""Taking over a folder of format 1, which 0.2.0 wrote.
+
+Its parts are left as they are. They are given receipts, which format 1 ignores, and then the manifest is replaced. So
+the folder is wholly of one format or of the other, whenever this is stopped.
+"""
+
+import hashlib
+import itertools
+import re
+from dataclasses import replace
+from pathlib import Path
+
+from pixmetrics.core.text import warn
+from pixmetrics.core.threads import in_order
+from pixmetrics.corpus import contents
+from pixmetrics.corpus.part import tally
+from pixmetrics.corpus.planning import Planner, bases, recipe
+from pixmetrics.pipeline.settings import Settings
+from pixmetrics.results.manifest import FORMAT, NAME, Manifest, Segment
+from pixmetrics.results.parts import Receipt, Stock, checksum_of, errors_in, receipt_name
+from pixmetrics.results.provenance import completed
+from pixmetrics.sources.base import Source, Survey, surveyed
+from pixmetrics.sources.files import Files
+from pixmetrics.sources.storage import public
+
+_FIRST_DEFAULTS = {"tamura": {"border": "black"}}
+
+
+def inherited(settings: Settings, folder: Path) -> Settings:
+    """``settings``, with the defaults that a folder was begun under for the options that the user has not named."""
+    return with_defaults(settings, Manifest.read(folder)) if (folder / NAME).is_file() else settings
+
+
+def with_defaults(settings: Settings, manifest: Manifest) -> Settings:
+    """The manifest forgets those that the user has now overruled."""
+    if manifest.format == 1:
+        manifest.defaults = {
+            group: own for group, own in _FIRST_DEFAULTS.items() if group in manifest.settings.get("metrics", ())
+        }
+    options, kept = dict(settings.options), {}
+    for group, own in manifest.defaults.items():
+        if group in options:
+            options[group] = replace(
+                options[group], **{k: v for k, v in own.items() if (group, k) not in settings.named}
+            )
+            kept[group] = {name: value for name, value in own.items() if getattr(options[group], name) == value}
+    manifest.defaults = kept
+    return replace(settings, options=options)
+
+
+def convert(planner: Planner, given: list[Source]) -> dict[str, list[Segment]]:
+    """Make the plan one of the present format, in memory. Returns the parts whose rows can be kept, as they are."""
+    manifest, stock = planner.manifest, Stock(planner.manifest)
+    sound = {part for part in stock.present if stock.is_sound(part)}
+    files, rows = _files_as_planned(planner, given), {number: entry.rows for number, entry in manifest.sources.items()}
+    used = {segment.source for part in sound for segment in manifest.parts[part]}
+    changed, surveys = set(), dict[int, Survey]()
+    for number, entry in list(manifest.sources.items()):
+        source = planner.sources.get(number)
+        if number in files:
+            is_same = _folder_version(files[number]) == entry.version
+        elif source and not isinstance(source, Files):
+            is_same = (source.identity()[0], _first_version(source.identity()[1])) == (entry.bytes, entry.version)
+            if is_same and isinstance(survey := surveyed(source, planner.product.settings), Survey):
+                is_same, surveys[number] = survey.rows == entry.rows, survey  # for marks as this release sets them
+        else:
+            continue  # it is new, or no longer named
+        if not is_same:
+            changed.add(number)
+            cure = "and 0.2.0 did not record which of its images"
+            planner.losses += [f"{entry.name} has changed, {cure}"] if number in used else []
+        if source is None:  # a list, whose files now belong to their folders
+            del manifest.sources[number]
+        elif number in surveys:
+            entry.bytes, entry.version = source.identity()
+        else:
+            entry.bytes, entry.version, entry.rows = 0, "", rows[number] if isinstance(source, Files) else None
+
+    def converted(old: Segment) -> list[Segment]:
+        if old.source not in files:
+            return [
+                old._replace(mark=tuple(surveys[old.source].mark_before(old.start)) if old.source in surveys else ())
+            ]
+        runs = itertools.groupby(files[old.source][old.start : old.stop], lambda file: file[0].location)
+        named = [(numbers[location], [name for _, name in run]) for location, run in runs]
+        return [Segment(number, old.start, old.start + len(names), (), names) for number, names in named]
+
+    numbers = {source.location: number for number, source in planner.sources.items()}
+    kept = {
+        name
+        for name in sound
+        if all(s.source in surveys.keys() | files and s.source not in changed for s in manifest.parts[name])
+    }
+    manifest.parts = {
+        name: segments
+        for name, part in manifest.parts.items()
+        if (segments := [new for old in part if old.source not in changed for new in converted(old)])
+    }
+    # A user's metric had no version, so it is taken to be what it is now.
+    manifest.format, settings = FORMAT, completed(manifest.settings)
+    if "versions" in settings:
+        now = planner.product.record()["versions"]
+        settings["versions"] = {name: settings["versions"].get(name, now.get(name)) for name in settings["metrics"]}
+    manifest.settings = settings
+    manifest.recipes = {name: recipe(basis) for name, basis in bases(planner.product, settings)}
+    return {name: manifest.parts[name] for name in sorted(kept)}
+
+
+def receipts(planner: Planner, old: Manifest, parts: dict[str, list[Segment]], workers: int) -> dict[str, Receipt]:
+    """For those parts of the converted manifest, by name. Each of their images is read once, for its digest."""
+    reading, seals = replace(planner.product.settings, keep=tuple(old.settings["keep"])), old.seals()
+    if sum(segment.rows for part in parts.values() for segment in part) > 10_000:
+        warn(f"{old.folder} was written by 0.2.0. Its images are read once, so that later changes can be found.")
+
+    def make(part: str) -> tuple[str, Receipt]:
+        receipt = Receipt([], [], [], [], {}, old.recipes, *tally(*errors_in(old.folder / part)))
+        for segment in parts[part]:
+            source, keys = planner.sources[segment.source], segment.keys()
+            receipt.keys += keys
+            receipt.counts += [segment.rows // len(keys)] * len(keys)
+            receipt.stamps += contents.stamps_of(source, segment)
+            receipt.digests += [contents.item_digest(source, segment, item, reading) for item in range(len(keys))]
+        return receipt_name(part, checksum_of(old.folder / part), seals[part]), receipt
+
+    return dict(in_order(make, parts, workers))
+
+
+def _files_as_planned(planner: Planner, given: list[Source]) -> dict[int, list[tuple[Files, str]]]:
+    """By source, the files that 0.2.0 would now find: those of a folder, or a run of files named one by one."""
+    found = {}
+    lists = {entry.name: number for number, entry in planner.manifest.sources.items() if number not in planner.sources}
+    for number, source in planner.sources.items():
+        if isinstance(source, Files) and planner.manifest.sources[number].version:
+            found[number] = [(source, name) for name in source.names]
+    for is_list, run in itertools.groupby(given, lambda source: isinstance(source, Files) and source.is_list):
+        files = [(source, name) for source in run if is_list and isinstance(source, Files) for name in source.names]
+        if files and (label := f"the list from {files[0][0].name}/{public(files[0][1])}") in lists:
+            found[lists[label]] = files
+    return found
+
+
+def _folder_version(files: list[tuple[Files, str]]) -> str:
+    stamps = ((public(name), *source.stamp(name)) for source, name in files)
+    text = "".join(f"{name}\0{size}\0{_first_version(version)}\0" for name, size, version in stamps)
+    return hashlib.sha256(text.encode()).hexdigest()[:32]
+
+
+def _first_version(version: str) -> str:
+    """A local file's was only its modification time."""
+    return re.sub(r'(^|")(-?\d+) \d+(?="|$)', r"\1\2", version)

@@ -1,0 +1,195 @@
+"""Bringing a folder's plan up to date with the settings and the sources of this run."""
+
+import functools
+import itertools
+import json
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import PurePath
+from typing import Any
+
+from pixmetrics.core.errors import UnreadableError, require
+from pixmetrics.core.text import listed
+from pixmetrics.corpus.part import KEPT, ROWS
+from pixmetrics.corpus.pool import Pool
+from pixmetrics.corpus.product import Product
+from pixmetrics.results.manifest import Entry, Manifest, Segment, digest
+from pixmetrics.results.provenance import differences
+from pixmetrics.results.tables import common_columns
+from pixmetrics.sources.base import Reading, Shard, Source, Survey, surveyed
+from pixmetrics.sources.files import Files
+from pixmetrics.sources.storage import public
+
+
+class Planner:
+    """It changes the manifest only in memory, and notes each change that would cost something that was planned."""
+
+    def __init__(self, product: Product, manifest: Manifest, given: list[Source]) -> None:
+        self.product, self.manifest = product, manifest
+        self.losses: list[str] = []
+        self.unreadable: dict[int, str] = {}  # why, by source
+        self.sources = self._numbered(_merged(given))
+        self._must_recount = False
+
+    def _numbered(self, given: list[Source]) -> dict[int, Source]:
+        """A source is the one that was at its location, or else had its name, or else has been moved there."""
+        entries, numbers = self.manifest.sources, dict[int, int]()  # by place among the given
+        for attribute in "location", "name":
+            free = {getattr(entries[number], attribute): number for number in entries.keys() - numbers.values()}
+            for place, source in enumerate(given):
+                key = public(source.location) or source.name if attribute == "location" else source.name
+                if place not in numbers and key in free:
+                    numbers[place] = free.pop(key)
+        gone = sorted(entries.keys() - numbers.values()) if self.manifest.format > 1 else []
+        planned = self._by_source() if gone else {}
+        moved = {_likeness(entries[number], planned.get(number, [])): number for number in gone}
+        fresh = itertools.count(max(entries, default=-1) + 1)
+        for place, source in enumerate(given):
+            if place not in numbers:
+                size = 0 if isinstance(source, Files) else source.identity()[0]
+                whole = [Segment(0, 0, 0, (), source.names)] if isinstance(source, Files) else []
+                known = moved.pop(_likeness(Entry(source.name, "", size), whole), None) if moved else None
+                numbers[place] = next(fresh) if known is None else known
+                entries.setdefault(numbers[place], Entry("", "")).name = source.name
+            entries[numbers[place]].location = public(source.location) or source.name
+        names = sorted(entries[number].name for number in numbers.values())
+        for name, other in itertools.pairwise(names):
+            require(name != other, f"two different sources would both be called {name}")
+        named = ((numbers[place], source, entries[numbers[place]].name) for place, source in enumerate(given))
+        return {number: source if source.name == name else replace(source, name=name) for number, source, name in named}
+
+    def _by_source(self) -> dict[int, list[Segment]]:
+        planned = defaultdict(list)
+        for segment in itertools.chain.from_iterable(self.manifest.parts.values()):
+            planned[segment.source].append(segment)
+        return dict(planned)
+
+    def revise_settings(self) -> None:
+        manifest = self.manifest
+        old, new = manifest.settings, json.loads(json.dumps(self.product.record(), default=str))
+        for name, what in ("metrics", "the metric"), ("keep", "the kept column"):
+            self.losses += [f"{what} {lost} is no longer named" for lost in old.get(name, []) if lost not in new[name]]
+        if changed := differences({name: old[name] for name in old if name not in ("metrics", "keep")}, new):
+            self.losses.append(f"it was begun with {changed}")
+        if old and not differences(old, new):
+            new = old  # with which the parts were sealed, even if this release records more
+        self._must_recount = any(old.get(name) != new[name] for name in ("column", "keep"))
+        before = dict(bases(self.product, old)) if manifest.recipes else {}
+        manifest.settings, manifest.recipes = new, {
+            name: manifest.recipes[name] if name in before and not differences(before[name], basis) else recipe(basis)
+            for name, basis in bases(self.product, new)
+        }  # fmt: skip
+
+    def revise_rows(self, pool: Pool) -> None:
+        manifest, by_source, new = self.manifest, self._by_source(), list[Segment]()
+        dropped: set[int] = manifest.sources.keys() - self.sources
+        for number in sorted(dropped):
+            name = manifest.sources.pop(number).name
+            self.losses += [f"{name} is not among the sources"] if number in by_source else []
+        surveys = self._surveys(pool)
+        removed: dict[int, set[str]] = {}
+        for number, source in sorted(self.sources.items()):
+            entry, planned = manifest.sources[number], by_source.get(number, [])
+            if isinstance(source, Files):
+                source.survey(self.product.settings)
+                known = {name for segment in planned for name in segment.names or ()}
+                names = [name for name in source.names if name not in known]
+                removed[number] = known.difference(source.names)
+                # A name that ends in a slash stood for a folder that could not be listed.
+                if gone := sorted(f"{entry.name.rstrip('/')}/{n}" for n in removed[number] if not n.endswith("/")):
+                    self.losses.append(f"{listed(gone)} {'is' if len(gone) == 1 else 'are'} not among the sources")
+                new += [Segment(number, entry.rows or 0, (entry.rows or 0) + len(names), (), names)] if names else []
+                entry.rows = (entry.rows or 0) + len(names)
+            elif survey := surveys.get(number):
+                if sum(segment.rows for segment in planned) != survey.rows:
+                    self.losses += [f"{entry.name} has changed"] if planned and self._has_parts(number) else []
+                    dropped.add(number)
+                    new += [Segment(number, 0, survey.rows)] if survey.rows else []
+                entry.bytes, entry.version = source.identity()
+                entry.rows, entry.passed_over = survey.rows, survey.passed_over or int(not survey.rows)
+
+        def revised(segment: Segment) -> Segment:
+            if segment.source in surveys:
+                return segment._replace(mark=tuple(surveys[segment.source].mark_before(segment.start)))
+            if segment.names and (gone := removed.get(segment.source)):
+                names = [name for name in segment.names if name not in gone]
+                return segment._replace(stop=segment.start + len(names), names=names)
+            return segment
+
+        parts = {name: [revised(s) for s in part if s.source not in dropped] for name, part in manifest.parts.items()}
+        manifest.parts = {name: kept for name, part in parts.items() if (kept := [s for s in part if s.rows])}
+        for part in list(self.product.divide(new, self.sources, manifest)):
+            free = (f"part-{part[0].source:06}-{k:010}{manifest.suffix}" for k in itertools.count(part[0].start))
+            manifest.parts[next(name for name in free if name not in manifest.parts)] = list(map(revised, part))
+
+    def _has_parts(self, number: int) -> bool:
+        parts = (name for name, part in self.manifest.parts.items() if any(s.source == number for s in part))
+        return any((self.manifest.folder / name).exists() for name in parts)
+
+    def _surveys(self, pool: Pool) -> dict[int, Survey]:
+        """Count the rows of the shards that are new or may have changed, and settle the types of the kept columns."""
+        manifest, settings, wanted = self.manifest, self.product.settings, []
+        for number, source in self.sources.items():
+            if not isinstance(source, Files):
+                entry = manifest.sources[number]
+                is_counted = (
+                    entry.rows is not None and entry.version and source.identity() == (entry.bytes, entry.version)
+                )
+                wanted += [] if is_counted and not self._must_recount else [(number, source)]
+        # Workers open the shards, since even their headers can take a download to reach.
+        shards = [item for item in wanted if isinstance(item[1], Shard)]
+        found = _survey([item for item in wanted if not isinstance(item[1], Shard)], settings)
+        step = len(shards) // 256 + 1
+        groups = [shards[start : start + step] for start in range(0, len(shards), step)]
+        sources = [source for _, source in shards]
+        for some in pool.map(functools.partial(_survey, reading=settings), groups, _lost, sources):
+            found |= some
+
+        self.unreadable = {number: str(error) for number, error in found.items() if isinstance(error, UnreadableError)}
+        for number in self.unreadable:
+            manifest.sources[number].version = ""  # so that it is counted again
+        surveys = {number: survey for number, survey in sorted(found.items()) if isinstance(survey, Survey)}
+        stays = manifest.carried if manifest.parts and not self._must_recount else None
+        manifest.carried = common_columns([stays, *(survey.carried for survey in surveys.values())])
+        cure = "use a new folder"
+        is_same = not stays or stays == manifest.carried
+        require(is_same, f"the new shards' columns to keep have other types than those in {manifest.folder}: {cure}")
+        return surveys
+
+
+def bases(product: Product, record: dict[str, Any]) -> Iterator[tuple[str, dict[str, Any]]]:
+    """The settings that decide the rows as such, the kept columns, and each metric's columns."""
+    options, unseeded = record.get("options", {}), {m.name for m in product.settings.metrics if not m.uses_seed}
+    own = {"metrics", "versions", "options", "keep"} | (set() if product.uses_seed else {"seed"})
+    yield ROWS, {name: record[name] for name in record.keys() - own} | {"options": {"image": options.get("image", {})}}
+    yield KEPT, {"keep": record["keep"]}
+    for name in record.get("metrics", ()):
+        basis = {"versions": {name: record["versions"].get(name)}, "options": {name: options.get(name, {})}}
+        yield name, basis if name in unseeded else basis | {"seed": record["seed"]}
+
+
+def recipe(basis: dict[str, Any]) -> str:
+    return digest(json.dumps(basis, sort_keys=True).encode())
+
+
+def _merged(sources: list[Source]) -> list[Source]:
+    """With all the files of one folder as one source."""
+    groups = defaultdict(list)
+    for place, source in enumerate(sources):
+        groups[source.location if isinstance(source, Files) else place].append(source)
+    return [Files.join(group) if len(group) > 1 else group[0] for group in groups.values()]  # type: ignore[arg-type]
+
+
+def _likeness(entry: Entry, segments: list[Segment]) -> object:
+    """What a source keeps when it is moved. Whether its images are the same is seen later."""
+    names = frozenset(name for segment in segments for name in segment.names or ())
+    return names or (PurePath(entry.name).name, entry.bytes)
+
+
+def _survey(sources: list[tuple[int, Source]], reading: Reading) -> dict[int, Survey | UnreadableError]:
+    return {number: surveyed(source, reading) for number, source in sources}
+
+
+def _lost(sources: list[tuple[int, Source]]) -> dict[int, Survey | UnreadableError]:
+    return {number: UnreadableError(f"workers died while opening {source.name}") for number, source in sources}
