@@ -67,7 +67,7 @@ def test_passing_faults_are_outlasted(site):
 
 
 @pytest.mark.parametrize("status", [403, 404, 503])
-def test_a_lasting_fault_is_its_rows_error(status, site, tmp_path):
+def test_a_lasting_fault_is_its_rows_error_until_it_is_mended(status, site, tmp_path):
     urls = [f"{site.url}a%20b.png", f"{site.url}sub/%C3%A9%2520%23.png"]
     for number, source in enumerate((site.url, urls)):
         site.faults["/set/a%20b.png", status] = 999
@@ -75,6 +75,8 @@ def test_a_lasting_fault_is_its_rows_error(status, site, tmp_path):
         assert first["error"].startswith("cannot be read")
         assert second["chroma"] == chroma()[1]
         assert pm.score_corpus(source, tmp_path / str(number), **QUICK).failed == 1
+        site.faults.clear()
+        assert pm.score_corpus(source, tmp_path / str(number), **QUICK).failed == 0
 
 
 def test_a_subfolder_that_cannot_be_listed_is_not_left_out(site):
@@ -89,6 +91,20 @@ def test_a_store_that_is_down_stops_the_job(site):
         site.faults[f"/set/{number}.png", 503] = 999
     with pytest.raises(pm.PixmetricsError, match=r"^http.*503"):
         pm.score(site.url, **QUICK)
+
+
+def test_a_change_is_seen_where_the_listing_gives_no_version(site, tmp_path):
+    memory = fsspec.filesystem("memory")
+    memory.pipe(f"{tmp_path.name}/a.tar", tar_of([("1.png", FILES[0])]))
+    sources = {"http": site.url, "memory": f"memory://{tmp_path.name}/"}
+    for name, source in sources.items():
+        assert pm.score_corpus(source, tmp_path / name, **QUICK).written
+        assert not pm.score_corpus(source, tmp_path / name, **QUICK).written
+    memory.pipe(f"{tmp_path.name}/a.tar", tar_of([("1.png", FILES[1])]))  # of the same size
+    (site.folder / "a b.png").write_bytes(FILES[2])
+    for name, source in sources.items():
+        assert pm.score_corpus(source, tmp_path / name, redo=True, **QUICK).written
+    memory.rm(tmp_path.name, recursive=True)
 
 
 def test_a_listing_is_never_remembered(bucket, tmp_path):  # noqa: F811
