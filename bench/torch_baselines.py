@@ -2,6 +2,7 @@
 
 import functools
 import math
+from types import SimpleNamespace
 
 import numpy as np
 import torch
@@ -80,14 +81,14 @@ def entropy(rgb):
 @table
 def padded_steps(tabulate, device):
     """pixmetrics' tables of walks, as (walks, steps, longest step) tensors."""
-    tables = tabulate()
+    tables = SimpleNamespace(**{name: table.array for name, table in tabulate()._asdict().items()})
     number = np.arange(np.diff(tables.first_steps).max())
     exists = number < np.diff(tables.first_steps)[:, None]
     step = np.where(exists, tables.first_steps[:-1, None] + number, 0)
     sizes = np.diff(tables.first_samples)[step]
     valid = np.arange(sizes.max()) < sizes[..., None]
     sample = np.where(valid, tables.first_samples[step, None] + np.arange(sizes.max()), 0)
-    columns = (tables.pixels[sample], tables.inners[sample].astype(int), np.where(valid, tables.scales[sample], np.nan))
+    columns = (*tables.links.T.astype(int)[:, sample], np.where(valid, tables.scales[sample], np.nan))
     return [torch.tensor(c, device=device) for c in (*columns, sizes, tables.origins, exists * tables.weights[:, None])]
 
 

@@ -1,10 +1,14 @@
-"""Entropy and energy of the histogram of L*."""
+"""Entropy and energy of the histogram of L*.
+
+With p the share of pixels in each of a number of equal bins, entropy is −Σ p ln p and energy is Σ p². The reference is
+``reference.entropy``.
+"""
 
 import numpy as np
 
 from pixmetrics.kernels.moments import FIELDS, HIGH, LOW, REGIONS, WHOLE
 from pixmetrics.kernels.team import (
-    Array, Pointer, atomic_add, barrier, each, empty, float64, int32, kernel, lane, log, shared, team_sum,
+    Array, Doubles, Floats, atomic_add, barrier, each, empty, float64, int32, kernel, lane, log, shared, team_sum,
 )  # fmt: skip
 
 MOST_BINS = 8192
@@ -23,14 +27,14 @@ def entropy_and_energy(lightness: Array, summary: Array, *, bins: int, limits: t
 @kernel()
 def _histogram(
     image: int,
-    planes: Pointer,  # (N, size)
+    planes: Floats,  # (N, size)
     size: int,
-    summary: Pointer,
+    summary: Doubles,
     bins: int,
     low: float,
     high: float,  # equal to low for the image's own range
-    entropies: Pointer,
-    energies: Pointer,
+    entropies: Doubles,
+    energies: Doubles,
 ) -> None:
     plane = planes + image * size
     if low == high:
@@ -40,12 +44,14 @@ def _histogram(
     scale = bins / (high - low) * float64(1 + 2**-50) if high > low else float64(0)
     counts = shared(int32, MOST_BINS)
     found = shared(int32, _CHUNK)
-    for b in each(bins):
+    # Neighbours often share a bin, and would have to wait for each other. So where there is room they count apart.
+    copies = 4 if 4 * bins <= MOST_BINS else 1
+    for b in each(copies * bins):
         counts[b] = 0
     barrier()
     for first in range(0, size, _CHUNK):
-        for p in each(min(_CHUNK, size - first)):  # apart from the counting, so that the CPU vectorises it
-            found[p] = int32(min(max((plane[first + p] - low) * scale, 0), bins - 1))
+        for p in each(min(_CHUNK, size - first), at_once=16):
+            found[p] = int32(min(max((plane[first + p] - low) * scale, 0), bins - 1)) * copies + (p & copies - 1)
         for p in each(min(_CHUNK, size - first)):
             atomic_add(counts, found[p], 1)
     barrier()
@@ -53,12 +59,14 @@ def _histogram(
     information = float64(0)
     energy = float64(0)
     for b in each(bins):
-        if counts[b] > 0:
-            share = float64(counts[b]) / size
+        share = float64(0)
+        for copy in range(b * copies, (b + 1) * copies):
+            share += counts[copy]
+        if share > 0:
+            share /= size
             information += share * log(1 / share)
             energy += share * share
-    information = team_sum(information)
-    energy = team_sum(energy)
+    information, energy = team_sum(information, energy)
     if lane() == 0:
         entropies[image] = information
         energies[image] = energy

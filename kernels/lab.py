@@ -1,9 +1,16 @@
-"""CIELAB under D65, from 8-bit sRGB."""
+"""CIELAB under D65, from 8-bit sRGB.
+
+Each level c = v/255 becomes linear light, c/12.92 up to 0.04045 and ((c + 0.055)/1.055)^2.4 above. X, Y and Z are
+weighted sums of those. With f(t) = 116·∛t − 16 above 216/24389, and t·24389/27 below, L* = f(Y),
+a* = 500·(f(X) − f(Y))/116 and b* = 200·(f(Y) − f(Z))/116. The references are ``reference.lightness`` and
+``reference.color``.
+"""
 
 import numpy as np
 
 from pixmetrics.kernels.team import (
-    Array, Pointer, bits, each, empty, float32, from_bits, int32, int64, kernel, lane, routine, shared, sqrt, team_sum,
+    Array, Bytes, Doubles, Floats, Strided, Table, bits, each, empty, float32, from_bits, int32, int64, kernel, lane,
+    routine, shared, sqrt, team_sum,
 )  # fmt: skip
 
 _CHUNK = 2048  # pixels in a task
@@ -12,7 +19,8 @@ _LEVELS = np.arange(256) / 255
 _LINEAR = np.where(_LEVELS <= 0.04045, _LEVELS / 12.92, ((_LEVELS + 0.055) / 1.055) ** 2.4)
 _TO_XYZ = np.array([[0.412456, 0.357576, 0.180438], [0.212673, 0.715152, 0.072175], [0.019334, 0.119192, 0.950304]])
 _TO_XYZ /= _TO_XYZ.sum(axis=1, keepdims=True)  # relative to white
-_SHARES = (_TO_XYZ[1, :, None] * _LINEAR).astype(np.float32)  # what each level of each channel adds to Y
+_SHARES = Table(_TO_XYZ[1, :, None] * _LINEAR, np.float32)  # what each level of each channel adds to Y
+_COLOR_TABLES = Table(_LINEAR, np.float32), Table(_TO_XYZ, np.float32)
 
 
 def lightness(pixels: Array) -> Array:
@@ -27,16 +35,16 @@ def color(pixels: Array) -> Array:
     """The means of a*, b* and chroma of uint8 (N, H, W, 3), as (N, 3)."""
     chunks, layout = _layout(pixels)
     shares = empty(pixels, (len(pixels), 3, chunks), np.float64)
-    _color[len(pixels) * chunks](*layout, _LINEAR.astype(np.float32), _TO_XYZ.astype(np.float32), shares)
-    return shares.sum(axis=2)
+    _color[len(pixels) * chunks](*layout, *_COLOR_TABLES, shares)
+    return shares.sum(axis=2)  # type: ignore[no-any-return]
 
 
-def _layout(pixels: Array) -> tuple[int, tuple[Array, int, int, int, int]]:
+def _layout(pixels: Array) -> tuple[int, tuple[Strided, int, int, int, int]]:
     """The tasks in an image, and the pixels with their count and their image, pixel and channel strides."""
     count, height, width, _ = pixels.shape
     pixels = pixels.reshape(count, height * width, 3)  # a copy only if rows have gaps between them
     image, pixel, channel = map(int64, pixels.strides)
-    return -(-height * width // _CHUNK), (pixels, height * width, image, pixel, channel)
+    return -(-height * width // _CHUNK), (Strided(pixels), height * width, image, pixel, channel)
 
 
 @routine
@@ -52,7 +60,7 @@ def _curve(y: float) -> float:
 
 @kernel()
 def _lightness(
-    task: int, pixels: Pointer, count: int, image: int, step: int, channel: int, shares: Pointer, result: Pointer
+    task: int, pixels: Bytes, count: int, image: int, step: int, channel: int, shares: Floats, result: Floats
 ) -> None:
     chunks = (count + _CHUNK - 1) // _CHUNK
     first = int32(task % chunks) * _CHUNK
@@ -62,12 +70,12 @@ def _lightness(
     for p in each(first, last):
         pixel = source + p * step
         target[p] = shares[pixel[0]] + shares[256 + pixel[channel]] + shares[512 + pixel[2 * channel]]
-    for p in each(first, last):  # apart from the table look-ups, so that the CPU vectorises it
+    for p in each(first, last, at_once=32):
         target[p] = _curve(target[p])
 
 
 @routine
-def _axis(weights: Pointer, light: Pointer) -> float:
+def _axis(weights: Floats, light: Floats) -> float:
     """The curve of X, Y or Z, from its weights for a pixel's linear light."""
     return _curve(weights[0] * light[0] + weights[1] * light[_CHUNK] + weights[2] * light[2 * _CHUNK])
 
@@ -75,14 +83,14 @@ def _axis(weights: Pointer, light: Pointer) -> float:
 @kernel()
 def _color(
     task: int,
-    pixels: Pointer,
+    pixels: Bytes,
     count: int,
     image: int,
     step: int,
     channel: int,
-    linear: Pointer,
-    to_xyz: Pointer,
-    result: Pointer,
+    linear: Floats,
+    to_xyz: Floats,
+    result: Doubles,
 ) -> None:
     chunks = (count + _CHUNK - 1) // _CHUNK
     first = int32(task % chunks) * _CHUNK
@@ -95,16 +103,14 @@ def _color(
     sum_a = 0.0  # float32 is enough for one chunk
     sum_b = 0.0
     sum_chroma = 0.0
-    for p in each(size):
+    for p in each(size, at_once=16):
         y = _axis(to_xyz + 3, light + p)
         a = (_axis(to_xyz, light + p) - y) * (500 / 116)
         b = (y - _axis(to_xyz + 6, light + p)) * (200 / 116)
         sum_a += a
         sum_b += b
         sum_chroma += sqrt(a * a + b * b)
-    sum_a = team_sum(sum_a)
-    sum_b = team_sum(sum_b)
-    sum_chroma = team_sum(sum_chroma)
+    sum_a, sum_b, sum_chroma = team_sum(sum_a, sum_b, sum_chroma)
     if lane() == 0:
         target = result + (task // chunks * 3 * chunks + task % chunks)
         target[0] = sum_a / count

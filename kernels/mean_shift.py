@@ -1,4 +1,14 @@
-"""Mean-shift segmentation in colour and position (Rose et al. 2021), exact on an integer grid."""
+"""Mean-shift segmentation in colour and position (Rose et al. 2021), exact on an integer grid.
+
+Pixel (y, x) of the image at 100×100 is the point (80R, 80G, 80B, 204(y + 1), 204(x + 1)), and the bandwidth b is 4080.
+The pixels are taken in a seeded order. From each one that has no vote yet:
+
+1. Climb. Give a vote to every point closer than b, and move to their mean. Repeat until the move is at most 4.
+2. Join. The first mode closer than b/2 takes the climb's votes, and moves halfway to its end. If there is none, the
+   end is a new mode.
+
+At last each pixel joins the mode that gave it most votes. The reference is ``reference.segment``.
+"""
 
 import functools
 
@@ -6,30 +16,37 @@ import numpy as np
 
 from pixmetrics.kernels.resize import resize_pixels
 from pixmetrics.kernels.team import (
-    Array, Pointer, Workspace, across, barrier, down, each, empty, int32, int64, kernel, lane, lanes, namespace, own,
-    private, routine, shared, team_min, team_sum,
+    Array, Bytes, Ints, Table, Workspace, across, barrier, down, each, empty, int32, kernel, lane, lanes, namespace,
+    pair, pair_difference, pair_dot, routine, team_min, team_sum, unrolled,
 )  # fmt: skip
 
 SIDE = 100
 PIXELS = SIDE * SIDE
 _LEVEL, _PIXEL, _BANDWIDTH = 80, 204, 4080  # in grid steps
-_REACH = _BANDWIDTH // _PIXEL  # no point further away in x or y can be in range
-_WINDOW = 48  # columns that cover the reach on both sides, from a multiple of 8
-_PITCH = 112  # a row, padded to whole cache lines with points that are never in range
-_PLANE = SIDE * _PITCH
 _TALLIES = 32  # modes whose votes are kept at once
 
-# The planes of the workspace. Points are packed so that a column's sums need only two additions.
-_RED_GREEN = 0 * _PLANE  # R + (G << 16)
-_BLUE_ROW = 1 * _PLANE  # B + (1 << 14) + (y << 20): the middle field counts, and y is taken from the middle row
-_NORM = 2 * _PLANE  # half the squared length of the point, without its y
-_VOTES = 3 * _PLANE  # of the present climb
-_MOST = 4 * _PLANE  # the most votes from one mode so far
+# Points are stored in strips of 8 columns, row after row, so the rows of a strip that a climb can reach lie together.
+# The last strip is filled up, and followed, by points that are never in range.
+_COLUMNS = 8
+_STRIP = SIDE * _COLUMNS
+_STRIPS = -(-SIDE // _COLUMNS)
+_PLANE = _STRIPS * _STRIP + 64
+
+# The planes of the workspace.
+_RED_GREEN = 0 * _PLANE  # the pair (80R, 80G)
+_BLUE_ROW = 1 * _PLANE  # the pair (80B, 204(y + 1))
+_SUMS_1 = 2 * _PLANE  # R + (G << 16), so that one addition adds to two sums
+_SUMS_2 = 3 * _PLANE  # B + (1 << 14) + (y << 20): the middle field counts the points
+_VOTES = 4 * _PLANE  # of the present climb
 _STATE = 5 * _PLANE  # _FRESH, _VOTED, or for a start its mode
-_OWNER = 6 * _PLANE  # the mode that gave the most
-_MODES = 7 * _PLANE  # (5, _PLANE)
-_TALLY = 12 * _PLANE  # (_TALLIES, _PLANE)
+_MOST = 6 * _PLANE  # the most votes from one mode so far
+_OWNER = 7 * _PLANE  # the mode that gave them
+_MODES = 8 * _PLANE  # (5, _PLANE)
+_TALLY = 13 * _PLANE  # (_TALLIES, _PLANE)
 _FRESH, _VOTED = -2, -1
+
+Point = tuple[int, int, int, int, int]  # red, green, blue, row and column
+Box = tuple[int, int, int, int]  # the first strip and the one after the last; the same for rows
 
 
 def mean_shift(pixels: Array, seed: int) -> tuple[Array, Array]:
@@ -41,184 +58,201 @@ def mean_shift(pixels: Array, seed: int) -> tuple[Array, Array]:
 
 
 @functools.lru_cache(64)
-def _order(seed: int) -> Array:
+def _order(seed: int) -> Table:
     y, x = np.divmod(np.random.RandomState(seed).permutation(PIXELS), SIDE)
-    return (y * _PITCH + x).astype(np.int32)
+    return Table(x // _COLUMNS * _STRIP + y * _COLUMNS + x % _COLUMNS, np.int32)
 
 
 @routine
-def _climb(work: Pointer, start: int, end: Pointer) -> None:
-    """Shift from a pixel until still, adding votes. ``end`` gets the position, then the span that has votes."""
-    red = _LEVEL * (work[_RED_GREEN + start] & 255)
-    green = _LEVEL * (work[_RED_GREEN + start] >> 16)
-    blue = _LEVEL * (work[_BLUE_ROW + start] & 255)
-    row = _PIXEL * (start // _PITCH + 1)
-    column = _PIXEL * (start % _PITCH + 1)
-    highest = SIDE
-    lowest = 0
-    first_sums = private(int32, _WINDOW)
-    second_sums = private(int32, _WINDOW)
-    for _ in range(1000):
-        top = max(row // _PIXEL - _REACH, 0)
-        bottom = min(row // _PIXEL + _REACH, SIDE)
-        left = max(column // _PIXEL - _REACH, 0)
-        left = min(left & -8, _PITCH - _WINDOW)
-        highest = min(highest, top)
-        lowest = max(lowest, bottom)
-
-        # |point − position|² < b², expanded so that a point costs three products
-        room = _BANDWIDTH * _BANDWIDTH - red * red - green * green - blue * blue - column * column
-        for x in across(_WINDOW):
-            first_sums[own(x)] = 0
-            second_sums[own(x)] = 0
-        for y in down(top, bottom):
-            dy = _PIXEL * (y + 1) - row
-            limit = (room - dy * dy + 1) >> 1
-            points = work + (y * _PITCH + left)
-            for x in across(_WINDOW):
-                first = points[_RED_GREEN + x]
-                second = points[_BLUE_ROW + x]
-                dot = (
-                    (first & 255) * (_LEVEL * red) + (first >> 16) * (_LEVEL * green) + (second & 255) * (_LEVEL * blue)
-                )
-                near = points[_NORM + x] - (left + x + 1) * (_PIXEL * column) - dot < limit
-                first_sums[own(x)] += first if near else 0
-                second_sums[own(x)] += second if near else 0
-                points[_VOTES + x] += int32(near)
-
-        colours = int64(0)
-        places = int64(0)
-        for x in across(_WINDOW):
-            first = first_sums[own(x)]
-            second = second_sums[own(x)]
-            n = (second >> 14) & 63
-            colours += int64(first & 65535) + (int64(first >> 16) << 20) + (int64(second & 16383) << 40)
-            places += int64(n) + (int64((second >> 20) + n * (SIDE // 2 + 1)) << 20) + (int64(n * (left + x + 1)) << 40)
-        colours = team_sum(colours)
-        places = team_sum(places)
-        count = int32(places & 0xFFFFF)
-        if count == 0:
-            break
-        d_red = _mean(colours, _LEVEL, count) - red
-        d_green = _mean(colours >> 20, _LEVEL, count) - green
-        d_blue = _mean(colours >> 40, _LEVEL, count) - blue
-        d_row = _mean(places >> 20, _PIXEL, count) - row
-        d_column = _mean(places >> 40, _PIXEL, count) - column
-        red += d_red
-        green += d_green
-        blue += d_blue
-        row += d_row
-        column += d_column
-        if d_red * d_red + d_green * d_green + d_blue * d_blue + d_row * d_row + d_column * d_column <= 16:
-            break
-    if lane() == 0:
-        end[0] = red
-        end[1] = green
-        end[2] = blue
-        end[3] = row
-        end[4] = column
-        end[5] = highest * _PITCH
-        end[6] = lowest * _PITCH
+def _lay_out(planes: Bytes, work: Ints) -> None:
+    for p in each(_PLANE, at_once=16):
+        work[_RED_GREEN + p], work[_BLUE_ROW + p] = 0, pair(0, -_BANDWIDTH)
+        work[_VOTES + p], work[_MOST + p], work[_STATE + p] = 0, 0, _FRESH
+    barrier()
+    for strip in range(_STRIPS):
+        for y in down(SIDE):
+            for k in across(min(_COLUMNS, SIDE - strip * _COLUMNS), at_once=_COLUMNS):
+                pixel, point = planes + (y * SIDE + strip * _COLUMNS + k), work + (strip * _STRIP + y * _COLUMNS + k)
+                red, green, blue = pixel[0], pixel[PIXELS], pixel[2 * PIXELS]
+                point[_RED_GREEN] = pair(_LEVEL * red, _LEVEL * green)
+                point[_BLUE_ROW] = pair(_LEVEL * blue, _PIXEL * (y + 1))
+                point[_SUMS_1] = pair(red, green)
+                point[_SUMS_2] = blue + (1 << 14) + (y << 20)
     barrier()
 
 
 @routine
-def _mean(packed: int, unit: int, count: int) -> int:
-    """The mean, in grid steps and rounded half up, of the sum in the low 20 bits."""
-    return (2 * unit * int32(packed & 0xFFFFF) + count) // (2 * count)
+def _span(centre: int, reach: int) -> tuple[int, int]:
+    """The rows or columns of pixels closer than ``reach`` to ``centre``: the first, and the one after the last."""
+    return max(centre - reach, 0) // _PIXEL, min(max(centre + reach - 1, 0) // _PIXEL, SIDE)
 
 
 @routine
-def _join(modes: Pointer, count: int, end: Pointer) -> int:
+def _shift(work: Ints, position: Point) -> Point:
+    """Vote for the points in range of ``position``, and return their mean."""
+    red, green, blue, row, column = position
+    red_green, blue_row = pair(red, green), pair(blue, row)
+    left, right = _span(column, _BANDWIDTH)
+    # The range is a ball, so a strip that lies 3/5 of b away has points in range within only 4/5 of b.
+    middle_rows, outer_rows = _span(row, _BANDWIDTH), _span(row, _BANDWIDTH * 4 // 5)
+    middle_left, middle_right = _span(column, _BANDWIDTH * 3 // 5)
+    width = max(lanes(), 16)  # points that are tested side by side: a few rows of a strip
+    count, reds, greens, blues, rows, columns = 0, 0, 0, 0, 0, 0
+    for k in each(width, at_once=16):
+        first = 0
+        for strip in range(left // _COLUMNS, (right + _COLUMNS - 1) // _COLUMNS):
+            is_outer = (strip + 1) * _COLUMNS <= middle_left or strip * _COLUMNS >= middle_right
+            top = outer_rows[0] if is_outer else middle_rows[0]
+            bottom = outer_rows[1] if is_outer else middle_rows[1]
+            x = strip * _COLUMNS + k % _COLUMNS
+            limit = _BANDWIDTH**2 - (_PIXEL * (x + 1) - column) ** 2
+            second = 0
+            for p in range((top & -2) * _COLUMNS, bottom * _COLUMNS, width):
+                point = work + (strip * _STRIP + p + k)
+                a = pair_difference(point[_RED_GREEN], red_green)
+                b = pair_difference(point[_BLUE_ROW], blue_row)
+                is_near = pair_dot(a, a) + pair_dot(b, b) < limit
+                sums_1, sums_2 = point[_SUMS_1], point[_SUMS_2]
+                first += sums_1 if is_near else 0
+                second += sums_2 if is_near else 0
+                point[_VOTES] += int32(is_near)
+            n = (second >> 14) & 63
+            count += n
+            blues += second & 16383
+            rows += second >> 20
+            columns += n * x
+        reds += first & 65535
+        greens += first >> 16
+    count, reds, greens, blues, rows, columns = team_sum(count, reds, greens, blues, rows, columns)
+    if count == 0:
+        return position
+    return (
+        _mean(_LEVEL * reds, count), _mean(_LEVEL * greens, count), _mean(_LEVEL * blues, count),
+        _mean(_PIXEL * (rows + count), count), _mean(_PIXEL * (columns + count), count),
+    )  # fmt: skip
+
+
+@routine
+def _mean(total: int, count: int) -> int:
+    """Rounded half up. The bounds tell the compiler that no sign needs care."""
+    return max(2 * total + count, 0) // max(2 * count, 1)
+
+
+@routine
+def _squared_distance(a: Point, b: Point) -> int:
+    total = 0
+    for axis in unrolled(5):
+        total += (a[axis] - b[axis]) ** 2
+    return total
+
+
+@routine
+def _climb(work: Ints, start: int) -> tuple[Point, Box]:
+    """Shift from a pixel until still. Returns where that is, and a box around the points that got votes."""
+    red_green, blue_row = work[_RED_GREEN + start], work[_BLUE_ROW + start]
+    red, green, blue, row = red_green & 65535, red_green >> 16, blue_row & 65535, blue_row >> 16
+    column = _PIXEL * (start // _STRIP * _COLUMNS + start % _COLUMNS + 1)
+    highest, lowest, leftmost, rightmost = row, row, column, column
+    for _ in range(1000):
+        highest, lowest = min(highest, row), max(lowest, row)
+        leftmost, rightmost = min(leftmost, column), max(rightmost, column)
+        before = red, green, blue, row, column
+        red, green, blue, row, column = _shift(work, before)
+        if _squared_distance(before, (red, green, blue, row, column)) <= 16:
+            break
+    left, right = _span(leftmost, _BANDWIDTH)[0], _span(rightmost, _BANDWIDTH)[1]
+    top, bottom = _span(highest, _BANDWIDTH)[0], _span(lowest, _BANDWIDTH)[1]
+    return (red, green, blue, row, column), (left // _COLUMNS, (right + _COLUMNS - 1) // _COLUMNS, top, bottom)
+
+
+@routine
+def _join(modes: Ints, count: int, end: Point) -> int:
     """Merge a climb's end into the first mode near it, or make it mode ``count``. Returns that mode."""
     mode = count
     for m in each(count):
-        distance = 0
-        for axis in range(5):
-            distance += (modes[axis * _PLANE + m] - end[axis]) * (modes[axis * _PLANE + m] - end[axis])
-        mode = min(mode, m if distance < _BANDWIDTH * _BANDWIDTH // 4 else count)
+        other = modes[m], modes[_PLANE + m], modes[2 * _PLANE + m], modes[3 * _PLANE + m], modes[4 * _PLANE + m]
+        mode = min(mode, m if _squared_distance(other, end) < (_BANDWIDTH // 2) ** 2 else count)
     mode = team_min(mode)
-    for axis in each(5):
-        at = axis * _PLANE + mode
-        modes[at] = (modes[at] + end[axis] + 1) >> 1 if mode < count else end[axis]
+    if lane() == 0:
+        for axis in unrolled(5):
+            at = axis * _PLANE + mode
+            modes[at] = (modes[at] + end[axis] + 1) // 2 if mode < count else end[axis]
     return mode
 
 
-@kernel(rows=4, columns=_WINDOW)
-def _segment(image: int, planes: Pointer, order: Pointer, work: Pointer, labels: Pointer, counts: Pointer) -> None:
-    """The first round finds all starts and modes, and tallies the votes of the first modes. Later rounds climb
-    again from the starts of the next modes. So memory is fixed, and no climb is made more than twice."""
-    for y in down(SIDE):
-        colours = planes + (image * 3 * PIXELS + y * SIDE)
-        points = work + y * _PITCH
-        for x in across(_PITCH):
-            red = int32(colours[x]) if x < SIDE else 0
-            green = int32(colours[PIXELS + x]) if x < SIDE else 0
-            blue = int32(colours[2 * PIXELS + x]) if x < SIDE else 0
-            norm = _LEVEL * _LEVEL // 2 * (red * red + green * green + blue * blue) + _PIXEL * _PIXEL // 2 * (x + 1) * (
-                x + 1
-            )
-            points[_RED_GREEN + x] = red + (green << 16)
-            points[_BLUE_ROW + x] = blue + (1 << 14) + (y - SIDE // 2) * (1 << 20)
-            points[_NORM + x] = norm if x < SIDE else 1 << 30
-            points[_VOTES + x] = 0
-            points[_MOST + x] = 0
-            points[_STATE + x] = _FRESH
+@routine
+def _next_turn(order: Ints, state: Ints, turn: int, base: int) -> int:
+    """The first turn from ``turn`` whose pixel has no vote, or is a start of one of this round's modes."""
+    for first in range(turn, PIXELS, lanes()):
+        mode = state[order[min(first + lane(), PIXELS - 1)]]
+        is_due = mode == _FRESH or (base > 0 and base <= mode < base + _TALLIES)
+        due = team_min(first + lane() if is_due else PIXELS)
+        if due < PIXELS:
+            return due
+    return PIXELS
+
+
+@routine
+def _collect(work: Ints, box: Box, tally: Ints, is_kept: int) -> None:
+    """Move a climb's votes to its mode's tally, and mark the pixels that got any."""
+    left, right, top, bottom = box
+    for strip in range(left * _STRIP, right * _STRIP, _STRIP):
+        for p in each(strip + (top & -2) * _COLUMNS, strip + (bottom + 1 & -2) * _COLUMNS, at_once=16):
+            votes = work[_VOTES + p]
+            work[_VOTES + p] = 0
+            tally[p] += votes if is_kept else 0
+            work[_STATE + p] = max(work[_STATE + p], _VOTED if votes > 0 else _FRESH)
     barrier()
 
-    end = shared(int32, 7)
+
+@routine
+def _elect(work: Ints, tally: Ints, mode: int) -> None:
+    """Give a mode the pixels that have more votes from it than from any before."""
+    for p in each(_PLANE, at_once=16):
+        votes, most, owner = tally[p], work[_MOST + p], work[_OWNER + p]
+        work[_OWNER + p] = mode if votes > most else owner
+        work[_MOST + p] = max(votes, most)
+
+
+@kernel(rows=8, columns=_COLUMNS)
+def _segment(image: int, planes: Bytes, order: Ints, work: Ints, labels: Ints, counts: Ints) -> None:
+    """The first round finds all starts and modes, and tallies the votes of the first modes. Later rounds climb
+    again from the starts of the next modes. So memory is fixed, and no climb is made more than twice."""
+    _lay_out(planes + image * 3 * PIXELS, work)
     state = work + _STATE
     count = 0
     base = 0  # this round tallies modes base … base + _TALLIES − 1
     while base < max(count, 1):
-        opened = base
-        turn = 0
+        opened = base  # modes are met in order, and this is the next
+        turn = _next_turn(order, state, 0, base)
         while turn < PIXELS:
-            due = PIXELS
-            if turn + lane() < PIXELS:
-                mode = state[order[turn + lane()]]
-                if mode == _FRESH or (base > 0 and mode >= base and mode < base + _TALLIES):
-                    due = turn + lane()
-            due = team_min(due)
-            if due == PIXELS:
-                turn += lanes()
-                continue
-            turn = due + 1
-            start = order[due]
-            _climb(work, start, end)
+            start = order[turn]
             mode = state[start]
+            end, box = _climb(work, start)
             if base == 0:
                 mode = _join(work + _MODES, count, end)
                 count = max(count, mode + 1)
-
+            is_kept = mode < base + _TALLIES
             tally = work + (_TALLY + min(mode - base, _TALLIES - 1) * _PLANE)
-            kept = int32(mode < base + _TALLIES)
-            if kept and mode == opened:  # modes are met in order
+            if is_kept and mode == opened:
                 opened += 1
-                for p in each(_PLANE):
+                for p in each(_PLANE, at_once=16):
                     tally[p] = 0
                 barrier()
-            for p in each(end[5], end[6]):
-                votes = work[_VOTES + p]
-                work[_VOTES + p] = 0
-                tally[p] += votes * kept
-                state[p] = max(state[p], _VOTED if votes > 0 else _FRESH)
-            barrier()
+            _collect(work, box, tally, is_kept)
             if lane() == 0:
                 state[start] = mode
             barrier()
-
-        for mode in range(base, opened):
-            tally = work + (_TALLY + (mode - base) * _PLANE)
-            for p in each(_PLANE):
-                better = tally[p] > work[_MOST + p]
-                work[_OWNER + p] = mode if better else work[_OWNER + p]
-                work[_MOST + p] = max(tally[p], work[_MOST + p])
+            turn = _next_turn(order, state, turn + 1, base)
+        for finished in range(base, opened):
+            _elect(work, work + (_TALLY + (finished - base) * _PLANE), finished)
         barrier()
         base += _TALLIES
 
-    for y in down(SIDE):
-        for x in across(SIDE):
-            labels[image * PIXELS + y * SIDE + x] = work[_OWNER + y * _PITCH + x]
+    for strip in range(_STRIPS):
+        for y in down(SIDE):
+            for k in across(min(_COLUMNS, SIDE - strip * _COLUMNS), at_once=_COLUMNS):
+                owner = work[_OWNER + strip * _STRIP + y * _COLUMNS + k]
+                labels[image * PIXELS + y * SIDE + strip * _COLUMNS + k] = owner
     if lane() == 0:
         counts[image] = count

@@ -1,12 +1,16 @@
-"""Moments and extremes of an image and of its 4×4 tiles, which several metrics share."""
+"""Moments and extremes of an image and of its 4×4 tiles, which several metrics share.
+
+A region's Mk is Σ (L* − mean)^k. ``luminance`` is the mean, and ``luminance_sd`` is √(M2 / (n − 1)). The reference is
+``reference.luminance``.
+"""
 
 import numpy as np
 
 from pixmetrics.kernels.team import (
-    Array, Pointer, across, down, empty, float64, int32, kernel, lane, routine, team_max, team_min, team_sum,
+    Array, Doubles, Floats, across, down, empty, float64, int32, kernel, lane, routine, team_max, team_min, team_sum,
 )  # fmt: skip
 
-# The fields of a region. M2, M3 and M4 are sums of powers of the distance from its mean.
+# The fields of a region.
 COUNT, MEAN, M2, M3, M4, LOW, HIGH = range(7)
 FIELDS = 7
 WHOLE = 16  # the region after the tiles
@@ -35,8 +39,8 @@ def tile_bound(index: int, size: int) -> int:
     return (int32(index) * size) >> 2
 
 
-@kernel()
-def _tiles(task: int, planes: Pointer, height: int, width: int, result: Pointer) -> None:
+@kernel(rows=2)
+def _tiles(task: int, planes: Floats, height: int, width: int, result: Doubles) -> None:
     plane = planes + (task >> 4) * height * width
     top = tile_bound((task >> 2) & 3, height)
     bottom = tile_bound(((task >> 2) & 3) + 1, height)
@@ -44,41 +48,20 @@ def _tiles(task: int, planes: Pointer, height: int, width: int, result: Pointer)
     right = tile_bound((task & 3) + 1, width)
     # Powers are taken about one of the tile's own values, so a flat tile gives exact zeros.
     pivot = plane[top * width + left]
-    low = pivot
-    high = pivot
-    s1 = float64(0)
-    s2 = float64(0)
-    s3 = float64(0)
-    s4 = float64(0)
-    for y in down(top, bottom):  # each row starts afresh, so that a CPU need not wait for the last one's totals
-        row_low = pivot
-        row_high = pivot
-        r1 = float64(0)
-        r2 = float64(0)
-        r3 = float64(0)
-        r4 = float64(0)
-        for x in across(left, right):
+    low, high = pivot, pivot
+    s1, s2, s3, s4 = float64(0), float64(0), float64(0), float64(0)
+    for y in down(top, bottom):
+        for x in across(left, right, at_once=8):
             value = plane[y * width + x]
-            row_low = min(row_low, value)
-            row_high = max(row_high, value)
+            low = min(low, value)
+            high = max(high, value)
             offset = float64(value) - pivot
-            square = offset * offset
-            r1 += offset
-            r2 += square
-            r3 += square * offset
-            r4 += square * square
-        low = min(low, row_low)
-        high = max(high, row_high)
-        s1 = s1 + r1
-        s2 = s2 + r2
-        s3 = s3 + r3
-        s4 = s4 + r4
-    low = team_min(low)
-    high = team_max(high)
-    s1 = team_sum(s1)
-    s2 = team_sum(s2)
-    s3 = team_sum(s3)
-    s4 = team_sum(s4)
+            s1 += offset
+            s2 += offset**2
+            s3 += offset**3
+            s4 += offset**2 * offset**2
+    low, high = team_min(low), team_max(high)
+    s1, s2, s3, s4 = team_sum(s1, s2, s3, s4)
     if lane() == 0:
         tile = result + ((task >> 4) * REGIONS + (task & 15)) * FIELDS
         count = (bottom - top) * (right - left)
@@ -93,7 +76,7 @@ def _tiles(task: int, planes: Pointer, height: int, width: int, result: Pointer)
 
 
 @kernel(rows=1)
-def _merge(image: int, result: Pointer) -> None:
+def _merge(image: int, result: Doubles) -> None:
     if lane() == 0:
         tiles = result + image * REGIONS * FIELDS
         whole = tiles + WHOLE * FIELDS

@@ -1,18 +1,25 @@
-"""How strongly one orientation dominates an image's most oriented cells (Rose et al. 2021)."""
+"""How strongly one orientation dominates an image's most oriented cells (Rose et al. 2021).
+
+Each pixel's gradient strength is split between the two nearest of nine orientations, and summed in cells of 9×9. A
+histogram's index is (max − min)/(max + min). The quarter of the cells with the highest index are scaled to unit length
+and added, and the result is the index of that. The reference is ``reference.orientation_dominance``.
+"""
 
 import math
 
 import numpy as np
 
 from pixmetrics.kernels.team import (
-    Array, Pointer, across, barrier, each, empty, float32, float64, from_bits, int32, kernel, lane, routine, shared,
-    sqrt, team_sum,
+    Array, Doubles, Floats, Ints, across, barrier, each, empty, float32, float64, from_bits, int32, kernel, lane,
+    routine, shared, sqrt, team_sum, unrolled,
 )  # fmt: skip
 
 _CELL = _BINS = 9
 _RUN = 32  # cells in a task, side by side
 _COLUMNS = _RUN * _CELL
-_PER_RADIAN = _BINS / math.pi
+# atan(t)/t in bins, as a polynomial in t². It is fitted from 0 to 1, to 1 part in 10⁷.
+_NODES = np.sin((np.arange(64) + 0.5) * math.pi / 128)
+_ARCTANGENT = tuple(np.polyfit(_NODES**2, np.arctan(_NODES) / _NODES * _BINS / math.pi, 7)[::-1].tolist())
 
 
 def orientation_dominance(lightness: Array) -> Array:
@@ -32,17 +39,24 @@ def _orientation(gx: float, gy: float) -> float:
     """atan2(gy, gx) modulo a half turn, in bins from 0 to 9. Unlike the library's, it vectorises."""
     small = min(abs(gx), abs(gy))
     large = max(max(abs(gx), abs(gy)), 1e-30)
-    far = small > large * 0.41421356  # beyond 22.5°, measure from the diagonal
-    t = (small - large if far else small) / (small + large if far else large)
-    u = t * t
-    series = 1 + u * (-1 / 3 + u * (1 / 5 + u * (-1 / 7 + u * (1 / 9 + u * (-1 / 11 + u * (1 / 13))))))
-    angle = series * t * _PER_RADIAN + (_BINS / 4 if far else 0.0)
+    t = small / large
+    a, u = _ARCTANGENT, t * t  # in pairs, which need not wait for each other
+    angle: float = t * (
+        (a[0] + a[1] * u + u**2 * (a[2] + a[3] * u)) + (u**2) ** 2 * (a[4] + a[5] * u + u**2 * (a[6] + a[7] * u))
+    )
     angle = _BINS / 2 - angle if abs(gy) > abs(gx) else angle
     return _BINS - angle if gx * gy < 0 else angle
 
 
-@kernel(rows=1, columns=_COLUMNS)
-def _histograms(task: int, planes: Pointer, height: int, width: int, runs: int, result: Pointer) -> None:
+@routine
+def _gradient(place: Floats, before: float, after: float, up: int, down: int) -> tuple[float, float]:
+    """A pixel's orientation and strength."""
+    gx, gy = after - before, place[down] - place[up]
+    return _orientation(gx, gy), sqrt(gx * gx + gy * gy)
+
+
+@kernel(rows=1, columns=_COLUMNS // 3)
+def _histograms(task: int, planes: Floats, height: int, width: int, runs: int, result: Floats) -> None:
     """Write each cell's nine sums, then its index, which is −1 if it has no gradient."""
     rows = height // _CELL
     cells = rows * (width // _CELL)
@@ -50,27 +64,40 @@ def _histograms(task: int, planes: Pointer, height: int, width: int, runs: int, 
     cell_row = int32(task // runs % rows)
     first = int32(task % runs) * _RUN
     count = min(_RUN, width // _CELL - first)
-    left = first * _CELL
+    left, columns = first * _CELL, count * _CELL
 
-    sums = shared(float32, _BINS * _COLUMNS)
-    angles = shared(float32, _CELL * _COLUMNS)
-    strengths = shared(float32, _CELL * _COLUMNS)
+    bins = shared(int32, _CELL * _COLUMNS)
+    evens, odds = shared(float32, _CELL * _COLUMNS), shared(float32, _CELL * _COLUMNS)
+    start, stop = int32(left == 0), min(columns, width - 1 - left)  # the columns that have both neighbours
     for k in range(_CELL):
         y = cell_row * _CELL + k
         row = planes + ((image * height + y) * width + left)
-        above = row + (-width if y > 0 else 0)
-        below = row + (width if y < height - 1 else 0)
-        for x in across(count * _CELL):
-            here = row[x]  # fetched apart, or a CPU would choose between addresses and then gather
-            before = row[x - 1] if float32(x) > -left else here
-            after = row[x + 1] if float32(x) < width - 1 - left else here
-            gx = after - before
-            gy = below[x] - above[x]
-            angles[k * _COLUMNS + x] = _orientation(gx, gy)
-            strengths[k * _COLUMNS + x] = sqrt(gx * gx + gy * gy)
+        up, down = -width if y > 0 else 0, width if y < height - 1 else 0
+        for x in across(start, stop, at_once=16, overlap=True):
+            p = k * columns + x
+            evens[p], odds[p] = _gradient(row + x, row[x - 1], row[x + 1], up, down)
+        for side in across(1 - start, 1 + columns - stop):
+            x = side * (columns - 1)
+            p = k * columns + x
+            evens[p], odds[p] = _gradient(row + x, row[x - side], row[x + 1 - side], up, down)
+    barrier()
+    for p in each(_CELL * columns, at_once=16):  # each strength is split between an even bin and an odd one
+        angle, strength = evens[p], odds[p]
+        odd = strength * abs(angle - float32((int32(angle) + 1) & -2))
+        bins[p], evens[p], odds[p] = int32(angle), strength - odd, odd
+    barrier()
+    sums = shared(float32, _BINS * _COLUMNS)
+    for x in across(columns, at_once=16, overlap=True):
+        s0, s2, s4, s6, s8 = _column_sums(bins + x, 1, evens + x, columns)
+        s1, s3, s5, s7, s9 = _column_sums(bins + x, 0, odds + x, columns)
+        column = s0 + s9, s1, s2, s3, s4, s5, s6, s7, s8
+        for b in unrolled(_BINS):
+            sums[b * _COLUMNS + x] = column[b]
+    barrier()
+    thirds = evens  # of a cell's width: adding them as vectors leaves less to add singly
     for b in range(_BINS):
-        for x in across(count * _CELL):
-            sums[b * _COLUMNS + x] = _column_sum(angles + x, strengths + x, float32(b))
+        for p in across(b * _COLUMNS, b * _COLUMNS + columns - 2, at_once=16, overlap=True):
+            thirds[p] = sums[p] + sums[p + 1] + sums[p + 2]
     barrier()
 
     histograms = result + (image * (_BINS + 1) * cells + cell_row * (width // _CELL) + first)
@@ -78,9 +105,8 @@ def _histograms(task: int, planes: Pointer, height: int, width: int, runs: int, 
         low = 1e30
         high = 0.0
         for b in range(_BINS):
-            total = 0.0
-            for x in range(_CELL):
-                total += sums[b * _COLUMNS + cell * _CELL + x]
+            third = thirds + (b * _COLUMNS + cell * _CELL)
+            total = third[0] + third[3] + third[6]
             histograms[b * cells + cell] = total
             low = min(low, total)
             high = max(high, total)
@@ -88,25 +114,29 @@ def _histograms(task: int, planes: Pointer, height: int, width: int, runs: int, 
 
 
 @routine
-def _column_sum(angles: Pointer, strengths: Pointer, centre: float) -> float:
-    """What one column of a cell adds to the bin at ``centre``."""
-    total = 0.0
-    for p in range(0, _CELL * _COLUMNS, _COLUMNS):
-        gap = abs(angles[p] - centre) if centre > 0 else min(angles[p], _BINS - angles[p])
-        total += strengths[p] * max(1 - gap, 0.0)
-    return total
+def _column_sums(bins: Ints, shift: int, weights: Floats, pitch: int) -> tuple[float, float, float, float, float]:
+    """What one column of a cell adds to the five even bins, or with no shift to the five odd ones."""
+    a, b, c, d, e = 0.0, 0.0, 0.0, 0.0, 0.0
+    for k in range(_CELL):
+        which, weight = (bins[k * pitch] + shift) >> 1, weights[k * pitch]
+        a += weight if which == 0 else 0.0
+        b += weight if which == 1 else 0.0
+        c += weight if which == 2 else 0.0
+        d += weight if which == 3 else 0.0
+        e += weight if which == 4 else 0.0
+    return a, b, c, d, e
 
 
 @routine
-def _count_below(indices: Pointer, cells: int, limit: float) -> int:
+def _count_below(indices: Floats, cells: int, limit: float) -> int:
     count = 0
-    for cell in each(cells):
+    for cell in each(cells, at_once=16):
         count += int32(indices[cell] < limit)
-    return team_sum(count)
+    return int32(team_sum(count))
 
 
-@kernel()
-def _dominance(image: int, histograms: Pointer, cells: int, result: Pointer) -> None:
+@kernel(rows=2)
+def _dominance(image: int, histograms: Floats, cells: int, result: Doubles) -> None:
     sums = histograms + image * (_BINS + 1) * cells
     indices = sums + _BINS * cells
     blank = _count_below(indices, cells, 0.0)

@@ -1,14 +1,23 @@
-"""Counting the large clusters and the large connected pieces of a label image."""
+"""Counting the large clusters and the large connected pieces of a label image.
+
+``clusters`` is the number of labels that have more than 10 pixels. ``parts`` is the number of 8-connected pieces of one
+label that have more than 10. The reference is ``reference.parts``.
+
+Each row is cut into runs of one label. Runs that touch are then united, as trees.
+"""
 
 import numpy as np
 
 from pixmetrics.kernels.mean_shift import PIXELS, SIDE
 from pixmetrics.kernels.team import (
-    Array, Pointer, Workspace, atomic_add, atomic_min, barrier, each, empty, int32, kernel, lane, routine, team_sum,
+    Array, Ints, Workspace, atomic_add, atomic_min, barrier, each, empty, int32, kernel, lane, routine, team_max,
+    team_sum,
 )  # fmt: skip
 
 NO_PART = -1
 _SMALL = 10  # a cluster or a piece counts if it has more pixels
+_PITCH = SIDE + 1  # run k of row y has the number y·_PITCH + k, and the row's end follows its last run
+_RUNS = SIDE * _PITCH
 
 
 def count_parts(labels: Array) -> Array:
@@ -23,76 +32,73 @@ def part_map(labels: Array) -> Array:
 
 def _pieces(labels: Array, mapped: int) -> tuple[Array, Array]:
     counts, maps = empty(labels, (2, len(labels)), np.int32), empty(labels, (max(mapped, 1), SIDE, SIDE), np.int32)
-    _count[len(labels)](labels, Workspace(np.int32, 3 * PIXELS), counts[0], counts[1], mapped, maps)
+    _count[len(labels)](labels, Workspace(np.int32, 5 * _RUNS + SIDE), counts[0], counts[1], mapped, maps)
     return counts, maps[:mapped]
 
 
 @routine
-def _root(parents: Pointer, pixel: int) -> int:
-    while parents[pixel] != pixel:
-        pixel = parents[pixel]
-    return pixel
+def _root(parents: Ints, run: int) -> int:
+    while parents[run] != run:
+        run = parents[run]
+    return run
 
 
 @routine
-def _unite(parents: Pointer, a: int, b: int) -> None:
+def _unite(parents: Ints, a: int, b: int) -> None:
     """Join two trees under the lower root, starting again if another lane has moved the higher one."""
     while True:
-        a = _root(parents, a)
-        b = _root(parents, b)
+        a, b = _root(parents, a), _root(parents, b)
         if a == b:
             break
-        higher = max(a, b)
-        a = min(a, b)
-        b = atomic_min(parents, higher, a)
+        a, b = min(a, b), atomic_min(parents, max(a, b), min(a, b))
 
 
 @kernel(rows=4)
-def _count(
-    image: int, planes: Pointer, work: Pointer, parts: Pointer, clusters: Pointer, mapped: int, maps: Pointer
-) -> None:
+def _count(image: int, planes: Ints, work: Ints, parts: Ints, clusters: Ints, mapped: int, maps: Ints) -> None:
     labels = planes + image * PIXELS
-    parents = work
-    piece_sizes = work + PIXELS
-    cluster_sizes = work + 2 * PIXELS
-    for p in each(2 * PIXELS):
-        piece_sizes[p] = 0
-    barrier()
-    for y in each(SIDE):  # a run of one label along a row is a tree, whose root has its length
-        run = y * SIDE
-        for p in range(y * SIDE, (y + 1) * SIDE):
-            run = run if labels[p] == labels[run] else p
-            parents[p] = run
-            piece_sizes[run] = p + 1 - run
+    starts, run_of, parents = work, work + _RUNS, work + 2 * _RUNS  # by run, by pixel and by run
+    piece_sizes, cluster_sizes, ends = work + 3 * _RUNS, work + 4 * _RUNS, work + 5 * _RUNS  # by run, label and row
+    last_label = 0
+    for p in each(PIXELS, at_once=16):
+        last_label = max(last_label, labels[p])
+    last_label = team_max(last_label)
+    for label in each(last_label + 1):
+        cluster_sizes[label] = 0
+    for y in each(SIDE):
+        end, before = y * _PITCH, -1
+        for p in range(y * SIDE, (y + 1) * SIDE):  # with no branch, since none could be predicted
+            starts[end] = p
+            end += int32(labels[p] != before)
+            before = labels[p]
+            run_of[p] = end - 1
+        starts[end], ends[y] = (y + 1) * SIDE, end
+        for run in range(y * _PITCH, end):
+            parents[run], piece_sizes[run] = run, 0
     barrier()
 
-    for p in each(SIDE, PIXELS):
-        if piece_sizes[p] > 0:
-            x = p % SIDE
-            first = p - SIDE - int32(x > 0)
-            for above in range(first, p - SIDE + min(piece_sizes[p] + 1, SIDE - x)):
-                if labels[above] == labels[p] and (above == first or piece_sizes[above] > 0):
-                    _unite(parents, p, above)
+    for y in each(1, SIDE):
+        for run in range(y * _PITCH, ends[y]):
+            first, last = max(starts[run] - 1, y * SIDE), min(starts[run + 1], (y + 1) * SIDE - 1)
+            for above in range(run_of[first - SIDE], run_of[last - SIDE] + 1):
+                if labels[starts[above]] == labels[starts[run]]:
+                    _unite(parents, run, above)
     barrier()
-    for p in each(PIXELS):
-        if parents[p] != p and piece_sizes[p] > 0:
-            atomic_add(piece_sizes, _root(parents, p), piece_sizes[p])
+    for y in each(SIDE):
+        for run in range(y * _PITCH, ends[y]):
+            atomic_add(piece_sizes, _root(parents, run), starts[run + 1] - starts[run])
+            atomic_add(cluster_sizes, labels[starts[run]], starts[run + 1] - starts[run])
     barrier()
+
+    pieces, large = 0, 0
+    for y in each(SIDE):
+        for run in range(y * _PITCH, ends[y]):
+            pieces += int32(piece_sizes[run] > _SMALL)
+    for label in each(last_label + 1):
+        large += int32(cluster_sizes[label] > _SMALL)
+    pieces, large = team_sum(pieces, large)
+    if lane() == 0:
+        parts[image], clusters[image] = pieces, large
     if image < mapped:
         for p in each(PIXELS):
-            root = _root(parents, p)
-            maps[image * PIXELS + p] = root if piece_sizes[root] > _SMALL else NO_PART
-
-    pieces = 0
-    for p in each(PIXELS):
-        if parents[p] == p:
-            pieces += int32(piece_sizes[p] > _SMALL)
-            atomic_add(cluster_sizes, labels[p], piece_sizes[p])
-    pieces = team_sum(pieces)
-    large = 0
-    for label in each(PIXELS):
-        large += int32(cluster_sizes[label] > _SMALL)
-    large = team_sum(large)
-    if lane() == 0:
-        parts[image] = pieces
-        clusters[image] = large
+            root = _root(parents, run_of[p])
+            maps[image * PIXELS + p] = starts[root] if piece_sizes[root] > _SMALL else NO_PART

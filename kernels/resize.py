@@ -1,15 +1,20 @@
-"""MATLAB's bicubic ``imresize``, with weights rounded so that every device gives the same pixels."""
+"""MATLAB's bicubic ``imresize``, with weights rounded so that every device gives the same pixels.
+
+From n samples to m, output i sits at u = (i + ½)·n/m − ½, and input j weighs cubic(k·|u − j|), with k = min(m/n, 1).
+The weights are rounded to multiples of 2⁻¹⁵ that add up to 1. The reference is ``reference.resize``.
+"""
 
 import functools
-from typing import Any
 
 import numpy as np
 
 from pixmetrics.kernels.team import (
-    Array, Kernel, Pointer, across, barrier, each, empty, float32, float64, int32, int64, kernel, namespace, shared,
-    skew, transpose_block, uint8,
+    Array, Bytes, Doubles, Ints, Kernel, Pointer, Strided, Table, across, barrier, down, empty, float64, int32, int64,
+    kernel, namespace, pair, pair_dot, routine, shared, skew, uint8,
 )  # fmt: skip
+from pixmetrics.kernels.team.patterns import transpose
 
+_ONE = 2**15
 # The rows and columns that one task makes, of pixels and of planes. A band becomes whole cache lines when transposed.
 _TASKS = {True: (64, 384), False: (16, 256)}
 
@@ -58,42 +63,59 @@ def _resample(matrices: Array, outputs: int) -> Array:
     """(N, P, rows, length) → (N, P, length, outputs). Only the last axis need be dense."""
     count, planes, rows, length = matrices.shape
     exact = matrices.dtype == np.uint8
-    rows_of, weights = _taps(rows, outputs, np.float32 if exact else np.float64)
+    rows_of, weights = _taps(rows, outputs, exact)
     result = empty(matrices, (count, planes, length, outputs), np.uint8 if exact else np.float64)
-    (band, chunk), taps = _TASKS[exact], weights.shape[1]
-    bands, chunks = -(-outputs // band), -(-length // chunk)
+    band, chunk = _TASKS[exact]
     strides = [int64(stride // matrices.itemsize) for stride in matrices.strides[:3]]
-    _resampler(exact, 4 if taps % 6 else 6)[count * planes * bands * chunks](
-        matrices, *strides, planes, length, rows_of, weights, taps, outputs, result
+    _resampler(exact)[count * planes * -(-outputs // band) * -(-length // chunk)](
+        Strided(matrices), *strides, planes, length, rows_of, weights, rows_of.array.shape[1], outputs, result
     )
     return result
 
 
 @functools.lru_cache(512)
-def _taps(inputs: int, outputs: int, dtype: Any) -> tuple[Array, Array]:
-    """The input rows that make each output row, and their weights: both (outputs, a multiple of 4 or of 6)."""
+def _taps(inputs: int, outputs: int, exact: bool) -> tuple[Table, Table]:
+    """The input rows that make each output row, (outputs, an even number), and their weights.
+
+    Exact weights are pairs of integers. They are negated, since −2¹⁵ fits in 16 bits and 2¹⁵ does not.
+    """
     scale = outputs / inputs
     stretch = min(scale, 1.0)
     centres = ((np.arange(outputs) + 0.5) / scale - 0.5)[:, None]
-    needed = -(-4 * max(inputs, outputs) // outputs)
-    taps = min(-(-needed // group) * group for group in (4, 6))
+    taps = 2 * -(-2 * max(inputs, outputs) // outputs)
     rows = np.floor(centres - 2 / stretch).astype(np.int32) + np.arange(1, taps + 1, dtype=np.int32)
     t = stretch * np.abs(centres - rows)
     # Term by term, as defined: Horner's form would round some weights that are exact ties the other way.
     cubic = np.where(t <= 1, 1.5 * t**3 - 2.5 * t**2 + 1, (-0.5 * t**3 + 2.5 * t**2 - 4 * t + 2) * (t < 2))
     running = cubic.cumsum(axis=1)
-    weights = np.diff(np.floor(running / running[:, -1:] * 2**15 + 0.5), prepend=0) / 2**15
+    weights = np.diff(np.floor(running / running[:, -1:] * _ONE + 0.5), prepend=0)
     rows %= 2 * inputs
-    return np.minimum(rows, 2 * inputs - 1 - rows), weights.astype(dtype)
+    mirrored = np.minimum(rows, 2 * inputs - 1 - rows)
+    return Table(mirrored), Table((-weights).astype("<i2").view("<i4") if exact else weights / _ONE)
+
+
+@routine
+def _weigh_bytes(column: Bytes, stride: int, rows: Ints, weights: Ints, first: int, taps: int) -> int:
+    total = -_ONE // 2
+    for k in range(first >> 1, (first + taps) >> 1):
+        total += pair_dot(pair(column[rows[2 * k] * stride], column[rows[2 * k + 1] * stride]), weights[k])
+    return uint8(min(max(-total // _ONE, 0), 255))
+
+
+@routine
+def _weigh_reals(column: Pointer, stride: int, rows: Ints, weights: Doubles, first: int, taps: int) -> float:
+    total = float64(0)
+    for k in range(first, first + taps):
+        total = total + weights[k] * column[rows[k] * stride]
+    return total
 
 
 @functools.cache
-def _resampler(exact: bool, group: int) -> Kernel[...]:
-    """The kernel that weighs ``group`` rows, 4 or 6, in each sweep along a chunk."""
-    real, element = (float32, uint8) if exact else (float64, float64)
+def _resampler(exact: bool) -> Kernel[...]:
+    weigh, element, vector = (_weigh_bytes, uint8, 64) if exact else (_weigh_reals, float64, 32)
     band, chunk = _TASKS[exact]
 
-    @kernel(rows=1, columns=128)
+    @kernel(rows=4)
     def resample(
         task: int,
         source: Pointer,  # (N, planes, rows, length), with these strides
@@ -102,8 +124,8 @@ def _resampler(exact: bool, group: int) -> Kernel[...]:
         row_stride: int,
         planes: int,
         length: int,
-        rows: Pointer,  # (outputs, taps)
-        weights: Pointer,  # (outputs, taps)
+        rows: Ints,  # this and the next: see _taps
+        weights: Pointer,
         taps: int,
         outputs: int,
         target: Pointer,  # (N, planes, length, outputs)
@@ -113,48 +135,15 @@ def _resampler(exact: bool, group: int) -> Kernel[...]:
         matrix = task // chunks // bands
         top = int32(task // chunks % bands) * band
         right = min(int32(task % chunks + 1) * chunk, length)
-        width = min((right - int32(task % chunks) * chunk + 15) & -16, right)  # the last overlaps, to fill vectors
-        left = right - width
-        height = min(band, outputs - top)
+        left = min(int32(task % chunks) * chunk, max(right - vector, 0))  # the last may overlap, to fill a vector
+        height, width = min(band, outputs - top), right - left
         origin = source + (matrix // planes * image_stride + matrix % planes * plane_stride + left)
-        sums = shared(real, chunk)
-        tile = shared(element, band * (chunk + 4))
         pitch = chunk + 4 * skew()
-
-        for y in range(height):
-            first = (top + y) * taps
-            for tap in range(first, first + taps, group):
-                a = origin + rows[tap] * row_stride
-                b = origin + rows[tap + 1] * row_stride
-                c = origin + rows[tap + 2] * row_stride
-                d = origin + rows[tap + 3] * row_stride
-                e = origin + rows[tap + group - 2] * row_stride
-                f = origin + rows[tap + group - 1] * row_stride
-                wa = weights[tap]
-                wb = weights[tap + 1]
-                wc = weights[tap + 2]
-                wd = weights[tap + 3]
-                we = weights[tap + group - 2]
-                wf = weights[tap + group - 1]
-                for x in across(width):
-                    total = sums[x] if tap > first else real(0.5 * exact)
-                    total = total + wa * a[x] + wb * b[x] + wc * c[x] + wd * d[x]
-                    if group == 6:
-                        total = total + we * e[x] + wf * f[x]
-                    if tap + group < first + taps:
-                        sums[x] = total
-                    elif exact:
-                        tile[y * pitch + x] = uint8(min(max(int32(total), 0), 255))
-                    else:
-                        tile[y * pitch + x] = total
+        tile = shared(element, band * pitch)
+        for y in down(height):
+            for x in across(width, at_once=vector, overlap=True):
+                tile[y * pitch + x] = weigh(origin + x, row_stride, rows, weights, (top + y) * taps, taps)
         barrier()
-
-        corner = target + ((matrix * length + left) * outputs + top)
-        for x in range(0, width & -16, 16):
-            for y in range(0, height & -16, 16):
-                transpose_block(tile + (y * pitch + x), pitch, corner + (x * outputs + y), outputs)
-        for y in range(height):
-            for x in each(width & -16 if y < height & -16 else 0, width):
-                corner[x * outputs + y] = tile[y * pitch + x]
+        transpose(tile, pitch, target + ((matrix * length + left) * outputs + top), outputs, height, width)
 
     return resample

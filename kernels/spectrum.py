@@ -1,11 +1,18 @@
-"""The radial power spectrum, and its slope on log-log axes."""
+"""The radial power spectrum, and its slope on log-log axes.
+
+With n the shorter side, coefficient (v, u) has the radius round(hypot(v·n/H, u·n/W)). The spectrum is the mean power at
+each radius. The slope is that of ln power on ln radius, by least squares over radii 4 … n/2. The reference is
+``reference.spectrum``.
+"""
 
 import functools
 import math
 
 import numpy as np
 
-from pixmetrics.kernels.team import Array, Pointer, each, empty, float64, int32, kernel, lane, log, team_min, team_sum
+from pixmetrics.kernels.team import (
+    Array, Doubles, Floats, Ints, Table, each, empty, float64, int32, kernel, lane, log, team_min, team_sum,
+)  # fmt: skip
 
 _NAN = float64(math.nan)
 
@@ -20,29 +27,29 @@ def radial_spectrum(power: Array) -> tuple[Array, Array]:
 
 
 @functools.lru_cache(2)
-def _rings_of(height: int, width: int) -> tuple[Array, Array]:
+def _rings_of(height: int, width: int) -> tuple[Table, Table]:
     """The coefficients in order of radius, and where each radius from 1 starts among them."""
     n = min(height, width)
     distance = np.hypot(np.arange(height)[:, None] * n / height, np.arange(width) * n / width)
     radius = (distance + 0.5).astype(np.uint16).ravel()
-    return radius.argsort(kind="stable").astype(np.int32), np.bincount(radius).cumsum(dtype=np.int32)
+    return Table(radius.argsort(kind="stable"), np.int32), Table(np.bincount(radius).cumsum(), np.int32)
 
 
 @kernel()
 def _rings(
     image: int,
-    planes: Pointer,
+    planes: Floats,
     size: int,
-    order: Pointer,
-    starts: Pointer,
+    order: Ints,
+    starts: Ints,
     radii: int,
-    spectra: Pointer,
-    slopes: Pointer,
+    spectra: Doubles,
+    slopes: Doubles,
 ) -> None:
     power = planes + image * size
     spectrum = spectra + image * radii
     total = float64(0)
-    for p in each(size):
+    for p in each(size, at_once=16):
         total += power[p]
     for r in each(radii):
         ring = float64(0)

@@ -1,36 +1,41 @@
 """Stationarity (Rose et al. 2021): how likely the image's mean is, among running sums along a walk.
 
-A walk is a sequence of steps, each a ring or a line of pixels. One kernel follows any set of walks from
-tables, so it serves both the demo's statistic and the five-way one.
+A walk is a sequence of steps, each a ring or a line of pixels. A pixel's sum S is its value plus the sum of the pixel
+that it continues from, and its sample x is S times a scale. Step t adds ln(density + 2⁻⁵²), where the density is that
+of the step's n samples at t times the image's mean. It is a Gaussian kernel estimate, with the bandwidth
+sigma·(4/3n)^⅕ and sigma = median|x − median x| / 0.6745.
+
+One kernel follows any set of walks from tables, so it serves both statistics. The references are
+``reference.stationarity`` and ``reference.stationarity_five_way``.
 """
 
 import functools
 import math
 from collections.abc import Iterable, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from pixmetrics.kernels.resize import resize_plane
 from pixmetrics.kernels.team import (
-    Array, Kernel, Pointer, Workspace, across, barrier, down, each, empty, float32, float64, from_bits, int32, kernel,
-    lane, log, routine, shared, team_sum,
+    Array, Doubles, Floats, Ints, Kernel, Pointer, Table, Workspace, across, barrier, down, each, empty, float32,
+    float64, from_bits, int32, kernel, lane, lanes, log, routine, shared, skew, team_sum,
 )  # fmt: skip
+from pixmetrics.kernels.team.patterns import sort_columns, sorting_networks
 
-_CELLS = 4096  # samples that a team sorts at once
-_LONGEST = 1024  # no step has more pixels
-_FAR = np.float64(1e18)  # pads short steps: it sorts last, and adds nothing to a density
+_FAR = 1e12  # pads short steps: it sorts last, and adds nothing to a density
+_LN_2, _HALF_LOG2_E, _ROOT_TAU = math.log(2), 0.5 / math.log(2), math.sqrt(2 * math.pi)
 
 
 def nine_origins(lightness: Array) -> Array:
     """The demo's negative log-likelihood of float32 (N, H, W), as (N,). Higher is less stationary."""
-    return _follow(resize_plane(lightness, 65), _from_nine_origins())
+    return _follow(resize_plane(lightness, 65), _from_nine_origins(), float32)
 
 
 def five_way(lightness: Array) -> Array:
     """The paper's log-likelihood of float32 (N, H, W), as (N,). Higher is more stationary."""
     planes = resize_plane(lightness, 256)
-    return _follow(planes, _along_axes()) + _follow(planes, _outwards())
+    return _follow(planes, _along_axes(), float64) + _follow(planes, _outwards(), float64)
 
 
 class _Walk(NamedTuple):
@@ -44,14 +49,16 @@ class _Walk(NamedTuple):
 
 
 class _Tables(NamedTuple):
-    first_steps: Array  # (walks + 1,)
-    origins: Array  # (walks,)
-    weights: Array  # (walks,)
-    first_samples: Array  # (steps + 1,)
-    factors: Array  # (steps,) the bandwidth over sigma
-    pixels: Array  # (samples,)
-    inners: Array  # (samples,) positions within the step before
-    scales: Array  # (samples,)
+    first_steps: Table  # (walks + 1,)
+    origins: Table  # (walks,)
+    weights: Table  # (walks,)
+    first_samples: Table  # (steps + 1,)
+    factors: Table  # (steps,) the bandwidth over sigma
+    links: Table  # (samples, 2) its pixel, and where in the step before it continues from
+    scales: Table  # (samples,)
+    network_starts: Table  # this and the next two: see sorting_networks
+    stage_starts: Table
+    exchanges: Table
 
 
 def _tabulate(walks: Sequence[_Walk]) -> _Tables:
@@ -67,13 +74,20 @@ def _tabulate(walks: Sequence[_Walk]) -> _Tables:
         scales.append(walk.scale.ravel()[order])
     sizes = np.concatenate(counts)
     return _Tables(
-        _starts(map(len, counts)),
-        np.array([walk.origin for walk in walks], np.int32),
-        np.array([walk.weight for walk in walks]),
-        _starts(sizes),
-        (4 / (3 * sizes)) ** 0.2,
-        *(np.concatenate(column) for column in (pixels, inners, scales)),
+        Table(_starts(map(len, counts))),
+        Table([walk.origin for walk in walks], np.int32),
+        Table([walk.weight for walk in walks]),
+        Table(_starts(sizes)),
+        Table((4 / (3 * sizes)) ** 0.2),
+        Table(np.stack([np.concatenate(pixels), np.concatenate(inners)], 1), np.uint16),
+        Table(np.concatenate(scales), np.float32),
+        *sorting_networks(sizes.reshape(-1, _group(sizes.max())).max(axis=1)),
     )
+
+
+def _group(longest: int) -> int:
+    """How many steps are taken at a time, as the columns of a matrix."""
+    return 16 if longest <= 256 else 4
 
 
 def _starts(sizes: Iterable[int]) -> Array:
@@ -108,42 +122,16 @@ def _outwards() -> _Tables:
     return _tabulate([_Walk(step, inner, np.ones(y.shape))])
 
 
-def _follow(planes: Array, tables: _Tables) -> Array:
+def _follow(planes: Array, tables: _Tables, real: Any) -> Array:
+    """Sums are float64, so flat regions stay flat. The samples are then rounded to ``real``."""
     count, height, width = planes.shape
-    walks = len(tables.origins)
+    walks = len(tables.origins.array)
     totals = empty(planes, (count, walks), np.float64)
-    group = 16 if np.diff(tables.first_samples).max() <= _CELLS // 16 else _CELLS // _LONGEST
-    running = Workspace(np.float64, 2 * _LONGEST)
-    _walker(group)[count * walks](planes, height * width, walks, *tables, running, totals)
-    return totals.sum(axis=1)
-
-
-@routine
-def _sort(cells: Pointer, rows: int, columns: int) -> None:
-    """Sort every column at once by Batcher's merge exchange (Knuth, Algorithm 5.2.2M), which never branches."""
-    top = 1
-    while 2 * top < rows:
-        top *= 2
-    p = top
-    while p > 0:
-        q = 2 * top
-        while q > p:
-            distance = p if q == 2 * top else q - p
-            offset = 0 if q == 2 * top else p
-            for pair in down(rows >> 1):
-                row = pair + (pair & -p) + offset
-                if row + distance >= rows:
-                    break
-                upper = cells + row * columns
-                lower = upper + distance * columns
-                for j in across(columns):
-                    a = upper[j]
-                    b = lower[j]
-                    upper[j] = min(a, b)
-                    lower[j] = max(a, b)
-            barrier()
-            q >>= 1
-        p >>= 1
+    longest = int(np.diff(tables.first_samples.array).max())
+    _walker(longest, real)[count * walks](
+        planes, height * width, walks, *tables, Workspace(np.float64, 2 * longest), totals
+    )
+    return totals.sum(axis=1)  # type: ignore[no-any-return]
 
 
 @routine
@@ -156,17 +144,19 @@ def _deviation(column: Pointer, stride: int, n: int, median: float, k: int) -> f
         further = int32(median - column[middle * stride] > column[(middle + k) * stride] - median)
         low += further * ((span + 1) >> 1)
         span >>= 1
-    return float64(max(median - column[low * stride], column[(low + k - 1) * stride] - median))
+    return max(median - column[low * stride], column[(low + k - 1) * stride] - median)  # type: ignore[no-any-return]
 
 
 @routine
 def _bandwidth(column: Pointer, stride: int, n: int, factor: float) -> float:
-    median = (column[((n - 1) >> 1) * stride] + column[(n >> 1) * stride]) / 2
-    middle = _deviation(column, stride, n, median, (n + 1) >> 1) + _deviation(column, stride, n, median, (n >> 1) + 1)
-    sigma = middle / float64(2 * 0.6745)
-    if sigma <= float64(1e-9):
+    median = (float64(column[((n - 1) >> 1) * stride]) + column[(n >> 1) * stride]) / 2
+    middle = _deviation(column, stride, n, median, (n + 1) >> 1)
+    if n % 2 == 0:
+        middle = (middle + _deviation(column, stride, n, median, (n >> 1) + 1)) / 2
+    sigma = middle / 0.6745
+    if sigma <= 1e-9:
         sigma = column[(n - 1) * stride] - column[0]
-    return max(sigma * factor, float64(0.01)) if sigma > float64(1e-9) else float64(1)
+    return max(sigma * factor, 0.01) if sigma > 1e-9 else 1
 
 
 @routine
@@ -179,43 +169,43 @@ def _gaussian(z: float) -> float:
     return series * from_bits((127 - whole) << 23)
 
 
-_LN_2, _HALF_LOG2_E, _ROOT_TAU = math.log(2), 0.5 / math.log(2), np.sqrt(2 * np.pi)
-
-
 @functools.cache
-def _walker(group: int) -> Kernel[...]:
-    """The kernel that takes ``group`` steps at a time, as the columns of a matrix."""
+def _walker(longest: int, real: Any) -> Kernel[...]:
+    """The kernel for walks whose steps have at most this many pixels."""
+    group = _group(longest)
 
-    @kernel(rows=256 // group, columns=group)
+    @kernel(rows=4)
     def walk(
         task: int,
-        planes: Pointer,  # (N, size)
+        planes: Doubles,  # (N, size)
         size: int,
         walks: int,
-        first_steps: Pointer,  # this and the next seven: see _Tables
-        origins: Pointer,
-        weights: Pointer,
-        first_samples: Pointer,
-        factors: Pointer,
-        pixels: Pointer,
-        inners: Pointer,
-        scales: Pointer,
-        running: Pointer,  # (2, _LONGEST) the sums of this step and of the last
-        totals: Pointer,  # (N, walks)
+        first_steps: Ints,  # this and the next nine: see _Tables
+        origins: Ints,
+        weights: Doubles,
+        first_samples: Ints,
+        factors: Doubles,
+        links: Pointer,
+        scales: Floats,
+        network_starts: Ints,
+        stage_starts: Ints,
+        exchanges: Pointer,
+        running: Doubles,  # (2, longest) the sums of this step and of the last
+        totals: Doubles,  # (N, walks)
     ) -> None:
-        plane = planes + task // walks * size
-        number = task % walks
-        base = plane[origins[number]] if origins[number] >= 0 else float64(0)
+        plane, number = planes + task // walks * size, task % walks
+        base = plane[origins[number]] if origins[number] >= 0 else 0
         mean = float64(0)
-        for p in each(size):
+        for p in each(size, at_once=32):
             mean += plane[p] - base
         if lane() == 0:
-            running[0] = float64(0)
+            running[0] = 0
         mean = team_sum(mean) / size
 
-        cells = shared(float64, _CELLS)
-        expected = shared(float64, group)
-        sharpness = shared(float64, group)
+        pitch, parts = group + group // 4 * skew(), max(lanes() // 32, 1)
+        samples = shared(real, longest * pitch)
+        expected, sharpness = shared(real, group), shared(real, group)
+        densities = shared(float32, parts * group)
         total = float64(0)
         for first in range(first_steps[number], first_steps[number + 1], group):
             starts = first_samples + first
@@ -223,36 +213,32 @@ def _walker(group: int) -> Kernel[...]:
             for j in range(group):
                 rows = max(rows, starts[j + 1] - starts[j])
             for j in range(group):
-                before = running + (j & 1) * _LONGEST
-                after = running + ((j + 1) & 1) * _LONGEST
-                start = starts[j]
-                n = starts[j + 1] - start
+                before, after = running + (j & 1) * longest, running + (~j & 1) * longest
+                n, link, scale = starts[j + 1] - starts[j], links + 2 * starts[j], scales + starts[j]
                 for k in each(n):
-                    value = plane[pixels[start + k]] - base + before[inners[start + k]]
-                    after[k] = value
-                    cells[k * group + j] = value * scales[start + k]
+                    after[k] = value = plane[link[2 * k]] - base + before[link[2 * k + 1]]
+                    samples[k * pitch + j] = real(value) * scale[k]
                 for k in each(n, rows):
-                    cells[k * group + j] = _FAR
+                    samples[k * pitch + j] = _FAR
                 barrier()
-            _sort(cells, rows, group)
+            sort_columns(samples, pitch, group, network_starts + 2 * (first // group), stage_starts, exchanges)
 
             for j in each(group):
-                sharpness[j] = 1 / _bandwidth(cells + j, group, starts[j + 1] - starts[j], factors[first + j])
+                sharpness[j] = 1 / _bandwidth(samples + j, pitch, starts[j + 1] - starts[j], factors[first + j])
                 expected[j] = mean * (first + j + 1 - first_steps[number])
             barrier()
-            for k in down(rows):
-                for j in across(group):
-                    cells[k * group + j] = _gaussian(float32((cells[k * group + j] - expected[j]) * sharpness[j]))
+            for part in down(parts):
+                for j in across(group, at_once=group):
+                    density = 0.0
+                    for k in range(part, rows, parts):
+                        density += _gaussian(float32((samples[k * pitch + j] - expected[j]) * sharpness[j]))
+                    densities[part * group + j] = density
             barrier()
-            while rows > 1:  # add up each column by folding the matrix in half
-                kept = (rows + 1) >> 1
-                for k in each((rows - kept) * group):
-                    cells[k] += cells[k + kept * group]
-                barrier()
-                rows = kept
             for j in each(group):
-                density = cells[j] * sharpness[j] / ((starts[j + 1] - starts[j]) * _ROOT_TAU)
-                total += log(density + float64(2.0**-52))
+                heights = float64(0)
+                for part in range(parts):
+                    heights += densities[part * group + j]
+                total += log(heights * sharpness[j] / (float64(starts[j + 1] - starts[j]) * _ROOT_TAU) + 2.0**-52)
             barrier()
         total = team_sum(total)
         if lane() == 0:

@@ -1,4 +1,7 @@
-"""The steps of an evolution strategy, for many runs at once. Sums are in float64, so devices rank codes alike."""
+"""The steps of an evolution strategy, for many runs at once. Sums are in float64, so devices rank codes alike.
+
+The reference is ``reference.evolution_step``.
+"""
 
 import functools
 
@@ -6,7 +9,7 @@ import numpy as np
 
 from pixmetrics.kernels.draws import draw
 from pixmetrics.kernels.team import (
-    Array, Pointer, barrier, each, empty, float32, float64, int32, int64, kernel, lane, shared, sqrt, team_sum,
+    Array, Pointer, Table, barrier, each, empty, float32, float64, int32, int64, kernel, lane, shared, sqrt, team_sum,
 )  # fmt: skip
 
 _WORDS = 256  # drawn at a time. Each gives four normal values.
@@ -38,12 +41,12 @@ def distances(codes: Array, targets: Array) -> tuple[Array, Array]:
 
 
 @functools.cache
-def _normals() -> Array:
+def _normals() -> Table:
     """65,536 equally likely values with a standard normal's quantiles and variance."""
     from scipy.special import ndtri
 
     quantiles = ndtri((np.arange(1 << 16) + 0.5) / (1 << 16))
-    return (quantiles / quantiles.std()).astype(np.float32)
+    return Table(quantiles / quantiles.std(), np.float32)
 
 
 @kernel()

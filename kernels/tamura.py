@@ -1,4 +1,14 @@
-"""Coarseness, contrast, directionality, line-likeness and regularity (Tamura, Mori & Yamawaki 1978)."""
+"""Coarseness, contrast, directionality, line-likeness and regularity (Tamura, Mori & Yamawaki 1978).
+
+- Coarseness is the mean of ``coarseness_map``, and contrast is SD / kurtosis^¼.
+- A pixel is an edge if its 3×3 gradient has (|gx| + |gy|)/2 ≥ 12·100/255. Its direction is one of 16 bins.
+- Directionality is 1 − min(M₁/21.5, M₂/5.5). M₁ is the edges' least mean squared distance in bins to one direction, and
+  M₂ that to the nearer of two.
+- Line-likeness is the mean of cos(π/8 · the turn in bins) over pairs of edges, one 4 pixels along the other.
+- Regularity is 1 − (the sum of those four features' SDs over 4×4 tiles) / scale.
+
+The reference is ``reference.tamura``.
+"""
 
 import math
 
@@ -7,9 +17,10 @@ import numpy as np
 from pixmetrics.kernels.coarseness import coarseness_map
 from pixmetrics.kernels.moments import COUNT, FIELDS, M2, M4, REGIONS, WHOLE, tile_bound
 from pixmetrics.kernels.team import (
-    Array, Pointer, across, barrier, bits, down, each, empty, float64, int32, int64, kernel, lane, own, private,
-    routine, shared, sqrt, team_sum, uint8,
+    Array, Bytes, Doubles, Floats, Longs, Table, across, barrier, down, each, empty, float64, int32, int64, kernel,
+    lane, routine, shared, sqrt, team_min, team_sum, uint8, unrolled,
 )  # fmt: skip
+from pixmetrics.kernels.team.patterns import STRIP, count_values, neighbour
 
 NO_EDGE = 16
 _REACH = 4  # how far a pair's pixels lie apart
@@ -18,25 +29,24 @@ _NAN = float64(math.nan)
 
 # What is counted in a tile: edges by direction, then pairs by the turn between their directions, then sizes.
 _PAIRS, _TURNS, _SIZES, _TALLIES = 16, 9, 25, 26
-_STRIP, _RUN = 64, 127  # the columns that are counted side by side, and the rows whose pairs a byte can count
-_PADDING = 2 * _REACH + _STRIP  # of a row of edges: pairs may land there, and a strip may overhang
+_RUN = 64  # rows that are counted at a time
+_PADDING = 2 * _REACH + STRIP  # of a row of edges: pairs may land there, and a strip may overhang
 
 _ANGLES = np.arange(16) * np.pi / 16
-_STEPS = np.rint(_REACH * np.array([np.sin(_ANGLES), np.cos(_ANGLES)])).astype(np.int32)
-_COSINES = np.cos(2 * _ANGLES[:_TURNS])
+_STEPS = tuple((round(_REACH * math.sin(angle)), round(_REACH * math.cos(angle))) for angle in _ANGLES)
+_COSINES = Table(np.cos(2 * _ANGLES[:_TURNS]))
 _SQUARED = ((np.arange(16) - np.arange(16)[:, None] + 8) % 16 - 8) ** 2  # circular distances between directions
 # For each choice of one peak or of two, each direction's squared distance to it, over a uniform histogram's mean.
-_SPREADS = np.vstack([_SQUARED / 21.5, np.minimum(*_SQUARED[np.array(np.triu_indices(16, 1))]) / 5.5]).T.copy()
-_PEAKS = _SPREADS.shape[1]
-_TAN_1, _TAN_3, _TAN_5, _TAN_7 = (math.tan(k * math.pi / 32) for k in (1, 3, 5, 7))
+_SPREADS = Table(np.vstack([_SQUARED / 21.5, np.minimum(*_SQUARED[np.array(np.triu_indices(16, 1))]) / 5.5]).T)
+_PEAKS = _SPREADS.array.shape[1]
+_TANGENTS = tuple(math.tan(k * math.pi / 32) for k in (1, 3, 5, 7))  # of the bins' bounds within an octant
 
 
 def tamura_features(lightness: Array, summary: Array, *, border: str, regularity_scale: float) -> Array:
     """The five features, (5, N), of float32 (N, H, W). ``summary`` is its ``moments``."""
     count, height, width = lightness.shape
     tallies = empty(lightness, (count, WHOLE, _TALLIES), np.int64)
-    offsets = _STEPS[0] * (width + _PADDING) + _STEPS[1]
-    _tally[count * WHOLE](coarseness_map(lightness, border), _padded_edges(lightness), height, width, offsets, tallies)
+    _tally[count * WHOLE](coarseness_map(lightness, border), _padded_edges(lightness), height, width, tallies)
     result = empty(lightness, (5, count), np.float64)
     _features[count](tallies, summary, _SPREADS, _COSINES, float(regularity_scale), count, result)
     return result
@@ -60,146 +70,101 @@ def _padded_edges(lightness: Array) -> Array:
 
 
 @routine
-def _direction(pixel: Pointer, width: int) -> int:
+def _direction(pixel: Floats, width: int) -> int:
     falling = pixel[width + 1] - pixel[-width - 1]
     rising = pixel[1 - width] - pixel[width - 1]
     gx = falling + rising + (pixel[1] - pixel[-1])
     gy = falling - rising + (pixel[width] - pixel[-width])
     # The gradient's angle in sixteenths of a half turn: first within an octant, then unfolded.
-    steep = abs(gy) > abs(gx)
-    small = abs(gx) if steep else abs(gy)
-    large = abs(gy) if steep else abs(gx)
-    angle = _negative(large * _TAN_1 - small) + _negative(large * _TAN_3 - small)
-    angle += _negative(large * _TAN_5 - small) + _negative(large * _TAN_7 - small)
-    angle = 8 - angle if steep else angle
+    small, large = min(abs(gx), abs(gy)), max(abs(gx), abs(gy))
+    angle = 0
+    for k in unrolled(4):
+        angle += small > large * _TANGENTS[k]
+    angle = 8 - angle if abs(gy) > abs(gx) else angle
     direction = (8 + angle if gx * gy > 0 else 8 - angle) & 15
     return uint8(direction if small + large >= 2 * 12 * 100 / 255 else NO_EDGE)
 
 
-@routine
-def _negative(value: float) -> int:
-    """1 or 0. The sign bit is cheaper than a comparison."""
-    return (bits(value) >> 31) & 1
-
-
 @kernel()
-def _edges(task: int, planes: Pointer, height: int, width: int, bands: int, edges: Pointer) -> None:
+def _edges(task: int, planes: Floats, height: int, width: int, bands: int, edges: Bytes) -> None:
     image = task // bands
     top = int32(task % bands) * _BAND - _REACH
     bottom = min(top + _BAND, height + _REACH)
     pitch = width + _PADDING
     band = edges + (image * (height + 2 * _REACH) + _REACH + top) * pitch
-    for p in each((bottom - top) * pitch):
+    for p in each((bottom - top) * pitch, at_once=64, overlap=True):
         band[p] = uint8(NO_EDGE)
     barrier()
     for y in down(max(top, 1), min(bottom, height - 1)):
         row = planes + (image * height + y) * width
         target = band + ((y - top) * pitch + _REACH)
-        # Both loops fill a CPU's vectors. Doing some pixels twice is quicker than doing the last few singly.
-        for x in across(1, 1 + ((width - 2) & -16)):
-            target[x] = _direction(row + x, width)
-        for x in across(max(width - 17, 1), width - 1):
+        for x in across(1, width - 1, at_once=32, overlap=True):
             target[x] = _direction(row + x, width)
 
 
 @routine
-def _turn(pixel: Pointer, offsets: Pointer, side: int) -> int:
-    """How many bins the direction turns, 0 … 8, from an edge to the one ahead or behind. With no pair it is more.
-
-    Trying every direction's step takes a CPU far less time than looking one up, since it does 64 pixels at once.
-    """
-    other = uint8(NO_EDGE)
-    for b in range(16):
-        candidate = pixel[side * offsets[b]]
-        other = candidate if pixel[0] == b else other
-    gap = uint8(max(pixel[0], other) - min(pixel[0], other))
-    return uint8(NO_EDGE) if other == NO_EDGE else min(gap, uint8(16 - gap))
+def _turn(pixel: Bytes, pitch: int, side: int) -> int:
+    """How many bins the direction turns, 0 … 8, from an edge to the one ahead or behind. With no pair it is more."""
+    other = neighbour(pixel, pitch, _STEPS, side, pixel[0])
+    gap = max(pixel[0], other) - min(pixel[0], other)
+    return uint8(NO_EDGE) if max(pixel[0], other) == NO_EDGE else min(gap, uint8(16) - gap)
 
 
-@routine
-def _count(corner: Pointer, pitch: int, rows: int, offsets: Pointer, counts: Pointer) -> None:
-    """Tally each column of a strip by itself. A sweep adds to so few counts that a CPU keeps them in registers."""
-    for k in range(_SIZES):
-        for x in each(_STRIP):
-            counts[k * _STRIP + x] = uint8(0)
-    for first in range(0, 16, 8):
-        for y in range(rows):
-            for x in each(_STRIP):
-                direction = uint8(corner[y * pitch + x] ^ first)
-                for b in range(8):
-                    counts[(first + b) * _STRIP + x] += uint8(direction == b)
-    for side in range(-1, 2, 2):
-        for y in range(rows):
-            for x in each(_STRIP):
-                turn = _turn(corner + (y * pitch + x), offsets, side)
-                for k in range(_TURNS):
-                    counts[(_PAIRS + k) * _STRIP + x] += uint8(turn == k)
-
-
-@kernel(rows=1, columns=_STRIP)
-def _tally(
-    task: int, sizes: Pointer, edges: Pointer, height: int, width: int, offsets: Pointer, tallies: Pointer
-) -> None:
+@kernel(rows=2, columns=STRIP)
+def _tally(task: int, sizes: Bytes, edges: Bytes, height: int, width: int, tallies: Longs) -> None:
+    """Count a tile's edges by direction and its pairs by turn, and add up its sizes."""
     image = task >> 4
-    bottom = tile_bound(((task >> 2) & 3) + 1, height)
-    right = tile_bound((task & 3) + 1, width)
+    bottom, right = tile_bound(((task >> 2) & 3) + 1, height), tile_bound((task & 3) + 1, width)
     pitch = width + _PADDING
     origin = edges + ((image * (height + 2 * _REACH) + _REACH) * pitch + _REACH)
     tile = tallies + task * _TALLIES
-    counts = shared(uint8, _SIZES * _STRIP)
-    sums = private(int32, _STRIP)
+    turns, total = shared(uint8, 2 * _RUN * STRIP), int64(0)
     for k in each(_SIZES):
-        tile[k] = int64(0)
-    for x in across(_STRIP):
-        sums[own(x)] = 0
+        tile[k] = 0
     for top in range(tile_bound((task >> 2) & 3, height), bottom, _RUN):
-        for left in range(tile_bound(task & 3, width), right, _STRIP):
-            rows = min(_RUN, bottom - top)
-            columns = min(_STRIP, right - left)
+        for left in range(tile_bound(task & 3, width), right, STRIP):
+            rows, columns = min(_RUN, bottom - top), min(STRIP, right - left)
+            corner = origin + (int64(top) * pitch + left)
+            for y in down(rows):
+                for x in across(STRIP, at_once=STRIP):
+                    turns[2 * y * STRIP + x] = _turn(corner + (y * pitch + x), pitch, 1)
+                    turns[(2 * y + 1) * STRIP + x] = _turn(corner + (y * pitch + x), pitch, -1)
+            count_values(corner, pitch, rows, columns, NO_EDGE, tile)
+            count_values(turns, STRIP, 2 * rows, columns, _TURNS, tile + _PAIRS)
+            subtotal = 0
             for y in down(top, top + rows):
-                for x in across(columns):
-                    sums[own(x)] += sizes[(image * height + y) * width + left + x]
-            _count(origin + (int64(top) * pitch + left), pitch, rows, offsets, counts)
-            barrier()
-            for k in each(_SIZES):
-                count = 0
-                for x in range(columns):
-                    count += counts[k * _STRIP + x]
-                tile[k] += count
-            barrier()
-    total = int64(0)
-    for x in across(_STRIP):
-        total += sums[own(x)]
+                for x in across(left, left + columns, at_once=16):
+                    subtotal += sizes[(image * height + y) * width + x]
+            total += subtotal
     total = team_sum(total)
     if lane() == 0:
         tile[_SIZES] = total
 
 
 @routine
-def _contrast(region: Pointer) -> float:
+def _contrast(region: Doubles) -> float:
     if region[M2] <= 0:
         return float64(0)
     return sqrt(region[M2] / (region[COUNT] - 1) * region[M2] / sqrt(region[M4] * region[COUNT]))
 
 
 @routine
-def _directionality(edges: Pointer, spreads: Pointer) -> float:
+def _directionality(edges: Doubles, spreads: Doubles) -> float:
     count = float64(0)
     for b in range(16):
         count += edges[b]
-    if count == 0:
-        return float64(0)
     least = count
-    for peaks in range(_PEAKS):
+    for peaks in each(_PEAKS, at_once=8):
         spread = float64(0)
         for b in range(16):
             spread += edges[b] * spreads[b * _PEAKS + peaks]
         least = min(least, spread)
-    return 1 - least / count
+    least = team_min(least)
+    return 1 - least / count if count > 0 else 0
 
 
 @routine
-def _line_likeness(pairs: Pointer, cosines: Pointer) -> float:
+def _line_likeness(pairs: Doubles, cosines: Doubles) -> float:
     count = float64(0)
     total = float64(0)
     for turn in range(_TURNS):
@@ -211,13 +176,13 @@ def _line_likeness(pairs: Pointer, cosines: Pointer) -> float:
 @kernel(rows=1)
 def _features(
     image: int,
-    tallies: Pointer,
-    summary: Pointer,
-    spreads: Pointer,
-    cosines: Pointer,
+    tallies: Longs,
+    summary: Doubles,
+    spreads: Doubles,
+    cosines: Doubles,
     scale: float,
     images: int,
-    result: Pointer,
+    result: Doubles,
 ) -> None:
     regions = shared(float64, REGIONS * _TALLIES)
     for k in each(_TALLIES):
@@ -234,8 +199,11 @@ def _features(
         region = summary + (image * REGIONS + t) * FIELDS
         features[t] = counted[_SIZES] / region[COUNT] if region[COUNT] > 0 else _NAN
         features[REGIONS + t] = _contrast(region)
-        features[2 * REGIONS + t] = _directionality(counted, spreads)
         features[3 * REGIONS + t] = _line_likeness(counted + _PAIRS, cosines)
+    for t in range(REGIONS):
+        directionality = _directionality(regions + t * _TALLIES, spreads)
+        if lane() == 0:
+            features[2 * REGIONS + t] = directionality
     barrier()
 
     deviations = float64(0)

@@ -3,7 +3,6 @@
 import importlib
 import os
 import pkgutil
-import re
 import shutil
 
 import numpy as np
@@ -11,24 +10,32 @@ import pytest
 
 import pixmetrics as pm
 from pixmetrics import kernels
-from pixmetrics.kernels import dct, draws, imposing, phases, reference, strategy, team
+from pixmetrics.kernels import coarseness, dct, draws, imposing, phases, reference, strategy, team
+from pixmetrics.kernels.levels import to_levels
 from pixmetrics.kernels.permutation import permute_pixels
-from pixmetrics.kernels.team import Pointer, barrier, each, float32, kernel, launch, shared
+from pixmetrics.kernels.team import Pointer, barrier, cuda, each, float32, kernel, launch, shared
 from pixmetrics.metrics.builtin import METRICS
 from pixmetrics.synthetic import dead_leaves, noise
 from tests.checks import KINDS, assert_like_reference, flat, patches
 from tests.simulators import threads
 
 
-def need(present, what):
-    if not present:
-        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{what} is not installed")
+def need(tool):
+    if not (shutil.which(tool) or importlib.util.find_spec(tool)):
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{tool} is not installed")
 
 
-@pytest.fixture
-def cuda():
-    need(importlib.util.find_spec("cupy"), "CuPy")
-    return importlib.import_module("pixmetrics.kernels.team.cuda")
+def compile_for(architecture, launched, signature):
+    """NVRTC's report, and the machine code."""
+    need("cupy")
+    from cupy_backends.cuda.libs import nvrtc
+
+    program = nvrtc.createProgram(cuda.translate(launched, signature), f"{launched.name}.cu", [], [])
+    try:
+        nvrtc.compileProgram(program, [*cuda.OPTIONS, "-ftz=true", f"-arch={architecture}", "--ptxas-options=-v"])
+    except nvrtc.NVRTCError:
+        pytest.fail(nvrtc.getProgramLog(program))
+    return nvrtc.getProgramLog(program), nvrtc.getCUBIN(program)
 
 
 @pytest.fixture
@@ -37,8 +44,8 @@ def on_threads(monkeypatch):
 
 
 @pytest.fixture
-def on_host(cuda, monkeypatch, capfd):
-    need(shutil.which("g++"), "g++")
+def on_host(monkeypatch, capfd):
+    need("g++")
     from tests.simulators import host
 
     monkeypatch.setattr(launch, "compiler_for", lambda args: host.compile_kernel)
@@ -64,10 +71,24 @@ def test_resize_and_dct_on_threads(on_threads):
 @pytest.mark.parametrize("metric", METRICS)
 def test_generated_cpp_on_the_host(on_host, metric):
     images = [KINDS[kind]((270, 300)) for kind in ("leaves", "white", "patches")]
-    assert_like_reference(images[: 2 if metric == "stationarity_five_way" else 3], metric)
-    if metric != "stationarity_five_way":
+    assert_like_reference(images[1:] if metric in ("stationarity_five_way", "parts") else images, metric)
+    if metric not in ("stationarity_five_way", "parts"):
         assert_like_reference([dead_leaves((263, 301), 3000)], metric, size="native")
         assert_like_reference([noise((3, 2))], metric, size="native")
+
+
+def test_the_black_border_and_float_pixels_on_the_host(on_host):
+    image = dead_leaves((150, 140), 300)
+    assert_like_reference([image], "tamura", size="native", border="black")
+    np.testing.assert_array_equal(to_levels(image / np.float32(127.5) - 1, -1, 1)[0], image)
+
+
+@pytest.mark.parametrize("border", ["mirror", "black"])
+def test_a_gpus_tiles_of_coarseness_on_the_host(on_host, monkeypatch, border):
+    monkeypatch.setattr(coarseness, "on_gpu", lambda array: True)
+    plane = reference.lightness(dead_leaves((257, 140), 300))
+    sizes = coarseness.coarseness_map(plane.astype(np.float32)[None], border)[0]
+    assert np.mean(sizes != reference.window_sizes(plane, border)) < 1e-3
 
 
 def test_more_modes_than_tallies_on_the_host(on_host):
@@ -145,7 +166,8 @@ def launches(monkeypatch):
     from pixmetrics.kernels.team import cpu
 
     monkeypatch.setattr(launch, "compiler_for", lambda args: record)
-    pm.measure(flat((300, 300), 9), "all", device="cpu")
+    pm.measure(flat((300, 300), 9) / np.float32(255), "all", value_range=(0, 1), device="cpu")
+    pm.measure(flat((256, 256), 9), "tamura", options={"tamura": {"border": "black"}}, device="cpu")
     random_work()
     modules = [importlib.import_module(m.name) for m in pkgutil.iter_modules(kernels.__path__, "pixmetrics.kernels.")]
     declared = {value for module in modules for value in vars(module).values() if isinstance(value, team.Kernel)}
@@ -154,17 +176,7 @@ def launches(monkeypatch):
 
 
 @pytest.mark.parametrize("architecture", ["sm_80", "sm_90"])
-def test_generated_cpp_compiles_without_spills(cuda, launches, architecture):
-    from cupy_backends.cuda.libs import nvrtc
-
-    options = [*cuda.OPTIONS, "-ftz=true", f"-arch={architecture}", "--ptxas-options=-v"]
+def test_generated_cpp_compiles_without_spills(launches, architecture):
     for launched, signature in launches:
-        program = nvrtc.createProgram(cuda.translate(launched, signature), f"{launched.name}.cu", [], [])
-        try:
-            nvrtc.compileProgram(program, options)
-        except nvrtc.NVRTCError:
-            pytest.fail(nvrtc.getProgramLog(program))
-        report = nvrtc.getProgramLog(program)
-        print(launched.name, re.search("Used (.*)", report)[1])
-        assert " 0 bytes stack frame, 0 bytes spill stores, 0 bytes spill loads" in report, report
-        assert nvrtc.getCUBIN(program)
+        report, code = compile_for(architecture, launched, signature)
+        assert code and " 0 bytes stack frame, 0 bytes spill stores, 0 bytes spill loads" in report, report

@@ -1,12 +1,12 @@
 """The primitives that kernels are written in. docs/kernels.md explains the rules.
 
-The bodies here are empty: each compiler puts its own implementation in their place.
+The bodies here are empty: each device puts its own instructions in their place.
 """
 
 # mypy: disable-error-code="empty-body"
 
 from collections.abc import Callable
-from typing import Any, Generic, ParamSpec, TypeAlias, TypeVar
+from typing import Annotated, Any, Generic, ParamSpec, TypeAlias, TypeVar
 
 import numpy as np
 
@@ -15,7 +15,14 @@ R = TypeVar("R")
 Number = TypeVar("Number", int, float)
 
 Pointer: TypeAlias = Any
-"""The address of an array's first element. It can be indexed, and moved with ``+``."""
+"""The address of an array's first element, of any type. It can be indexed, and moved with ``+``."""
+
+# Pointers to one type. A launch refuses an array of another.
+Bytes: TypeAlias = Annotated[Pointer, "uint8"]
+Ints: TypeAlias = Annotated[Pointer, "int32"]
+Longs: TypeAlias = Annotated[Pointer, "int64"]
+Floats: TypeAlias = Annotated[Pointer, "float32"]
+Doubles: TypeAlias = Annotated[Pointer, "float64"]
 
 uint8: Callable[[float], int] = np.uint8  # type: ignore[assignment]
 int32: Callable[[float], int] = np.int32  # type: ignore[assignment]
@@ -25,7 +32,7 @@ float64: Callable[[float], float] = np.float64
 
 
 class Routine(Generic[P, R]):
-    """A function that kernels call. It is compiled with them."""
+    """A function that kernels call. Its body is compiled in the place of each call."""
 
     def __init__(self, function: Callable[P, R]) -> None:
         self.function = function
@@ -37,16 +44,24 @@ class Routine(Generic[P, R]):
 routine = Routine
 
 
-def each(start: int, stop: int = ..., /) -> range:
-    """Like ``range``, but shared out among all lanes of the team."""
+def each(start: int, stop: int = ..., /, *, at_once: int = 1, overlap: bool = False) -> range:
+    """Like ``range``, but shared out among all lanes of the team.
+
+    A CPU does ``at_once`` turns as one vector, and those that are left over singly. With ``overlap`` it does them as
+    one more vector, which repeats some turns.
+    """
 
 
 def down(start: int, stop: int = ..., /) -> range:
-    """Like ``range``, but shared out among the team's rows of lanes."""
+    """Like ``each``, but shared out among the team's rows of lanes."""
 
 
-def across(start: int, stop: int = ..., /) -> range:
-    """Like ``range``, but shared out among the lanes of one row."""
+def across(start: int, stop: int = ..., /, *, at_once: int = 1, overlap: bool = False) -> range:
+    """Like ``each``, but shared out among the lanes of one row."""
+
+
+def unrolled(start: int, stop: int = ..., step: int = ..., /) -> range:
+    """Like ``range`` of constants, but the body is compiled for each value, which is then a constant too."""
 
 
 def lane() -> int:
@@ -54,15 +69,19 @@ def lane() -> int:
 
 
 def lanes() -> int:
-    """The number of lanes in the team."""
+    """The number of lanes in the team: a constant, which is 1 on a CPU."""
 
 
 def barrier() -> None:
     """Wait for every lane, and see what they wrote."""
 
 
-def team_sum(value: Number) -> Number:
-    """The sum of every lane's value. This and the next two are also barriers."""
+def row_barrier() -> None:
+    """Wait for the lanes of this row alone, which costs far less. The team must have 32 columns."""
+
+
+def team_sum(value: Any, *more: Any) -> Any:
+    """The sum of every lane's value, or a sum for each of several values. This and the next two are barriers."""
 
 
 def team_min(value: Number) -> Number:
@@ -74,7 +93,7 @@ def team_max(value: Number) -> Number:
 
 
 def atomic_add(array: Pointer, index: int, value: int) -> None:
-    """Add to an integer that other lanes may add to. The total may be read after a barrier."""
+    """Add to an int32 or int64 that other lanes may add to. The total may be read after a barrier."""
 
 
 def atomic_min(array: Pointer, index: int, value: int) -> int:
@@ -97,6 +116,10 @@ def skew() -> int:
     """Padding for the rows of a shared tile that is read by column: 1 where memory has banks, else 0."""
 
 
+def transpose_block(source: Pointer, source_stride: int, target: Pointer, target_stride: int) -> None:
+    """Transpose 16×16 elements, with all lanes of the team."""
+
+
 def bits(value: float) -> int:
     """A float32's bits as an int32."""
 
@@ -106,41 +129,48 @@ def from_bits(value: int) -> float:
 
 
 def wrapping_product(a: int, b: int) -> int:
-    """The low 64 bits of the product of two int64. All other integer arithmetic must not overflow."""
+    """The low 64 bits of the product of two int64. All other arithmetic on signed integers must not overflow."""
+
+
+def pair(low: int, high: int) -> int:
+    """Two signed 16-bit numbers in one int32. A CPU works on both halves with one instruction."""
+
+
+def pair_difference(a: int, b: int) -> int:
+    """The pair (a.low − b.low, a.high − b.high)."""
+
+
+def pair_dot(a: int, b: int) -> int:
+    """a.low · b.low + a.high · b.high."""
 
 
 def sqrt(value: float) -> float:
-    """The square root, in the argument's precision."""
+    """The square root. This and the functions below work in float32, unless an argument is float64 or an integer."""
+
+
+def exp(value: float) -> float:
+    """e to this power."""
 
 
 def log(value: float) -> float:
-    """The natural logarithm, in the argument's precision."""
+    """The natural logarithm."""
 
 
-@routine
-def transpose_block(source: Pointer, source_stride: int, target: Pointer, target_stride: int) -> None:
-    """Transpose 16×16 elements. The CPU compiler replaces this by vector shuffles."""
-    for e in each(256):
-        target[(e >> 4) * target_stride + (e & 15)] = source[(e & 15) * source_stride + (e >> 4)]
+def pow(base: float, exponent: float) -> float:
+    """``base ** exponent``."""
 
 
-def environment(function: Any, primitives: dict[Any, Any], build: Callable[[Any], Any]) -> dict[str, Any]:
-    """What the names in ``function`` mean to one compiler.
-
-    Primitives and built-ins become their entry in ``primitives``; routines become ``build(their function)``.
-    """
-    code = function.__code__
-    cells = dict(zip(code.co_freevars, (c.cell_contents for c in function.__closure__ or ()), strict=True))
-    visible = function.__builtins__ | function.__globals__
-    names = {name: visible[name] for name in code.co_names if name in visible} | cells
-    for name, value in names.items():
-        if callable(value) and value in primitives:
-            names[name] = primitives[value]
-        elif isinstance(value, Routine):
-            names[name] = build(value.function)
-    return names | {"__name__": function.__module__}
+def sin(angle: float) -> float:
+    """The sine of an angle in radians."""
 
 
-def rebind(function: Any, names: dict[str, Any]) -> Any:
-    """A copy of ``function`` that sees ``names`` as its globals."""
-    return type(function)(function.__code__, names, function.__name__, None, function.__closure__)
+def cos(angle: float) -> float:
+    """The cosine of an angle in radians."""
+
+
+def atan2(y: float, x: float) -> float:
+    """The angle of the point (x, y), from −π to π."""
+
+
+def floor(value: float) -> float:
+    """The greatest whole number that is not above ``value``, as a float."""

@@ -1,40 +1,25 @@
 """Declaring kernels, and running them where their arrays are."""
 
+import contextlib
 import functools
 import hashlib
 import importlib
-import math
+import inspect
 import sys
 import threading
+import typing
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from types import ModuleType
-from typing import Any, Concatenate, Generic, NamedTuple, ParamSpec, TypeAlias
+from typing import Any, Concatenate, Generic, ParamSpec, TypeAlias
 
 import numpy as np
-from numpy.typing import NDArray
+
+from pixmetrics.kernels.team.arguments import INTEGER, REAL, Parameter, Signature, parameter, traits_of, unwrapped
+from pixmetrics.kernels.team.arrays import on_gpu
+from pixmetrics.kernels.team.program import UNKNOWN, Program, Refusal, Value
+from pixmetrics.kernels.team.syntax import KernelError, UndefinedName, translate
 
 P = ParamSpec("P")
-
-Array: TypeAlias = NDArray[Any]
-"""A NumPy or CuPy array."""
-
-
-class Workspace(NamedTuple):
-    """A kernel argument that gives each team ``size`` uninitialised elements of ordinary memory."""
-
-    dtype: Any
-    size: int
-
-
-class Parameter(NamedTuple):
-    """The type of one kernel argument."""
-
-    kind: str  # "scalar", "array" or "workspace"
-    dtype: np.dtype[Any]
-
-
-Signature: TypeAlias = tuple[Parameter, ...]
 Runner: TypeAlias = Callable[[int, Sequence[Any]], None]
 Compiler: TypeAlias = Callable[["Kernel[...]", Signature], Runner]
 
@@ -44,53 +29,106 @@ _compiling = threading.Lock()
 class Kernel(Generic[P]):
     """A function of a task number, run by a team of lanes. ``kernel[n](*args)`` does tasks 0 … n − 1.
 
-    Arrays arrive as pointers, Python integers as int32 and Python floats as float64. If any array is
-    on a GPU the kernel runs there, on the current stream, and NumPy arrays are uploaded as constants.
+    Arrays arrive as pointers, Python integers as int32 and Python floats as float64. If any array is on a GPU, the
+    kernel runs there, on the current stream, and the NumPy arrays that it reads are uploaded.
     """
 
     def __init__(self, function: Callable[Concatenate[int, P], None], rows: int, columns: int) -> None:
         self.function, self.rows, self.columns = function, rows, columns
-        self.name = f"{function.__module__.rpartition('.')[2]}_{function.__name__.lstrip('_')}"
+        name = f"{function.__module__.rpartition('.')[2].strip('_')}_{function.__name__.lstrip('_')}"
+        self.name = "".join(letter if letter.isascii() and letter.isalnum() else "_" for letter in name).lstrip(
+            "0123456789"
+        )
+        parameters = list(inspect.signature(function, eval_str=True).parameters.values())
+        if not parameters or any(p.kind > p.POSITIONAL_OR_KEYWORD or p.default is not p.empty for p in parameters):
+            raise KernelError(f"{function.__name__} must take the task's number, then plain arguments with no defaults")
+        if min(rows, columns) < 1 or rows * columns % 32 or rows * columns > 1024:
+            raise KernelError(f"the rows × columns of {function.__name__} must be a multiple of 32, up to 1024")
+        self._names = [p.name for p in parameters[1:]]
+        self._declared = tuple(_declared(p.annotation) for p in parameters[1:])
+        self._programs: dict[tuple[Signature, bool], Program] = {}
         self._runners: dict[tuple[Compiler, Signature], Runner] = {}
+        self._checked: dict[tuple[Any, ...], Signature] = {}
+
+    def program(self, signature: Signature, *, on_team: bool) -> Program:
+        """The steps for these types of arguments: those of a whole team, or those of a CPU's one lane."""
+        if (signature, on_team) not in self._programs:
+            values = [
+                Value(type, memory=frozenset([k] if kind in ("array", "workspace") else []))
+                for k, (kind, type) in enumerate(signature)
+            ]
+            shape = (self.rows, self.columns) if on_team else (1, 1)
+            self._programs[signature, on_team] = translate(self.function, [Value("int64"), *values], *shape)
+        return self._programs[signature, on_team]
+
+    def check(self) -> "Kernel[P]":
+        """Refuse all that the annotations show to be wrong. The first launch knows every type, and checks the rest."""
+        with contextlib.suppress(UndefinedName):
+            self.program(self._declared, on_team=True)
+            self.program(self._declared, on_team=False)
+        return self
 
     def __getitem__(self, tasks: int) -> Callable[P, None]:
         return functools.partial(self._launch, tasks)
 
     def _launch(self, tasks: int, *args: Any) -> None:
-        if not tasks:
-            return
-        key = compiler_for(args), tuple(map(_parameter, args))
-        if key not in self._runners:
-            with _compiling:
-                if key not in self._runners:
-                    self._runners[key] = key[0](self, key[1])
-        self._runners[key](tasks, args)
+        # Launches are many and short, so only a new combination of these traits is checked in full.
+        traits = (compiler := compiler_for(args)), *map(traits_of, args)
+        if traits not in self._checked:
+            self._checked[traits] = self._check_launch(args)
+        if tasks < 0:
+            raise ValueError(f"{self.function.__name__} cannot do {tasks} tasks")
+        if tasks:
+            self._runner(compiler, self._checked[traits])(tasks, args)
+
+    def _check_launch(self, args: Sequence[Any]) -> Signature:
+        name, types = self.function.__name__, []
+        if len(args) != len(self._names):
+            raise TypeError(f"{name} takes {', '.join(self._names)}, not {len(args)} arguments")
+        for arg, declared, label in zip(args, self._declared, self._names, strict=True):
+            try:
+                types.append(parameter(arg, declared))
+            except Refusal as refusal:
+                raise TypeError(f"{label}, given to {name}, {refusal}") from None
+        values = list(map(unwrapped, args))
+        gpus = {value.device.id for value in values if on_gpu(value)}
+        if len(gpus) > 1:
+            raise TypeError(f"the arrays given to {name} lie on different GPUs")
+        for k in self.program(signature := tuple(types), on_team=bool(gpus)).written:
+            if isinstance(k, int) and isinstance(values[k], np.ndarray) and (gpus or not values[k].flags.writeable):
+                fault = "on the host, while the kernel runs on a GPU" if gpus else "read-only"
+                raise TypeError(f"{name} writes to {self._names[k]}, which is {fault}")
+        return signature
+
+    def _runner(self, compiler: Compiler, signature: Signature) -> Runner:
+        if runner := self._runners.get((compiler, signature)):
+            return runner
+        with _compiling:
+            if (compiler, signature) not in self._runners:
+                self._runners[compiler, signature] = compiler(self, signature)
+        return self._runners[compiler, signature]
+
+
+def _declared(annotation: Any) -> Parameter:
+    if annotation is Any or typing.get_origin(annotation) is typing.Annotated:
+        return Parameter("array", getattr(annotation, "__metadata__", [UNKNOWN])[0])
+    return {int: INTEGER, float: REAL}.get(annotation, Parameter(UNKNOWN, UNKNOWN))
 
 
 def kernel(*, rows: int = 8, columns: int = 32) -> Callable[[Callable[Concatenate[int, P], None]], Kernel[P]]:
     """Declare a kernel whose team, on a GPU, has ``rows`` × ``columns`` lanes: a multiple of 32."""
-    return lambda function: Kernel(function, rows, columns)
+    return lambda function: Kernel(function, rows, columns).check()
 
 
 def compiler_for(args: Sequence[Any]) -> Compiler:
-    if any(map(on_gpu, args)):
-        from pixmetrics.kernels.team import cuda
-
-        return cuda.compile_kernel
-    from pixmetrics.kernels.team import cpu
-
-    return cpu.compile_kernel
+    if "cupy" in sys.modules and any(on_gpu(unwrapped(arg)) for arg in args):
+        return _compiler("cuda")
+    return _compiler("cpu")
 
 
-_INTEGER, _REAL = Parameter("scalar", np.dtype(np.int32)), Parameter("scalar", np.dtype(np.float64))
-
-
-def _parameter(value: Any) -> Parameter:
-    if isinstance(value, int | float):
-        return _INTEGER if isinstance(value, int) else _REAL
-    if isinstance(value, Workspace):
-        return Parameter("workspace", np.dtype(value.dtype))
-    return Parameter("scalar" if isinstance(value, np.generic) else "array", value.dtype)
+@functools.cache
+def _compiler(device: str) -> Compiler:
+    return importlib.import_module(f"{__package__}.{device}").compile_kernel  # type: ignore[no-any-return]
 
 
 @functools.cache
@@ -98,25 +136,3 @@ def source_digest() -> str:
     """A hash of all the kernels' source."""
     files = sorted(file for file in Path(__file__).parents[1].rglob("*") if file.suffix in (".py", ".cuh"))
     return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()
-
-
-def on_gpu(value: Any) -> bool:
-    return isinstance(value, getattr(sys.modules.get("cupy"), "ndarray", ()))
-
-
-def namespace(array: Array) -> ModuleType:
-    """``numpy`` or ``cupy``, whichever ``array`` belongs to."""
-    return sys.modules["cupy"] if on_gpu(array) else np
-
-
-def fft_for(array: Array) -> ModuleType:
-    """``scipy.fft``, or CuPy's twin of it."""
-    return importlib.import_module("cupyx.scipy.fft" if on_gpu(array) else "scipy.fft")
-
-
-def empty(like: Array, shape: Sequence[int], dtype: Any) -> Array:
-    """An uninitialised array on the device of ``like``, starting on a cache line."""
-    if on_gpu(like):
-        return namespace(like).empty(shape, dtype)
-    memory = np.empty(math.prod(shape) * np.dtype(dtype).itemsize + 64, np.uint8)
-    return np.ndarray(shape, dtype, memory, -memory.ctypes.data % 64)

@@ -1,6 +1,7 @@
 """Run a kernel's generated CUDA C++ on this CPU, under g++ with its undefined-behaviour sanitiser."""
 
 import ctypes
+import functools
 import re
 import subprocess
 import tempfile
@@ -16,9 +17,10 @@ FLAGS = [
 ]  # fmt: skip
 
 
+@functools.cache
 def compile_kernel(kernel, signature):
     source = cuda.translate(kernel, signature)
-    declared = re.search(rf"{kernel.name}\((.*)\) {{\n  for", source)[1]
+    declared = re.search(rf"{kernel.name}\((.*)\) {{\n", source)[1]
     passed = ", ".join(parameter.split()[-1] for parameter in declared.split(","))
     source += f"""extern "C" bool simulate(int teams, {declared}) {{
         return launch(teams, LANES, [&] {{ {kernel.name}({passed}); }});

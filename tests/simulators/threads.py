@@ -2,13 +2,17 @@
 
 import functools
 import math
+import operator
 import threading
+import types
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 from numpy.lib.array_utils import byte_bounds
 
 from pixmetrics.kernels.team import Workspace, language
+from pixmetrics.kernels.team.arguments import unwrapped
+from pixmetrics.kernels.team.primitives import MATHS
 
 ROWS, COLUMNS = 2, 3
 LANES = ROWS * COLUMNS
@@ -34,6 +38,9 @@ class Pointer:
     def __add__(self, step):
         return Pointer(self.memory, self.offset + step)
 
+    def __sub__(self, step):
+        return self + -step
+
     def __getitem__(self, index):
         assert index + self.offset >= 0
         return self.memory[index + self.offset]
@@ -46,20 +53,21 @@ class Pointer:
 class Team:
     def __init__(self):
         self.barrier, self.lock = threading.Barrier(LANES, timeout=120), threading.Lock()
+        self.rows = [threading.Barrier(COLUMNS, timeout=120) for _ in range(ROWS)]
         self.values, self.memory = [None] * LANES, {}
 
 
 def spread(first, step):
-    return lambda *bounds: range((0, *bounds)[-2] + first(), bounds[-1], step)
+    return lambda *bounds, **vectors: range((0, *bounds)[-2] + first(), bounds[-1], step)
 
 
 def reduction(combine):
-    def reduce(value):
-        me.team.values[me.lane] = value
+    def reduce(*values):
+        me.team.values[me.lane] = values
         me.team.barrier.wait()
-        result = combine(me.team.values)
+        results = tuple(map(combine, zip(*me.team.values, strict=True)))
         me.team.barrier.wait()
-        return result
+        return results if len(values) > 1 else results[0]
 
     return reduce
 
@@ -78,6 +86,20 @@ def shared(dtype, size):
     me.allocations += 1
     with me.team.lock:
         return me.team.memory.setdefault(me.allocations, Pointer.to_garbage(dtype, size))
+
+
+def transpose_block(source, source_stride, target, target_stride):
+    for y, x in list(np.ndindex(16, 16))[me.lane :: LANES]:
+        target[y * target_stride + x] = source[x * source_stride + y]
+
+
+def pair(low, high):
+    assert min(low, high) >= -(2**15) and max(low, high) < 2**15
+    return (low & 65535) + (high << 16)
+
+
+def halves(value):
+    return (value + 2**15) % 2**16 - 2**15, value >> 16
 
 
 def integer(dtype):
@@ -110,17 +132,32 @@ PRIMITIVES = {
     language.bits: lambda value: int(np.float32(value).view(np.int32)),
     language.from_bits: lambda value: float(np.int32(value).view(np.float32)),
     language.wrapping_product: lambda a, b: (a * b + 2**63) % 2**64 - 2**63,
-    language.sqrt: math.sqrt,
-    language.log: math.log,
+    language.unrolled: range,
+    language.row_barrier: lambda: me.team.rows[me.lane // COLUMNS].wait(),
+    language.transpose_block: transpose_block,
+    language.pair: pair,
+    language.pair_difference: lambda a, b: pair(*map(operator.sub, halves(a), halves(b))),
+    language.pair_dot: lambda a, b: sum(map(operator.mul, halves(a), halves(b))),
+    **{getattr(language, name): getattr(math, name) for name in MATHS},
 }
 
 
 @functools.cache
 def interpreted(function):
-    return language.rebind(function, language.environment(function, PRIMITIVES, interpreted))
+    """A copy of ``function`` whose primitives and routines are plain Python."""
+    names = dict(function.__globals__)
+    for name in names.keys() & function.__code__.co_names:
+        if isinstance(names[name], language.Routine):
+            names[name] = interpreted(names[name].function)
+        elif callable(names[name]):
+            names[name] = PRIMITIVES.get(names[name], names[name])
+    cells = [cell.cell_contents for cell in function.__closure__ or ()]
+    cells = [interpreted(value.function) if isinstance(value, language.Routine) else value for value in cells]
+    return type(function)(function.__code__, names, function.__name__, None, tuple(map(types.CellType, cells)))
 
 
 def argument(value):
+    value = unwrapped(value)
     if isinstance(value, Workspace):
         return Pointer.to_garbage(*value)
     if isinstance(value, np.ndarray):
@@ -138,7 +175,8 @@ def compile_kernel(kernel, signature):
         except threading.BrokenBarrierError:
             pass  # another lane has the cause
         except BaseException:
-            team.barrier.abort()
+            for barrier in team.barrier, *team.rows:
+                barrier.abort()
             raise
 
     def run(tasks, args):
