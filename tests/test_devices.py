@@ -3,7 +3,11 @@
 import contextlib
 import dataclasses
 import io
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
+from unittest.mock import Mock
 
 import numpy as np
 import pyarrow as pa
@@ -15,6 +19,7 @@ from PIL import ExifTags, Image
 import pixmetrics as pm
 from pixmetrics.kernels import orientation
 from pixmetrics.pipeline import devices, selfcheck
+from pixmetrics.pipeline.choice import choose
 from pixmetrics.synthetic import dead_leaves
 from tests.checks import assert_close
 
@@ -23,9 +28,18 @@ BATCH = np.stack([dead_leaves((300, 280), 40 * k, seed=k) for k in range(1, 5)])
 
 def test_without_a_gpu(monkeypatch):
     monkeypatch.setattr(devices, "cuda_obstacle", lambda: "no GPU is visible")
-    assert devices.choose("auto") == devices.CPU
+    assert choose("auto") == devices.CPU
     with pytest.raises(pm.PixmetricsError, match="CUDA cannot be used: no GPU is visible"):
         pm.score(BATCH, device="cuda")
+
+
+@pytest.mark.parametrize("version, cure", [(11, "update it"), (12, "its cuda12 extra"), (13, "its cuda extra")])
+def test_a_gpu_that_is_passed_over_is_named_once_with_the_cure(monkeypatch, caplog, version, cure):
+    monkeypatch.setattr(devices, "driver", lambda: version)
+    monkeypatch.setattr(devices, "gpus", Mock(side_effect=RuntimeError("cudaErrorInsufficientDriver")))
+    monkeypatch.setattr(devices, "cuda_obstacle", devices.cuda_obstacle.__wrapped__)
+    assert choose("auto") == choose("auto") == devices.CPU
+    assert caplog.text.count("has a GPU, but the CPU is used") == 1 and cure in caplog.text
 
 
 @dataclasses.dataclass
@@ -69,7 +83,7 @@ def pretend_gpu(monkeypatch, tmp_path):
     )
     pool = SimpleNamespace(free_bytes=lambda: 0, free_all_blocks=lambda: None)
     cupy = SimpleNamespace(cuda=cuda, asarray=gpu.upload, get_default_memory_pool=lambda: pool)
-    monkeypatch.setattr(devices, "_cupy", lambda: cupy)
+    monkeypatch.setattr(devices, "cupy", lambda: cupy)
     monkeypatch.setattr(devices, "cuda_obstacle", lambda: None)
     monkeypatch.setattr(orientation, "orientation_dominance", lambda x: honest(x) + (gpu.current and gpu.fault()))
     monkeypatch.setattr(selfcheck.platformdirs, "user_cache_path", lambda name: tmp_path)
@@ -84,11 +98,32 @@ def test_a_gpu_is_checked_once_for_each_version(pretend_gpu, monkeypatch):
         monkeypatch.setattr(pm, "__version__", version)
         selfcheck.verify.cache_clear()  # as in a new process
         pretend_gpu.entries = 0
-        assert devices.choose("auto").kind == "cuda"
+        assert choose("auto").kind == "cuda"
         assert bool(pretend_gpu.entries) == checked
     assert b'"hardware": "Pretend GPU"' in pm.score(BATCH).schema.metadata[b"pixmetrics"]
     with pytest.raises(pm.PixmetricsError, match="there is no cuda:1"):
-        devices.choose("cuda:1")
+        choose("cuda:1")
+
+
+def test_threads_share_one_check(pretend_gpu, monkeypatch):
+    monkeypatch.setattr(selfcheck, "disagreements", check := Mock(side_effect=lambda device: time.sleep(0.05) or []))
+    assert len(set(ThreadPoolExecutor(16).map(choose, ["cuda"] * 16))) == check.call_count == 1
+
+
+def test_a_metric_can_measure_while_every_stream_is_held(pretend_gpu):
+    all_held, found = threading.Barrier(4, timeout=20), []
+
+    @pm.metric()
+    def nested(planes):
+        all_held.wait()
+        return pm.measure(list(BATCH[:2]), "luminance", device="cuda", workers=2)["luminance"][:1]
+
+    def work():
+        found.extend(pm.measure(list(BATCH), nested, device="cuda", workers=4)["nested"])
+
+    (thread := threading.Thread(target=work, daemon=True)).start()
+    thread.join(30)
+    assert found == [pm.measure(BATCH[0], "luminance", device="cpu")["luminance"][0]] * 4
 
 
 def test_a_gpu_that_disagrees_is_an_error_every_time(pretend_gpu):
@@ -100,16 +135,16 @@ def test_a_gpu_that_disagrees_is_an_error_every_time(pretend_gpu):
 
 def test_a_gpu_that_cannot_run_leaves_auto_on_the_cpu(pretend_gpu, caplog):
     pretend_gpu.fault = lambda: 1 / 0
-    assert devices.choose("auto") == devices.CPU
+    assert choose("auto") == devices.CPU
     assert "CUDA does not work here (ZeroDivisionError" in caplog.text
     with pytest.raises(pm.PixmetricsError, match="CUDA does not work here"):
-        devices.choose("cuda")
+        choose("cuda")
 
 
 @pytest.mark.parametrize("free, batches", [(80 << 30, [256, 44]), (2 << 30, [128, 128, 44])])
 @pytest.mark.parametrize("pixels", [False, True])
 def test_uploads_are_pinned_and_fill_what_memory_allows(pretend_gpu, tmp_path, monkeypatch, pixels, free, batches):
-    devices.choose("cuda")
+    choose("cuda")
     pretend_gpu.uploads.clear()
     files = [jpeg(dead_leaves((40, 50), 9, seed=k)) for k in range(300)]
     pq.write_table(pa.table({"image": files, "label": range(300)}), tmp_path / "a.parquet")
@@ -146,12 +181,12 @@ def jpeg(pixels, **keywords):
 
 
 def assert_jpegs_are_decoded_or_left_to_the_cpu(monkeypatch, tolerance):
-    from pixmetrics.nets import jpeg as nvjpeg
+    from pixmetrics.pipeline import jpeg as nvjpeg
 
     def refusing(files, *args, decode=nvjpeg.decode_jpeg):
         if any(data.numpy().tobytes() == refused for data in files):
             raise RuntimeError("not supported")
-        decoded.extend(files)
+        decoded.extend(data for data in files if len(data) > 1000)  # the others test the decoder itself
         return decode(files, *args)
 
     monkeypatch.setattr(nvjpeg, "decode_jpeg", refusing)
@@ -167,6 +202,9 @@ def assert_jpegs_are_decoded_or_left_to_the_cpu(monkeypatch, tolerance):
         pm.compare(found, expected)
     with pytest.raises(pm.PixmetricsError, match="needs a GPU"):
         pm.score(files, options={"image": {"jpeg": "cuda"}}, device="cpu")
+    monkeypatch.setattr(nvjpeg, "decode_jpeg", Mock(side_effect=RuntimeError("nvJPEG cannot start")))
+    with pytest.raises(pm.PixmetricsError, match=r"decoder does not work \(nvJPEG cannot start"):
+        pm.score(files, "luminance", options={"image": {"jpeg": "cuda"}}, device="cuda")
 
 
 @pytest.mark.filterwarnings("ignore::DeprecationWarning")

@@ -14,7 +14,7 @@ import pixmetrics as pm
 from pixmetrics.evolution.drift import drift
 from pixmetrics.images.arrays import to_host
 from pixmetrics.kernels import draws, reference
-from pixmetrics.pipeline.devices import choose
+from pixmetrics.pipeline.choice import choose
 from pixmetrics.synthetic import grating, noise
 from tests.commands import run
 from tests.networks import TILE_OPTIONS

@@ -8,11 +8,14 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import pixmetrics as pm
+from pixmetrics.images.arrays import to_host
 from pixmetrics.kernels import lab, reference, resize
 from pixmetrics.kernels.coarseness import coarseness_map
 from pixmetrics.kernels.complexity import complexity_levels
+from pixmetrics.kernels.levels import to_levels
 from pixmetrics.kernels.tamura import NO_EDGE, edge_map
 from pixmetrics.metrics.builtin import METRICS
+from pixmetrics.pipeline.choice import choose
 from pixmetrics.synthetic import dead_leaves, noise
 from tests.checks import COLUMNS, KINDS, assert_close, assert_like_reference
 
@@ -68,15 +71,42 @@ def test_power_spectrum(size, device):
     np.testing.assert_allclose(pm.power_spectrum(image, size=size, device=device)[0] ** 0.5, expected**0.5, atol=1e-3)
 
 
-@pytest.mark.parametrize("shape", [(256, 256), (301, 530), (2, 3)])
-def test_maps_of_coarseness_and_edges(shape):
+@pytest.mark.parametrize("border", ["mirror", "black"])
+@pytest.mark.parametrize("shape", [(256, 256), (301, 530), (257, 270), (48, 49), (47, 300), (2, 3)])
+def test_maps_of_coarseness_and_edges(shape, border):
     images = np.stack([dead_leaves(shape, 400), KINDS["grating"](shape)])
     planes = lab.lightness(images)
-    for image, sizes, edges in zip(images, coarseness_map(planes), edge_map(planes), strict=True):
+    for image, sizes, edges in zip(images, coarseness_map(planes, border), edge_map(planes), strict=True):
         plane = reference.lightness(image)
         assert sizes.shape == edges.shape == shape
-        assert np.mean(sizes != reference._sizes(plane)) < 1e-3  # float32 may break a near tie the other way
-        assert np.mean(edges != reference._edges(plane) % (NO_EDGE + 1)) < 1e-3
+        assert (
+            np.mean(sizes != reference.window_sizes(plane, border)) < 1e-3
+        )  # float32 may break a near tie the other way
+        assert np.mean(edges != reference.edge_bins(plane) % (NO_EDGE + 1)) < 1e-3
+
+
+def test_coarseness_does_not_depend_on_brightness():
+    dark = np.repeat(noise((256, 256))[..., :1] // 8 + 20, 3, 2)
+    plane = lab.lightness(dark[None])
+    plain, lighter, negative = (coarseness_map(p).mean() for p in (plane, plane + np.float32(50), 100 - plane))
+    assert max(abs(plain - lighter), abs(plain - negative)) < 0.02
+    assert coarseness_map(plane + np.float32(50), "black").mean() > coarseness_map(plane, "black").mean() + 1
+
+
+@pytest.mark.parametrize(
+    "dtype, black, white", [("f2", 0, 1), ("f4", -1, 1), ("f8", 0, 255), ("u2", 0, 65535), (">i2", -500, 3000)]
+)
+def test_levels_of_any_type_and_layout(device, dtype, black, white):
+    values = np.random.default_rng(0).uniform(black, white, (3, 3, 70, 90)).astype(dtype)
+    where = choose(device)
+    with where.active():
+        placed = where.put(values.astype(values.dtype.newbyteorder("=")) if where.is_gpu else values)
+        for view in (lambda a: a, lambda a: a.transpose(0, 2, 3, 1), lambda a: a[:, ::-1, 3:, ::2], lambda a: a[:0]):
+            levels, outside = map(to_host, to_levels(view(placed), black, white))
+            exact = (view(values).astype(float) - black) * 255 / (white - black)
+            assert levels.shape == exact.shape and (abs(levels - exact) <= 0.5001).all() and not outside.any()
+        assert to_levels(placed.transpose(0, 2, 3, 1), black, white)[0].transpose(0, 3, 1, 2).flags.c_contiguous
+        assert to_levels(placed, black, white / 2)[1].any()
 
 
 @seeded

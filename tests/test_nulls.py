@@ -15,7 +15,7 @@ from pixmetrics.corpus import cluster
 from pixmetrics.images.arrays import to_host
 from pixmetrics.kernels import draws
 from pixmetrics.kernels.permutation import permute, permute_pixels
-from pixmetrics.pipeline.devices import choose
+from pixmetrics.pipeline.choice import choose
 from pixmetrics.surrogates.plan import Plan
 from pixmetrics.surrogates.summary import against
 from pixmetrics.synthetic import dead_leaves, noise

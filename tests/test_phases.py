@@ -7,7 +7,7 @@ from scipy import fft, stats
 import pixmetrics as pm
 from pixmetrics.images.arrays import to_host
 from pixmetrics.kernels import dct, draws, imposing, phases
-from pixmetrics.pipeline.devices import choose
+from pixmetrics.pipeline.choice import choose
 from pixmetrics.surrogates.noise import Phase, PhaseHistogram
 from pixmetrics.synthetic import dead_leaves, gabor, grating, noise
 from tests.fields import fields

@@ -14,6 +14,7 @@ from pixmetrics.core.text import counted, printable
 from pixmetrics.core.threads import cores
 from pixmetrics.metrics.builtin import DEFAULT, KNOWN
 from pixmetrics.pipeline import devices
+from pixmetrics.pipeline.choice import choose
 from pixmetrics.pipeline.settings import GROUPS
 
 if TYPE_CHECKING:
@@ -88,7 +89,7 @@ def info_lines() -> Iterator[str]:
         yield f"  cuda    not in use: {obstacle}"
     for gpu in [] if obstacle else devices.gpus():
         try:
-            yield f"  cuda:{gpu.index}  {devices.choose(f'cuda:{gpu.index}').hardware}, agrees with the CPU"
+            yield f"  cuda:{gpu.index}  {choose(f'cuda:{gpu.index}').hardware}, agrees with the CPU"
         except PixmetricsError as error:
             yield f"  cuda:{gpu.index}  not in use: {error}"
 

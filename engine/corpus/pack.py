@@ -19,7 +19,7 @@ from pixmetrics.core.text import warn
 from pixmetrics.corpus.part import Part, Task
 from pixmetrics.corpus.product import Product, cut
 from pixmetrics.kernels.team import Array
-from pixmetrics.pipeline import devices
+from pixmetrics.pipeline.choice import choose
 from pixmetrics.pipeline.tabulating import carried_arrays, merged, size_arrays
 from pixmetrics.results.manifest import Entry, Manifest, Segment
 from pixmetrics.results.tables import FEATURE_KEY, IDENTITY_FIELDS, carried_fields
@@ -155,7 +155,7 @@ class PackedPixels(_Pack):
         ]
 
     def _batches(self, part: Part) -> Iterator[tuple[Rows, list[str | None], Any]]:
-        pipeline = part.pipeline(self.settings, devices.choose(self.device))
+        pipeline = part.pipeline(self.settings, choose(self.device))
         results = part.through(functools.partial(pipeline.run, pipeline.pixels))
         for done in merged(results, (12 << 20) // math.prod(self._shape)):
             pixels = np.zeros((len(done.rows), *self._shape), np.uint8)  # failed rows stay black

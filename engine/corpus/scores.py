@@ -15,7 +15,7 @@ from pixmetrics.core.errors import PixmetricsError, UnreadableError, one_line
 from pixmetrics.corpus.part import CRASHED, PASSING, Part
 from pixmetrics.corpus.product import Product, cut
 from pixmetrics.kernels.team import Array
-from pixmetrics.pipeline import devices
+from pixmetrics.pipeline.choice import choose
 from pixmetrics.pipeline.stages import Pipeline
 from pixmetrics.pipeline.tabulating import tabulate
 from pixmetrics.results.manifest import Manifest, Segment
@@ -54,7 +54,7 @@ class Scores(Product):
         return {}
 
     def write(self, part: Part, file: IO[bytes]) -> tuple[pa.Schema, pa.ChunkedArray]:
-        pipeline = part.pipeline(self.settings, devices.choose(self.device))
+        pipeline = part.pipeline(self.settings, choose(self.device))
         places = part.places()
         table = self._grown(part, pipeline, places) if places.max() >= 0 else self.score(part, pipeline, places < 0)
         if types := part.task.types:

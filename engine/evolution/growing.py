@@ -16,7 +16,7 @@ from pixmetrics.evolution.targets import Target
 from pixmetrics.images.arrays import to_host
 from pixmetrics.kernels.team import Array, namespace
 from pixmetrics.nets.weights import require_torch
-from pixmetrics.pipeline import devices
+from pixmetrics.pipeline.choice import choose
 from pixmetrics.pipeline.settings import Options
 from pixmetrics.pipeline.stages import Pipeline, prepare
 from pixmetrics.results.output import new_folder, write, write_array, write_png
@@ -69,7 +69,7 @@ def evolve(
 
     require(generations >= 1, "there must be at least one generation")
     score = Target(target, options=options, size=size, seed=seed, value_range=value_range)
-    settings, where, sign = score.settings, devices.choose(device), -1 if minimize else 1
+    settings, where, sign = score.settings, choose(device), -1 if minimize else 1
     generate = Generator.of(settings.codes.generator if generator is None else generator, settings.codes.weights)
     pipeline = Pipeline(settings, where, home=where)
     evolution = Evolution(runs, length=settings.codes.length, start=start, seed=settings.seed)

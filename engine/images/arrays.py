@@ -7,6 +7,7 @@ import numpy as np
 
 from pixmetrics.core.errors import PixmetricsError, require
 from pixmetrics.images.options import ImageOptions
+from pixmetrics.kernels.levels import to_levels
 from pixmetrics.kernels.team import Array, namespace, on_gpu
 
 
@@ -20,7 +21,7 @@ def is_array(value: Any) -> bool:
 
 
 def to_host(array: Array) -> Array:
-    return array.get() if on_gpu(array) else array
+    return array.get() if on_gpu(array) else array  # type: ignore[attr-defined]
 
 
 def like(array: Array, model: Any) -> Any:
@@ -56,7 +57,7 @@ def as_batch(value: Any, options: ImageOptions, *, single: bool = False) -> Arra
     return array.transpose(0, 2, 3, 1) if (first, tensor) > (last, False) else array
 
 
-def unwrap(value: Any) -> Array:
+def unwrap(value: Any) -> Any:
     if not is_tensor(value):
         return value if on_gpu(value) else np.asarray(value)
     tensor = value.detach()
@@ -76,18 +77,17 @@ def check_size(width: int, height: int, options: ImageOptions) -> None:
     )
 
 
-def full_range(pixels: Array, depth: int) -> Array:
-    """Pixels of 9 to 15 bits as those of 16. Others are left alone."""
-    return np.rint(pixels * (65535 / (2**depth - 1))).astype(np.uint16) if 8 < depth < 16 else pixels
-
-
 def to_rgb(pixels: Array, options: ImageOptions) -> Array:
     """(…, H, W, 1 to 4 channels) of any type as uint8 (…, H, W, 3). With 2 or 4 channels the last is alpha."""
     pixels = to_bytes(pixels, options)
     if pixels.shape[-1] in (2, 4):
         alpha = pixels[..., -1:].astype(np.uint16)
+        require(
+            alpha.any(axis=(-3, -2)).all(), "it is wholly transparent, so there is nothing to score: remove its alpha"
+        )
         pixels = ((pixels[..., :-1] * alpha + options.background * (255 - alpha) + 127) // 255).astype(np.uint8)
-    return namespace(pixels).broadcast_to(pixels, (*pixels.shape[:-1], 3))
+    rgb: Array = namespace(pixels).broadcast_to(pixels, (*pixels.shape[:-1], 3))
+    return rgb
 
 
 def to_bytes(pixels: Array, options: ImageOptions) -> Array:
@@ -98,14 +98,11 @@ def to_bytes(pixels: Array, options: ImageOptions) -> Array:
     if limits is None:
         raise PixmetricsError(f"the range of its {pixels.dtype} pixels is not known: set image.value_range")
     black, white = limits
-    levels = pixels.astype(np.float32 if pixels.itemsize <= 2 or pixels.dtype == np.float32 else np.float64)
-    levels -= black
-    levels *= 255 / (white - black)
-    if stated and levels.size and not (levels.min() >= -1 and levels.max() <= 256):
+    levels, outside = to_levels(pixels, black, white)
+    if stated and outside.any():
         low, high = float(pixels.min()), float(pixels.max())
         require(low == low, "some pixels are NaN")
         raise PixmetricsError(
             f"pixels run from {low:g} to {high:g}, outside value_range ({black:g}, {white:g}): correct it, or clip them"
         )
-    levels += 0.5
-    return levels.clip(0, 255, out=levels).astype(np.uint8)
+    return levels

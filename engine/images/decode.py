@@ -116,8 +116,6 @@ def _read(file: IO[bytes], options: ImageOptions, side: int | None) -> Stored:
 def _shown(stored: Stored, options: ImageOptions) -> Decoded:
     """What a viewer shows of what a file holds."""
     levels = _levels(stored, options)
-    if levels.shape[-1] in (2, 4):
-        require(levels[..., -1].any(), "it is wholly transparent, so there is nothing to score: remove its alpha")
     if options.icc == "srgb" and stored.profile:
         levels = _in_srgb(levels, stored.profile, stored.inks)
     pixels = levels if levels.shape[-1] == 3 else to_rgb(levels, options)

@@ -23,6 +23,8 @@ def _stop(module: Any, inputs: Any, output: Any) -> None:
 
 def embed(pixels: Array, options: Fc6Options) -> Array:
     """float32 (N, units) from uint8 (N, H, W, 3). A unit with positions gives its mean over them."""
+    if not len(pixels):  # on a GPU, torch cannot resize an empty batch
+        return embed(namespace(pixels).zeros((1, *pixels.shape[1:]), pixels.dtype), options)[:0]
     with beside(pixels) as device:
         network, side, mean, sd = _network(options, device)
         images = torch.from_dlpack(pixels.copy("K")).permute(0, 3, 1, 2).float()
@@ -39,7 +41,8 @@ def embed(pixels: Array, options: Fc6Options) -> Array:
             response = response.mean(1)
         is_usable = response.ndim == 2 and len(response) == len(pixels)
         require(is_usable, f"the layer {options.layer!r} does not give one response for each image: choose another")
-        return namespace(pixels).from_dlpack(response.contiguous())
+        vectors: Array = namespace(pixels).from_dlpack(response.contiguous())
+        return vectors
 
 
 @functools.lru_cache(2)

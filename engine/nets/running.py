@@ -17,7 +17,7 @@ _lock = threading.RLock()
 @contextlib.contextmanager
 def beside(array: Array) -> Iterator[Any]:
     """Inference in true float32 on the device of ``array``, which is yielded. The user's settings are restored."""
-    device = torch.device("cuda", array.device.id) if on_gpu(array) else torch.device("cpu")
+    device = torch.device("cuda", array.device.id) if on_gpu(array) else torch.device("cpu")  # type: ignore[attr-defined]
     with _lock, torch.no_grad(), torch.autocast(device.type, enabled=False), contextlib.ExitStack() as stack:
         if on_gpu(array):
             pointer = sys.modules["cupy"].cuda.get_current_stream().ptr

@@ -1,8 +1,9 @@
-"""Choosing where to compute. Importing this starts no CUDA."""
+"""The devices that can compute, and moving arrays between them. Importing this starts no CUDA."""
 
 import contextlib
 import ctypes
 import functools
+import importlib
 import math
 import platform
 import queue
@@ -14,8 +15,7 @@ from typing import Any
 
 import numpy as np
 
-from pixmetrics.core.errors import PixmetricsError, require
-from pixmetrics.core.text import warn
+from pixmetrics.core.errors import one_line, require
 from pixmetrics.images.arrays import is_tensor, to_host
 from pixmetrics.kernels.team import Array, namespace, on_gpu
 
@@ -41,15 +41,15 @@ class Device:
     def hardware(self) -> str:
         if not self.is_gpu:
             return platform.machine()
-        return str(_cupy().cuda.runtime.getDeviceProperties(self.index)["name"].decode())
+        return str(cupy().cuda.runtime.getDeviceProperties(self.index)["name"].decode())
 
     def put(self, array: Array) -> Array:
         """``array`` on this device. Call it while the device is :meth:`active`."""
         if not self.is_gpu:
             return to_host(array)
-        if _is_planar(array) and not on_gpu(array):  # CuPy would interleave it on the host, which is slow
-            return _cupy().asarray(array.transpose(0, 3, 1, 2)).transpose(0, 2, 3, 1)
-        return _cupy().asarray(array)
+        is_planar = _is_planar(array) and not on_gpu(array)  # CuPy would interleave it on the host, which is slow
+        placed: Array = cupy().asarray(array.transpose(0, 3, 1, 2) if is_planar else array)
+        return placed.transpose(0, 2, 3, 1) if is_planar else placed
 
     def stage(self, parts: Sequence[Array]) -> Array:
         """Batches of images as one. For a GPU that is in pinned memory, from which ``put`` returns at once."""
@@ -64,32 +64,38 @@ class Device:
         return np.concatenate(parts, out=batch)
 
     def fetch(self, arrays: dict[str, Array]) -> dict[str, Array]:
-        """Arrays of the active device on the host, after one wait for them all."""
+        """Arrays of the active device on the host, in one copy for each type."""
         if not any(map(on_gpu, arrays.values())):
             return arrays
-        pinned = {name: a.get(out=self._pinned(a.shape, a.dtype), blocking=False) for name, a in arrays.items()}
-        self.wait()
-        return {name: array.copy() for name, array in pinned.items()}  # pinned memory is too scarce to keep
+        fetched = {}
+        for dtype in {array.dtype for array in arrays.values()}:
+            alike = {name: array for name, array in arrays.items() if array.dtype == dtype}
+            joined = cupy().concatenate([array.ravel() for array in alike.values()])
+            host = joined.get(out=self._pinned(joined.shape, dtype))
+            pieces = np.split(host, np.cumsum([array.size for array in alike.values()])[:-1])
+            for (name, array), piece in zip(alike.items(), pieces, strict=True):
+                fetched[name] = piece.reshape(array.shape).copy()  # pinned memory is too scarce to keep
+        return {name: fetched[name] for name in arrays}
 
     def wait(self) -> None:
         """For the work on the active GPU's current stream."""
-        _cupy().cuda.get_current_stream().synchronize()
+        cupy().cuda.get_current_stream().synchronize()
 
     def _pinned(self, shape: tuple[int, ...], dtype: Any) -> Array:
-        with _cupy().cuda.Device(self.index):
-            memory = _cupy().cuda.alloc_pinned_memory(max(math.prod(shape) * dtype.itemsize, 1))
+        with cupy().cuda.Device(self.index):
+            memory = cupy().cuda.alloc_pinned_memory(max(math.prod(shape) * dtype.itemsize, 1))
         return np.ndarray(shape, dtype, memory)
 
     def room(self) -> int:
         """Bytes of this GPU's memory that each stream's work may take."""
-        with _cupy().cuda.Device(self.index):
-            free = _cupy().cuda.runtime.memGetInfo()[0] + _cupy().get_default_memory_pool().free_bytes()
+        with cupy().cuda.Device(self.index):
+            free = cupy().cuda.runtime.memGetInfo()[0] + cupy().get_default_memory_pool().free_bytes()
         return int(free) // (1 if self.stream else _STREAMS)
 
     def release(self) -> None:
         """Give back what the active device's libraries hold but do not use, since they cannot lend to each other."""
         if self.is_gpu:
-            _cupy().get_default_memory_pool().free_all_blocks()
+            cupy().get_default_memory_pool().free_all_blocks()
             if torch := sys.modules.get("torch"):
                 torch.cuda.empty_cache()
 
@@ -99,12 +105,15 @@ class Device:
         if self.index is None:
             yield
             return
-        with _cupy().cuda.Device(self.index), contextlib.ExitStack() as borrowed:
-            stream = self.stream
+        with cupy().cuda.Device(self.index), contextlib.ExitStack() as borrowed:
+            outer = in_use()  # a thread that waited for a second stream while it held one could wait for ever
+            stream = self.stream or (outer.stream if outer.index == self.index else None)
             if stream is None:
                 with _streams_lock:
                     streams = _streams(self.index)
                 borrowed.callback(streams.put, stream := streams.get())
+            _thread.device = Device(self.index, stream)
+            borrowed.callback(setattr, _thread, "device", outer)
             with stream:
                 yield
 
@@ -118,11 +127,11 @@ def _streams(index: int) -> queue.LifoQueue[Any]:
     """CuPy pools memory by stream, so their number bounds what a job holds, however many threads decode."""
     streams: queue.LifoQueue[Any] = queue.LifoQueue()
     for _ in range(_STREAMS):
-        streams.put(_cupy().cuda.Stream(non_blocking=True))
+        streams.put(cupy().cuda.Stream(non_blocking=True))
     return streams
 
 
-_streams_lock = threading.Lock()
+_streams_lock, _thread = threading.Lock(), threading.local()
 CPU = Device()
 
 
@@ -130,63 +139,53 @@ def home_of(value: Any) -> Device:
     """The device that holds ``value``, with the stream on which its library is working."""
     if on_gpu(value):
         with value.device:
-            return Device(value.device.id, _cupy().cuda.get_current_stream())
+            return Device(value.device.id, cupy().cuda.get_current_stream())
     if is_tensor(value) and value.is_cuda:
         require(not cuda_obstacle(), f"the images are on a GPU, but {cuda_obstacle()}. Or pass images.cpu()")
         stream = sys.modules["torch"].cuda.current_stream(value.device)
-        return Device(value.device.index, _cupy().cuda.Stream.from_external(stream))
+        return Device(value.device.index, cupy().cuda.Stream.from_external(stream))
     return CPU
 
 
-def choose(request: str, home: Device = CPU) -> Device:
-    """Resolve ``auto``, ``cpu``, ``cuda`` or ``cuda:N``. A GPU is compared with the CPU before its first use."""
-    kind, _, number = str(request).partition(":")
-    valid = kind in ("auto", "cpu", "cuda") and (not number or (kind == "cuda" and number.isdecimal()))
-    require(valid, f"device must be auto, cpu, cuda or cuda:N, not {request!r}")
-    if kind == "cpu":
-        return CPU
-    if obstacle := cuda_obstacle():
-        require(kind == "auto", f"CUDA cannot be used: {obstacle}")
-        return CPU
-    device = home if home.is_gpu else Device(int(number or _cupy().cuda.get_device_id()))
-    require(not number or int(number) == device.index, f"the images are on cuda:{device.index}, not on {request}")
-    require(Device(device.index) in gpus(), f"there is no {request}: this machine has {len(gpus())} GPUs")
+def in_use() -> Device:
+    """The GPU and the stream that this thread holds, or else the CPU."""
+    return getattr(_thread, "device", CPU)
 
-    from pixmetrics.pipeline.selfcheck import verify
 
+@functools.cache
+def driver() -> int | None:
+    """The major version of CUDA that the driver supports, if it has a GPU to offer."""
     try:
-        verify(Device(device.index))
-    except PixmetricsError:
-        raise
-    except Exception as error:
-        problem = f"CUDA does not work here ({type(error).__name__}: {str(error).partition(chr(10))[0]})"
-        if kind == "cuda" or home.is_gpu:
-            raise PixmetricsError(f"{problem}: use the cpu device") from error
-        warn(f"{problem}, so the CPU is used.")
-        return CPU
-    return device
+        library = ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1")
+    except OSError:
+        return None
+    count, version = ctypes.c_int(), ctypes.c_int()
+    fails = library.cuInit(0) or library.cuDeviceGetCount(ctypes.byref(count))
+    return (
+        None if fails or not count.value or library.cuDriverGetVersion(ctypes.byref(version)) else version.value // 1000
+    )
 
 
 @functools.cache
 def cuda_obstacle() -> str | None:
     """Why no GPU can be used, or None."""
+    if not (version := driver()):
+        return "no NVIDIA GPU and driver were found"
+    if version < 12:
+        return f"the driver supports only CUDA {version}: update it"
+    cure = f"install pixmetrics with its {'cuda12' if version == 12 else 'cuda'} extra"
     try:
-        ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1")
-    except OSError:
-        return "no NVIDIA driver is installed"
-    try:
-        return None if gpus() else "no GPU is visible"
+        gpus()
     except ModuleNotFoundError:
-        return "CuPy is not installed: install pixmetrics with its cuda extra"
+        return f"CuPy is not installed: {cure}"
     except (ImportError, RuntimeError) as error:
-        return f"CuPy cannot start ({' '.join(str(error).split())})"
+        return f"CuPy cannot start ({one_line(error)}): uninstall it, and {cure}"
+    return None
 
 
 def gpus() -> list[Device]:
-    return [Device(index) for index in range(_cupy().cuda.runtime.getDeviceCount())]
+    return [Device(index) for index in range(cupy().cuda.runtime.getDeviceCount())]
 
 
-def _cupy() -> Any:
-    import cupy
-
-    return cupy
+def cupy() -> Any:
+    return importlib.import_module("cupy")

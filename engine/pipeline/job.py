@@ -15,6 +15,7 @@ from pixmetrics.core.threads import cores, in_order
 from pixmetrics.images.arrays import is_array, like
 from pixmetrics.kernels.team import namespace
 from pixmetrics.pipeline import devices
+from pixmetrics.pipeline.choice import choose
 from pixmetrics.pipeline.settings import Settings
 from pixmetrics.pipeline.stages import Done, Pipeline
 from pixmetrics.pipeline.tabulating import tabulate
@@ -57,7 +58,7 @@ class Job:
         self.total = None if self.inputs.is_stream else sum(survey.rows for survey in self.surveys)
         self.inputs.require_rows(self.total != 0 or len(self.unreadable))
         self._facts = {name: fact for source in sources for name, fact in source.provenance().items()}
-        self.pipeline = Pipeline(settings, devices.choose(device, self.home), workers)
+        self.pipeline = Pipeline(settings, choose(device, self.home), workers)
 
     def _place(self, array: Any) -> contextlib.AbstractContextManager[None]:
         home = devices.home_of(array)

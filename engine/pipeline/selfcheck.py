@@ -8,6 +8,7 @@ from contextlib import suppress
 import numpy as np
 import platformdirs
 
+import pixmetrics
 from pixmetrics.core.errors import require
 from pixmetrics.core.text import warn
 from pixmetrics.images.arrays import to_host
@@ -21,9 +22,12 @@ from pixmetrics.synthetic import dead_leaves
 @functools.cache
 def verify(device: Device) -> None:
     """Raise if ``device`` scores a few generated images differently from the CPU. A pass is remembered on disk."""
-    from pixmetrics import __version__
-
-    identity = (__version__, source_digest(), device.hardware, getattr(sys.modules.get("cupy"), "__version__", ""))
+    identity = (
+        pixmetrics.__version__,
+        source_digest(),
+        device.hardware,
+        getattr(sys.modules.get("cupy"), "__version__", ""),
+    )
     passed = (
         platformdirs.user_cache_path("pixmetrics")
         / f"checked-{hashlib.sha256(repr(identity).encode()).hexdigest()[:16]}"
@@ -44,11 +48,17 @@ def disagreements(device: Device) -> list[str]:
     """The columns in which ``device`` is out of tolerance, at the default size or at a native one."""
     images = np.stack([dead_leaves((270, 300), count, seed=count) for count in (30, 300, 3000)])
     differing: dict[str, None] = {}
-    for settings in (Settings.of("all"), Settings.of("all", size="native")):
+    floats = np.ascontiguousarray(images.transpose(0, 3, 1, 2) / np.float32(255)).transpose(
+        0, 2, 3, 1
+    )  # as torch has them
+    for batch, settings in (
+        (images, Settings.of("all")),
+        (floats, Settings.of("all", size="native", value_range=(0, 1))),
+    ):
         scores = []
         for where in (CPU, device):
             with where.active():
-                values = evaluate(prepare(where.put(images), settings), settings)
+                values = evaluate(prepare(where.put(batch), settings), settings)
                 scores.append({name: to_host(array) for name, array in values.items()})
         for column in settings.columns:
             expected, found = (values[column.name] for values in scores)

@@ -270,9 +270,10 @@ class Pipeline:
             return pieces
         require(self.device.is_gpu, "image.jpeg=cuda needs a GPU: drop it, or use the cuda device")
         require_torch()
-        from pixmetrics.nets.jpeg import decode_jpegs
+        from pixmetrics.pipeline.jpeg import decode_jpegs
 
         with self.device.active():
-            for k, array in decode_jpegs(files, self.settings.image, self.device):
-                pieces[k] = Pixels(prepare(array, self.settings).copy("K"), array.shape[1:3], is_prepared=True)
+            for numbers, images in decode_jpegs(files, self.settings.image, self.device):
+                for k, image in zip(numbers, prepare(images, self.settings).copy("K"), strict=True):
+                    pieces[k] = Pixels(image[None], images.shape[1:3], is_prepared=True)
         return pieces

@@ -1,0 +1,47 @@
+"""Choosing where to compute."""
+
+import functools
+import threading
+
+from pixmetrics.core.errors import PixmetricsError, require
+from pixmetrics.core.text import warn
+from pixmetrics.pipeline import devices
+from pixmetrics.pipeline.devices import CPU, Device
+from pixmetrics.pipeline.selfcheck import verify
+
+_checking = threading.Lock()
+_warn_once = functools.cache(warn)
+
+
+def choose(request: str, home: Device = CPU) -> Device:
+    """Resolve ``auto``, ``cpu``, ``cuda`` or ``cuda:N``. A GPU is compared with the CPU before its first use."""
+    kind, _, number = str(request).partition(":")
+    valid = kind in ("auto", "cpu", "cuda") and (not number or (kind == "cuda" and number.isdecimal()))
+    require(valid, f"device must be auto, cpu, cuda or cuda:N, not {request!r}")
+    if kind == "cpu":
+        return CPU
+    if obstacle := devices.cuda_obstacle():
+        require(kind == "auto", f"CUDA cannot be used: {obstacle}")
+        if devices.driver():
+            _warn_once(f"This machine has a GPU, but the CPU is used, since {obstacle}.")
+        return CPU
+    device = home if home.is_gpu else Device(int(number or devices.cupy().cuda.get_device_id()))
+    if not home.is_gpu and devices.in_use().index == device.index:
+        device = devices.in_use()  # called by a metric: work on its stream, since all the others may be held too
+    require(not number or int(number) == device.index, f"the images are on cuda:{device.index}, not on {request}")
+    require(
+        Device(device.index) in devices.gpus(), f"there is no {request}: this machine has {len(devices.gpus())} GPUs"
+    )
+
+    try:
+        with _checking:
+            verify(Device(device.index))
+    except PixmetricsError:
+        raise
+    except Exception as error:
+        problem = f"CUDA does not work here ({type(error).__name__}: {str(error).partition(chr(10))[0]})"
+        if kind == "cuda" or home.is_gpu:
+            raise PixmetricsError(f"{problem}: use the cpu device") from error
+        warn(f"{problem}, so the CPU is used.")
+        return CPU
+    return device
