@@ -8,6 +8,7 @@ from scipy import stats
 
 import pixmetrics as pm
 from bench.conftest import TABLES
+from pixmetrics.statistics.matched import standing_tails, standings
 from pixmetrics.surrogates.kinds import KINDS
 from tests.fields import COLOURS, fields
 
@@ -38,7 +39,7 @@ def shown(biases, values):
 @pytest.mark.slow
 @pytest.mark.parametrize("kind", SETS)
 def test_bias(kind):
-    sets = [measure(kind, field, seed) for seed, field in enumerate(SETS[kind], 1000)]
+    sets = [measure(kind, field, seed) for seed, field in enumerate(SETS[kind], 3000)]
     groups = [np.array([v == value for v in each]) for each in zip(*SETS[kind], strict=True) for value in set(each)]
     lines = TABLES[f"bias of {kind}, on {len(sets)} sets of {COUNT} fields"] = [
         f"{'':22}{'all':>9}{'group':>9}{'set':>9}{'chance':>9}{'found':>7}"
@@ -60,6 +61,11 @@ def test_bias(kind):
         # In no set may the median's interval lie wholly outside the margin.
         is_beyond = (np.sort(errors - margins)[:, outside] > 0) | (np.sort(errors + margins)[:, -1 - outside] < 0)
         faults += [(column, field) for field in itertools.compress(SETS[kind], is_beyond)]
+        # Nor may a whole group, which is far larger, be told from its surrogates.
+        for group, (sign, side) in itertools.product(groups, [(1, 0), (-1, 1)]):
+            excess = (null - (observed - sign * margins)[..., None])[group].reshape(-1, SURROGATES + 1)
+            if standing_tails(*standings(excess))[side] < 0.025 / len(groups) / len(sets[0]):
+                faults.append((column, group))
     assert not faults
     assert np.mean([min(p for *_, p in found.values()) <= 0.05 for found in sets]) <= 0.05
 

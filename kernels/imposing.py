@@ -13,7 +13,7 @@ from pixmetrics.kernels.team import (
 )  # fmt: skip
 
 _MOST_GAIN = 4.0  # with which even pure black and white come within a tenth of their SD
-_MOST_STEPS, _SETTLED = 16, 0.005
+_MOST_STEPS, _SETTLED = 16, 0.03  # a step that small leaves an error of about its square
 _CHUNK = 1024  # values that are summed in float32, or binned at a time
 _BINS, _GROUP = 4096, 64
 _COLUMNS = 256  # of a band, in a task

@@ -15,7 +15,7 @@ from pixmetrics.kernels.team import (
 )  # fmt: skip
 
 STEERED = 32  # the lowest frequencies on each axis, whose signs are not free
-_SLACK = 0.015  # of a sum's variance, by which it may miss. With none, stationarity comes out 1% low.
+_SLACK = 0.008  # of a sum's variance, by which it may miss. With none, stationarity comes out 1% low.
 _KEYS = 32  # in a task that steers
 _STRIP = 32  # rows in a task that flips
 _TERMS = 6  # about each steered coefficient
