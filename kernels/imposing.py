@@ -53,20 +53,20 @@ def approach_histogram(planes: Array, ordered: Array) -> Array:
 def band_power(coefficients: Array, axes: Array) -> Array:
     """The power of (N, C, H, W) DCT coefficients along each of (3, 3) colour axes: (N, C, bands down, bands across)."""
     count, channels, height, width = coefficients.shape
-    rows, columns = band_edges(height), band_edges(width)
+    rows = _edges(height)
     sums = empty(coefficients, (count, channels, len(rows) - 1, width), np.float32)
     tasks = sums.size // width * -(-width // _COLUMNS)
     _band_sums[tasks](coefficients, channels, height, width, rows, len(rows) - 1, axes, sums)
-    power: Array = namespace(sums).add.reduceat(sums, columns[:-1].tolist(), axis=3)
+    power: Array = sums @ namespace(sums).asarray(_members(width).T)
     return power
 
 
 def impose_spectrum(coefficients: Array, axes: Array, power: Array) -> Array:
     """Scale each band of each colour axis so that the coefficients have that :func:`band_power`."""
     count, channels, height, width = coefficients.shape
-    xp, rows, columns = namespace(coefficients), band_edges(height), band_edges(width)
+    xp, rows = namespace(coefficients), _edges(height)
     gains = xp.sqrt(power / (band_power(coefficients, axes) + np.float32(1e-3)))  # an empty band stays empty
-    gains = gains.take(xp.asarray(np.repeat(np.arange(len(columns) - 1), np.diff(columns))), axis=3)
+    gains = gains @ xp.asarray(_members(width))
     result = empty(coefficients, coefficients.shape, np.float32)
     tasks = count * (len(rows) - 1) * -(-width // _COLUMNS)
     _amplify[tasks](coefficients, channels, height, width, rows, len(rows) - 1, axes, gains, result)
@@ -74,10 +74,17 @@ def impose_spectrum(coefficients: Array, axes: Array, power: Array) -> Array:
 
 
 @functools.cache
-def band_edges(length: int) -> Array:
+def _edges(length: int) -> Array:
     """Octaves of frequency along one axis. The highest is cut in two."""
     octaves = [2**k for k in range(2, length.bit_length()) if 2**k <= length // 2]
     return np.unique(np.array([0, *octaves, length * 3 // 4, length], np.int32))
+
+
+@functools.cache
+def _members(length: int) -> Array:
+    """(bands, length), which is 1 where a band holds a frequency."""
+    sizes = np.diff(_edges(length))
+    return np.eye(len(sizes), dtype=np.float32).repeat(sizes, axis=1)
 
 
 @kernel()
@@ -109,7 +116,9 @@ def _stretch(
                 part_squares += value * value
             total += part
             squares += part_squares
-        inside = max(team_sum(inside), 1)
+        inside = team_sum(inside)
+        if inside == 0:
+            break
         white = team_sum(white)
         total = team_sum(total) / inside
         spread = team_sum(squares) / inside - total * total

@@ -93,6 +93,7 @@ AWKWARD = {
     "one row": noise((1, 70)),
     "one column": noise((70, 1)),
     "two by two": noise((2, 2)),
+    "two rows": np.repeat(np.uint8([0, 255]), 300).reshape(2, 100, 3),
     "white": np.full((40, 40, 3), 255, np.uint8),
     "flat colour": np.full((40, 40, 3), (0, 90, 255), np.uint8),
     "red alone": noise((40, 40)) * np.uint8([1, 0, 0]),
@@ -114,7 +115,7 @@ def test_awkward_images(name):
         assert (np.ptp(surrogates, axis=3).max() == 0) == (np.ptp(image, axis=2).max() == 0)  # grey stays grey
         if image.std((0, 1)).max() == 0:
             assert (surrogates == image).all()
-        elif image.size > 12:
+        elif image.size > 12 and name != "two rows":
             assert len(np.unique(surrogates, axis=0)) > 15
 
 

@@ -17,6 +17,7 @@ _CACHED = 400_000  # values that a CPU takes through all steps at once
 _PILOTS = draws.keys(b"pilot", range(3))
 _SAMPLES, _SMOOTH, _GUESSES = 64, 8, 4  # of unclipping: pixels on a side, frequencies on an axis, and rounds
 _LAYOUT_ROUNDS, _SPECTRUM_ROUNDS = 4, 3
+_MOST_RISE = 16  # of a band's power in one round, since a histogram of few levels can leave a band empty
 _LAYOUT = 16  # frequencies on an axis, which move to suit a histogram
 
 
@@ -78,7 +79,7 @@ class PhaseHistogram:
         # Then each band is given the power with which it comes out right in the image's own levels.
         for _ in range(_SPECTRUM_ROUNDS):
             found = dct.forward(imposing.approach_histogram(dct.inverse(noise), self.ordered))
-            power *= self.power / (imposing.band_power(found, self.axes) + np.float32(1e-3))
+            power *= (self.power / (imposing.band_power(found, self.axes) + np.float32(1e-3))).clip(0, _MOST_RISE)
             noise = imposing.impose_spectrum(noise, self.axes, power)
         return imposing.impose_histogram(dct.inverse(noise), self.ordered)
 
@@ -105,9 +106,9 @@ def _pixels(groups: list[Array]) -> Array:
 
 def _grey(planes: Array) -> Array:
     weights = _LUMA if len(planes) == 3 else [1.0]
-    grey: Array = weights[0] * planes[0]
+    grey: Array = weights[0] * planes[0].astype(np.float64)
     for weight, plane in zip(weights[1:], planes[1:], strict=True):
-        grey += weight * plane
+        grey += weight * plane.astype(np.float64)
     return grey
 
 
