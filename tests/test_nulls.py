@@ -85,6 +85,16 @@ def test_pixels_and_shuffle_are_calibrated():
         assert result.overall["p"][0].as_py() > 0.01
 
 
+def test_a_count_that_is_mostly_zero_is_no_finding():
+    @pm.metric("rare")
+    def rare(planes):
+        return planes.pixels[:, 0, 0, 0] > 200
+
+    images = permute_pixels(noise((8, 8)), KEYS[:300])
+    (row,) = pm.null(images, "pixels", 39, rare, size="native", device="cpu").overall.to_pylist()
+    assert row["median_b"] == 0 and row["p"] > 0.05 and row["simple_difference_low"] < 0 < row["simple_difference_high"]
+
+
 def test_one_inputs_answer():
     null = np.array([[1, 2, 3, 4, np.nan], [5, 5 + 1e-7, 5, 5, 5], [0.1] * 5, [np.nan] * 5, [1, 2, 3, 4, 5]])
     mean, sd, z, p, median = against(np.array([4, 5, 9, 1, np.nan]), null)
@@ -102,9 +112,13 @@ def test_the_tables_follow_from_the_surrogates(photos, caplog):
     assert set(surrogates.id[surrogates.error.notna()]) == {"3 broken.png"} and result.outcome.failed == 9
     assert list(summary) == ["source", "id", "metric", "observed", "null_mean", "null_sd", "z", "p"]
     own, by_input = summary[summary.metric == "complexity"].set_index("id"), surrogates.groupby("id").complexity
-    np.testing.assert_allclose(own.z, (own.observed - by_input.mean()) / by_input.std())
+    farthest = np.maximum(by_input.max() - own.observed, own.observed - by_input.min())
+    z = ((own.observed - by_input.mean()) / by_input.std()).where(farthest > 0.02 * own.observed)
+    np.testing.assert_allclose(own.z, z)
     assert summary.p.isna().all() and not caplog.text
     assert result.overall["median_difference"][0].as_py() == pytest.approx((own.observed - by_input.median()).median())
+    papers = pm.compare(result.observed, result.surrogates, unit="id", pair_by="id", test="rank-sum")
+    assert papers["p"][0].as_py() == stats.wilcoxon((own.observed - by_input.median()).dropna()).pvalue
     assert result.overall["margin"][0].as_py() == pytest.approx(0.02 * own.observed.median())
 
     pm.null(photos / "0.png", "pixels", 9, **QUICK)

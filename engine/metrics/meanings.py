@@ -4,8 +4,8 @@ from pixmetrics.metrics.builtin import KNOWN
 
 MEANINGS = {
     **{column.name: column.meaning for metric in KNOWN.values() for column in metric.columns if column.meaning},
-    "clipped": "The share of a surrogate's values that fell beyond black or white. The more there are, the less "
-    "faithfully it keeps its image's spectrum.",
+    "clipped": "The share of a surrogate's values that fell beyond black or white. Its contrast and spectrum are "
+    "its image's all the same.",
     "drift_generations": "How many generations it took a code to drift to the size of the real one.",
     "similarity": "How much the image resembles the targets on average, to a neural network. The most is 1.",
     "ensemble": "How strongly the image drives the chosen units of a network, in SDs from its set's mean.",

@@ -84,7 +84,7 @@ _PHASE_MARGINS = {
 }
 _PHASE_HISTOGRAM_MARGINS = _PHASE_MARGINS | {
     **dict.fromkeys(["parts", "clusters", "modes"], Margin(0.03, 1)),
-    "complexity": Margin(0.03, 0.005),
+    **dict.fromkeys(["complexity", "energy"], Margin(0.03, 0.005)),
     "directionality": Margin(0.15, 0.04),
     "line_likeness": Margin(0.03, 0.01),
     "orientation_dominance": Margin(least=0.06),
