@@ -1,6 +1,5 @@
 """Comparing results, column by column."""
 
-import json
 import string
 import sys
 from collections.abc import Iterator, Sequence
@@ -10,13 +9,13 @@ import numpy as np
 import pyarrow as pa
 import scipy
 
-from pixmetrics import __version__
 from pixmetrics.core.errors import require
 from pixmetrics.core.options import unknown
 from pixmetrics.core.text import listed, warn
 from pixmetrics.kernels.team import Array
+from pixmetrics.results.provenance import Provenance
 from pixmetrics.results.reading import Result
-from pixmetrics.results.tables import IDENTITY, METADATA_KEY, from_rows
+from pixmetrics.results.tables import IDENTITY, from_rows
 from pixmetrics.statistics import independent, matched, several
 from pixmetrics.statistics.comparable import Names, require_alike, shared_columns, unchecked, unlike_sizes
 from pixmetrics.statistics.observations import Observations
@@ -103,8 +102,7 @@ def compare(
         "groups": [result.name for result in results], "test": pair_test if each == 1 else test_of_all,
         "pair_test": pair_test, "unit": unit, "pair_by": pair_by, "notes": notes, "adjust": adjust,
     }  # fmt: skip
-    metadata = {METADATA_KEY: json.dumps({"version": __version__, "comparison": record})}
-    return from_rows(rows).replace_schema_metadata(metadata)
+    return from_rows(rows).replace_schema_metadata(Provenance.new(comparison=record).metadata())
 
 
 def percentiles(images: Any, reference: Any, *, metrics: Names = None) -> pa.Table:

@@ -1,6 +1,5 @@
 """Which labels mark a set of images. The image is the unit of both tests, since its labels are not independent."""
 
-import json
 import os
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable
@@ -10,11 +9,10 @@ import numpy as np
 import pyarrow as pa
 from scipy import stats
 
-from pixmetrics import __version__
 from pixmetrics.core.errors import require
 from pixmetrics.core.text import counted, warn
 from pixmetrics.kernels.team import Array
-from pixmetrics.results.tables import METADATA_KEY
+from pixmetrics.results.provenance import Provenance
 from pixmetrics.statistics.counts import enrichment, fisher
 from pixmetrics.viewing.label_files import match, read_hierarchy, read_labels, read_names
 from pixmetrics.viewing.roles import Names
@@ -163,9 +161,9 @@ def _result(
     columns: dict[str, Any], p: Array, adjusted: Array, test: str, alpha: float, least_score: float | None
 ) -> pa.Table:
     columns = columns | {"p": p, "p_adjusted": adjusted, "significant": adjusted <= alpha}
-    settings = {"version": __version__, "test": test, "alpha": alpha, "least_score": least_score}
+    settings = Provenance.new(test=test, alpha=alpha, least_score=least_score)
     arrays = [pa.array(values, from_pandas=True) for values in columns.values()]
-    return pa.table(arrays, list(columns), metadata={METADATA_KEY: json.dumps(settings)}).sort_by("p")
+    return pa.table(arrays, list(columns), metadata=settings.metadata()).sort_by("p")
 
 
 def _some(names: list[str]) -> str:
