@@ -1,6 +1,7 @@
 """Giving planes a mean and SD, a histogram, or a spectrum.
 
-Planes are float32 (N, C, H, W), with one channel or three, on the scale of 8-bit levels.
+Planes are float32 (N, C, H, W), with one channel or three, on the scale of 8-bit levels. Moments are imposed as
+clip(gain·x + offset), a histogram by rank, and a spectrum by scaling each band by √(wanted power / present power).
 """
 
 import functools
@@ -8,8 +9,8 @@ import functools
 import numpy as np
 
 from pixmetrics.kernels.team import (
-    Array, Pointer, atomic_add, barrier, each, empty, float32, float64, int32, int64, kernel, lane, namespace, shared,
-    sqrt, team_max, team_min, team_sum, uint8,
+    Array, Bytes, Doubles, Floats, Ints, Longs, Pointer, atomic_add, barrier, each, empty, float32, float64, int32,
+    int64, kernel, lane, namespace, shared, sqrt, team_max, team_min, team_sum, uint8,
 )  # fmt: skip
 
 _MOST_GAIN = 4.0  # with which even pure black and white come within a tenth of their SD
@@ -89,23 +90,17 @@ def _members(length: int) -> Array:
 
 @kernel()
 def _stretch(
-    task: int, planes: Pointer, channels: int, size: int, moments: Pointer, levels: Pointer, clipped: Pointer
+    task: int, planes: Floats, channels: int, size: int, moments: Doubles, levels: Bytes, clipped: Ints
 ) -> None:
     """Each step solves for the values that are within range now. Few change sides, so two or three steps settle it."""
     plane = planes + task * size
-    mean = moments[task % channels * 2]
-    variance = moments[task % channels * 2 + 1]
-    gain = float32(1)
-    offset = float32(mean)
+    mean, variance = moments[task % channels * 2], moments[task % channels * 2 + 1]
+    gain, offset = float32(1), float32(mean)
     for _step in range(_MOST_STEPS):
-        inside = 0
-        white = 0
-        total = float64(0)
-        squares = float64(0)
+        inside, white, total, squares = 0, 0, float64(0), float64(0)
         for first in range(0, size, 8 * _CHUNK):
-            part = 0.0
-            part_squares = 0.0
-            for i in each(first, min(first + 8 * _CHUNK, size)):
+            part, part_squares = 0.0, 0.0
+            for i in each(first, min(first + 8 * _CHUNK, size), at_once=16):
                 value = plane[i]
                 level = gain * value + offset
                 is_inside = (level > 0) & (level < 255)
@@ -116,23 +111,21 @@ def _stretch(
                 part_squares += value * value
             total += part
             squares += part_squares
-        inside = team_sum(inside)
+        inside, white = team_sum(inside, white)
         if inside == 0:
             break
-        white = team_sum(white)
         total = team_sum(total) / inside
         spread = team_sum(squares) / inside - total * total
         centre = (size * mean - float64(white) * 255) / inside
         wanted = (size * (variance + mean * mean) - float64(white) * 255 * 255) / inside - centre * centre
-        former = gain
-        shift = offset
+        former, shift = gain, offset
         gain = float32(min(sqrt(max(wanted, 0) / max(spread, 1e-6)), _MOST_GAIN))
         gain = max(gain, former / 2)
         offset = float32(min(max(centre, 0), 255) - gain * total)
         if abs(gain - former) < _SETTLED * gain and abs(offset - shift) < 64 * _SETTLED:
             break
     count = 0
-    for i in each(size):
+    for i in each(size, at_once=16):
         level = gain * plane[i] + offset + 0.5
         count += int32(level < 0) + int32(level >= 256)
         levels[task * size + i] = uint8(int32(min(max(level, 0.0), 255.0)))
@@ -142,17 +135,16 @@ def _stretch(
 
 
 @kernel()
-def _scatter(task: int, places: Pointer, ordered: Pointer, channels: int, size: int, levels: Pointer) -> None:
+def _scatter(task: int, places: Longs, ordered: Bytes, channels: int, size: int, levels: Bytes) -> None:
     for i in each(size):
         levels[task * size + places[task * size + i]] = ordered[task % channels * size + i]
 
 
 @kernel()
-def _remap(task: int, planes: Pointer, ordered: Pointer, channels: int, size: int, result: Pointer) -> None:
+def _remap(task: int, planes: Floats, ordered: Pointer, channels: int, size: int, result: Floats) -> None:
     plane = planes + task * size
-    low = plane[0]
-    high = plane[0]
-    for i in each(size):
+    low, high = plane[0], plane[0]
+    for i in each(size, at_once=16):
         low = min(low, plane[i])
         high = max(high, plane[i])
     low = team_min(low)
@@ -165,7 +157,7 @@ def _remap(task: int, planes: Pointer, ordered: Pointer, channels: int, size: in
         counts[b] = 0
     barrier()
     for first in range(0, size, _CHUNK):
-        for i in each(min(_CHUNK, size - first)):
+        for i in each(min(_CHUNK, size - first), at_once=16):
             found[i] = int32((plane[first + i] - low) * scale)
         for i in each(min(_CHUNK, size - first)):
             atomic_add(counts, found[i], 1)
@@ -184,14 +176,14 @@ def _remap(task: int, planes: Pointer, ordered: Pointer, channels: int, size: in
             table[b] = float32(ordered[task % channels * size + min(rank + counts[b] // 2, size - 1)])
             rank += counts[b]
     barrier()
-    for i in each(size):
+    for i in each(size, at_once=16):
         result[task * size + i] = table[int32((plane[i] - low) * scale)]
 
 
 @kernel()
 def _band_sums(
-    task: int, coefficients: Pointer, channels: int, height: int, width: int, edges: Pointer, bands: int,
-    axes: Pointer, sums: Pointer,
+    task: int, coefficients: Floats, channels: int, height: int, width: int, edges: Ints, bands: int,
+    axes: Floats, sums: Floats,
 ) -> None:  # fmt: skip
     chunks = (width + _COLUMNS - 1) // _COLUMNS
     left = int32(task % chunks) * _COLUMNS
@@ -205,15 +197,15 @@ def _band_sums(
         target[x] = 0.0
     for y in range(edges[band], edges[band + 1]):
         row = coefficients + ((plane // channels * channels * height + y) * width + left)
-        for x in each(size):
+        for x in each(size, at_once=16):
             along = axis[0] * row[x] + axis[1] * row[step + x] + axis[2] * row[2 * step + x]
             target[x] += along * along
 
 
 @kernel()
 def _amplify(
-    task: int, coefficients: Pointer, channels: int, height: int, width: int, edges: Pointer, bands: int,
-    axes: Pointer, gains: Pointer, result: Pointer,
+    task: int, coefficients: Floats, channels: int, height: int, width: int, edges: Ints, bands: int,
+    axes: Floats, gains: Floats, result: Floats,
 ) -> None:  # fmt: skip
     chunks = (width + _COLUMNS - 1) // _COLUMNS
     left = int32(task % chunks) * _COLUMNS
@@ -226,10 +218,8 @@ def _amplify(
         row = coefficients + ((first * height + y) * width + left)
         for c in range(channels):
             target = result + (((first + c) * height + y) * width + left)
-            for x in each(min(_COLUMNS, width - left)):
-                red = row[x]
-                green = row[step + x]
-                blue = row[2 * step + x]
+            for x in each(min(_COLUMNS, width - left), at_once=16):
+                red, green, blue = row[x], row[step + x], row[2 * step + x]
                 target[x] = (
                     axes[c] * gain[x] * (axes[0] * red + axes[1] * green + axes[2] * blue)
                     + axes[3 + c] * gain[gain_step + x] * (axes[3] * red + axes[4] * green + axes[5] * blue)

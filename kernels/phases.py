@@ -10,8 +10,8 @@ import numpy as np
 
 from pixmetrics.kernels.draws import draw
 from pixmetrics.kernels.team import (
-    Array, Pointer, across, down, each, empty, float32, float64, int32, int64, kernel, log, namespace, routine, shared,
-    sqrt,
+    Array, Doubles, Floats, Ints, Longs, across, down, each, empty, float32, float64, int32, int64, kernel, log,
+    namespace, routine, shared, sqrt,
 )  # fmt: skip
 
 STEERED = 32  # the lowest frequencies on each axis, whose signs are not free
@@ -62,18 +62,16 @@ def flip(coefficients: Array, steered: Array, keys: Array) -> Array:
 
 
 @routine
-def _leaning(known: Pointer, total: float) -> float:
+def _leaning(known: Doubles, total: float) -> float:
     """The log odds of adding a term to ``total``, against subtracting it, given how large the sum must end."""
-    term = float64(known[0])
-    variance = float64(known[2])
-    added = known[1] * (total + term)
-    subtracted = known[1] * (total - term)
+    term, size, variance = float64(known[0]), float64(known[1]), float64(known[2])
+    added, subtracted = size * (total + term), size * (total - term)
     bend = 0.6 * variance * variance  # with which the roots stand for log cosh
     return (sqrt(added * added + bend) - sqrt(subtracted * subtracted + bend) - 2 * term * total) * (1 / variance)
 
 
 @kernel(rows=1, columns=_KEYS)
-def _steer(task: int, known: Pointer, keys: Pointer, count: int, words: Pointer) -> None:
+def _steer(task: int, known: Doubles, keys: Longs, count: int, words: Ints) -> None:
     """A task takes one of the four pairs of parities, and a lane takes a key."""
     first = int32(task // 4) * _KEYS
     size = min(_KEYS, count - first)
@@ -105,8 +103,8 @@ def _steer(task: int, known: Pointer, keys: Pointer, count: int, words: Pointer)
 
 @kernel()
 def _flip(
-    task: int, coefficients: Pointer, channels: int, height: int, width: int, steered: Pointer, keys: Pointer,
-    result: Pointer,
+    task: int, coefficients: Floats, channels: int, height: int, width: int, steered: Ints, keys: Longs,
+    result: Floats,
 ) -> None:  # fmt: skip
     strips = (height + _STRIP - 1) // _STRIP
     number = task // strips
@@ -119,5 +117,5 @@ def _flip(
                 word = int32(draw(keys[number] + STEERED * STEERED + int64(y) * width + left) >> 32)
                 if left == 0 and y < STEERED:
                     word = steered[number * STEERED + y]
-                for x in across(min(32, width - left)):
+                for x in across(min(32, width - left), at_once=16):
                     target[left + x] = source[left + x] * float32(1 - 2 * ((word >> x) & 1))
