@@ -95,6 +95,18 @@ def test_a_count_that_is_mostly_zero_is_no_finding():
     assert row["median_b"] == 0 and row["p"] > 0.05 and row["simple_difference_low"] < 0 < row["simple_difference_high"]
 
 
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+def test_an_infinite_score_is_left_out_like_a_missing_one():
+    @pm.metric("infinite", "missing")
+    def patchy(planes):
+        corner = planes.lightness[:, 0, 0]
+        return [np.where(corner > 60, value, corner) for value in (np.inf, np.nan)]
+
+    images = permute_pixels(noise((8, 8)), KEYS[:20])
+    infinite, missing = pm.null(images, "phase", 5, patchy, size="native", device="cpu").overall.to_pylist()
+    assert infinite | {"metric": "missing"} == missing and 0 < missing["n_a"] < 20
+
+
 def test_one_inputs_answer():
     null = np.array([[1, 2, 3, 4, np.nan], [5, 5 + 1e-7, 5, 5, 5], [0.1] * 5, [np.nan] * 5, [1, 2, 3, 4, 5]])
     mean, sd, z, p, median = against(np.array([4, 5, 9, 1, np.nan]), null)

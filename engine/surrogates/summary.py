@@ -46,8 +46,7 @@ class Summary:
         for held in _whole_inputs(self.surrogates, self.columns, n) if width else ():
             inputs = self.observed.slice(done, len(held) // n)
             rows = slice(done, done + len(inputs))
-            observed = np.array([inputs[column].to_numpy() for column in self.columns], float)
-            null = np.array([held[column].to_numpy() for column in self.columns], float).reshape(width, -1, n)
+            observed, null = _finite(inputs, self.columns), _finite(held, self.columns).reshape(width, -1, n)
             mean, sd, z, p, self.medians[:, rows] = against(observed, null)
             margins = np.array([margin.of(values) for margin, values in zip(self.margins, observed, strict=True)])
             excess = _excess(observed, null)
@@ -103,6 +102,12 @@ def against(observed: Array, null: Array) -> tuple[Array, ...]:
     tail = (1 + np.minimum((excess >= 0).sum(axis=-1), (excess <= 0).sum(axis=-1))) / (count + 1)
     missing = np.where(np.isnan(observed) | (count == 0), np.nan, 0)
     return centre[..., 0] + mean, sd, z + missing, np.minimum(2 * tail, 1) + missing, centre[..., 0] + sum(middle) / 2
+
+
+def _finite(table: pa.Table, columns: list[str]) -> Array:
+    """(columns, rows), with NaN for all that is missing or infinite."""
+    values = np.array([table[column].to_numpy() for column in columns], float)
+    return np.where(np.isfinite(values), values, np.nan)
 
 
 def _excess(observed: Array, null: Array) -> Array:
