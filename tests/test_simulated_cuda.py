@@ -18,6 +18,7 @@ from pixmetrics.metrics.builtin import METRICS
 from pixmetrics.synthetic import dead_leaves, noise
 from tests.checks import KINDS, assert_like_reference, flat, patches
 from tests.simulators import threads
+from tests.test_filters import general_work
 
 
 def need(tool):
@@ -128,6 +129,14 @@ def test_random_draws_are_the_cpus(request, simulator, sizes):
     np.testing.assert_array_equal(random_work(*sizes)[0], expected[0])
 
 
+@pytest.mark.parametrize("simulator, shape", [("on_threads", (9, 14)), ("on_host", (21, 1100))])
+def test_filters_and_sums_are_the_cpus(request, simulator, shape):
+    expected = general_work(shape)
+    request.getfixturevalue(simulator)
+    for ours, theirs in zip(general_work(shape), expected, strict=True):
+        np.testing.assert_allclose(ours, theirs, rtol=1e-6, atol=1e-3)
+
+
 def reverser(waits):
     @kernel(rows=1)
     def reverse(task: int, values: Pointer) -> None:
@@ -169,6 +178,7 @@ def launches(monkeypatch):
     pm.measure(flat((300, 300), 9) / np.float32(255), "all", value_range=(0, 1), device="cpu")
     pm.measure(flat((256, 256), 9), "tamura", options={"tamura": {"border": "black"}}, device="cpu")
     random_work()
+    general_work()
     modules = [importlib.import_module(m.name) for m in pkgutil.iter_modules(kernels.__path__, "pixmetrics.kernels.")]
     declared = {value for module in modules for value in vars(module).values() if isinstance(value, team.Kernel)}
     assert declared <= {kernel for kernel, _ in seen}

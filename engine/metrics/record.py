@@ -43,6 +43,16 @@ class Planes:
         return self.shared(_lightness)
 
     @property
+    def grey(self) -> Array:
+        """Grey levels as Pillow's ``convert("L")`` gives them, uint8 (N, H, W)."""
+        return self.shared(_grey)
+
+    @property
+    def lab(self) -> Array:
+        """CIE L*, a* and b*, float32 (N, 3, H, W)."""
+        return self.shared(_lab)
+
+    @property
     def power(self) -> Array:
         """The squared DCT of L* less its mean, float32 (N, H, W)."""
         return self.shared(_power)
@@ -55,6 +65,20 @@ class Planes:
 
 def _lightness(planes: Planes) -> Array:
     return lab.lightness(planes.pixels)
+
+
+def _grey(planes: Planes) -> Array:
+    from pixmetrics.kernels.channels import (
+        grey,
+    )  # importing a kernel checks it, which the default set need not wait for
+
+    return grey(planes.pixels)
+
+
+def _lab(planes: Planes) -> Array:
+    from pixmetrics.kernels.channels import cielab
+
+    return cielab(planes.pixels)
 
 
 def _power(planes: Planes) -> Array:

@@ -5,6 +5,7 @@ A function named after a metric takes one prepared uint8 (H, W, 3) image, and re
     reference.complexity(reference.prepare(image))
 """
 
+from pixmetrics.kernels.reference.channels import cielab, grey
 from pixmetrics.kernels.reference.distributions import (
     complexity, entropy, power, spectrum, stationarity, stationarity_five_way,
 )  # fmt: skip
@@ -18,3 +19,4 @@ __all__ = [
     "parts", "points", "power", "prepare", "resize", "resize_matrix", "segment", "spectrum", "stationarity",
     "stationarity_five_way", "tamura", "window_sizes",
 ]  # fmt: skip
+__all__ += ["cielab", "grey"]
