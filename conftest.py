@@ -1,6 +1,7 @@
 """What the tests and the benchmarks share."""
 
 import os
+import sys
 from pathlib import Path
 
 import pytest
@@ -16,17 +17,30 @@ DATA = Path(__file__).parent.parent / "shared" / "data"
 
 def pytest_addoption(parser):
     parser.addoption("--require-gpu", action="store_true", help="fail, rather than skip, what needs a GPU")
+    parser.addoption("--rehearse", action="store_true", help="give the CPU to the tests that ask for a GPU by fixture")
+    parser.addoption("--results", type=Path, help="a JSON file that benchmarks add their times to, as they go")
     parser.addoption("--photos", type=Path, default=DATA / "imagenet", help="a folder of JPEGs for the benchmarks")
 
 
 def pytest_runtest_setup(item):
-    if item.get_closest_marker("cuda") and (obstacle := cuda_obstacle()):
+    is_rehearsed = item.config.getoption("--rehearse") and "device" in item.fixturenames
+    if item.get_closest_marker("cuda") and not is_rehearsed and (obstacle := cuda_obstacle()):
         (pytest.fail if item.config.getoption("--require-gpu") else pytest.skip)(f"no GPU: {obstacle}")
+
+
+@pytest.hookimpl(trylast=True)
+def pytest_runtest_logfinish():
+    """After a stray access, every call to CUDA in this process fails. A worker then makes way for a fresh one."""
+    if "PYTEST_XDIST_WORKER" in os.environ and "cupy" in sys.modules and not cuda_obstacle():
+        try:
+            sys.modules["cupy"].cuda.runtime.deviceSynchronize()
+        except RuntimeError:
+            os._exit(1)
 
 
 @pytest.fixture(params=["cpu", pytest.param("cuda", marks=pytest.mark.cuda)])
 def device(request):
-    return request.param
+    return "cpu" if request.config.getoption("--rehearse") else request.param
 
 
 @pytest.fixture(scope="session")

@@ -1,6 +1,7 @@
 """Inputs for the benchmarks, and the closing table of ratios."""
 
 import itertools
+import json
 import platform
 import re
 import shutil
@@ -55,7 +56,7 @@ def batch(sixty_four):
 
 @pytest.fixture(scope="session", autouse=True)
 def warm_allocator():
-    """Once a large array has been freed, glibc keeps memory for reuse. Until then NumPy baselines are slower."""
+    """Once a large array has been freed, glibc keeps memory for reuse. pixmetrics frees one; so do the baselines."""
     np.empty(30 << 20, np.uint8)
 
 
@@ -87,6 +88,20 @@ def race(benchmark):
     return run
 
 
+def pytest_configure(config):
+    if (file := config.getoption("--results")) and file.exists():
+        for kept, stored in zip((TIMES, TABLES), json.loads(file.read_text()), strict=True):
+            kept.update(stored)
+
+
+@pytest.fixture(autouse=True)
+def saved_as_they_come(request):
+    yield
+    if file := request.config.getoption("--results"):
+        file.with_suffix(".new").write_text(json.dumps([TIMES, TABLES], indent=1))
+        file.with_suffix(".new").replace(file)
+
+
 def machine():
     details = Path("/proc/cpuinfo").read_text() if Path("/proc/cpuinfo").exists() else ""
     name = next(iter(re.findall(r"model name\s*: (.*)", details)), platform.processor())
@@ -104,14 +119,17 @@ def times():
             yield f"  {contender:44}{seconds * 1e3:12.4f} ms{1 / seconds:12,.1f} a second{ratio:10.2f}×"
 
 
-def pytest_terminal_summary(terminalreporter):
-    sections = {
+def sections():
+    found = {
         "machine": machine() if TIMES else [],
         "median time for each image, and its ratio to the first of its group": times(),
         **TABLES,
         "targets": targets.lines(TIMES),
     }
-    for title, lines in sections.items():
-        if lines := list(lines):
-            terminalreporter.section(title)
-            terminalreporter.line("\n".join(lines))
+    return {title: text for title, lines in found.items() if (text := "\n".join(lines))}
+
+
+def pytest_terminal_summary(terminalreporter):
+    for title, text in sections().items():
+        terminalreporter.section(title)
+        terminalreporter.line(text)

@@ -2,10 +2,14 @@
 
 from itertools import pairwise
 
+from llvmlite import binding
+
 from pixmetrics.metrics.builtin import METRICS
 
 OURS, REFERENCE, LAB = "pixmetrics", "NumPy reference", "OpenCV Lab, SciPy, NumPy"
 FILES = "the default set from JPEG files"
+FILES_ON_AVX2 = f"{FILES}, compiled for AVX2"
+FORMS = OURS, f"{OURS}, from float32 with the channels first"
 RESIZE, SAME_PIXELS = (
     "crop and resize, on one core",
     ("BLAS, with the same pixels", "SciPy sparse, with the same pixels"),
@@ -14,6 +18,10 @@ CONTENT, PHOTOGRAPHS = "the default set on one core, by content", "photographs"
 NATIVE = "the default set on one core, at native size"
 SIDES = 256, 810, 2560  # each has ten times the pixels of the last
 PIXELS, SHARDS = "the default set on CUDA, from packed pixels", "the default set on CUDA, from JPEG shards"
+
+
+def has_avx512():
+    return bool(binding.get_host_cpu_features().get("avx512f"))
 
 
 def on_one_core(metric):
@@ -25,7 +33,7 @@ def on_cuda(metric):
 
 
 def rest(times):
-    return [seconds for contender, seconds in times.items() if contender != OURS]
+    return [seconds for contender, seconds in times.items() if contender not in FORMS]
 
 
 def targets():
@@ -49,26 +57,23 @@ def targets():
                 2,
             )
     yield "the resize against the same pixels", RESIZE, lambda t: min(t[b] for b in SAME_PIXELS) / t[OURS], "≥", 2
-    yield (
-        "JPEG files, over cv2.imread",
-        FILES,
-        lambda t: t["pixmetrics, one core"] / t["cv2.imread alone, one core"],
-        "≤",
-        5,
-    )
+    for work, most in (FILES, 2 if has_avx512() else 2.5), (FILES_ON_AVX2, 2.5):
+        yield (
+            f"{work}, over imread",
+            work,
+            lambda t: t["pixmetrics, one core"] / t["cv2.imread alone, one core"],
+            "≤",
+            most,
+        )
     yield "the dearest content, over photographs", CONTENT, lambda t: max(t.values()) / t[PHOTOGRAPHS], "≤", 10
     for small, large in pairwise(SIDES):
         yield f"time at {large}², over {small}²", NATIVE, lambda t, a=f"{small}²", b=f"{large}²": t[b] / t[a], "≤", 13
 
-    for metric, rate, least in ("complexity", 400_000, 5), ("parts", 50_000, 20), ("default", 25_000, 5):
-        yield f"{metric} on CUDA, images a second (for an H100)", on_cuda(metric), lambda t: 1 / t[OURS], "≥", rate
-        yield (
-            f"{metric} on CUDA against the fastest baseline",
-            on_cuda(metric),
-            lambda t: min(rest(t)) / t[OURS],
-            "≥",
-            least,
-        )
+    for metric, rate, least in ("complexity", 600_000, 5), ("parts", 100_000, 20), ("default", 50_000, 5):
+        for form, kind in zip(FORMS, ("uint8", "float"), strict=True):
+            name, work = f"{metric} on CUDA from {kind}", on_cuda(metric)
+            yield f"{name}, images a second (for an H100)", work, lambda t, f=form: 1 / t[f], "≥", rate
+            yield f"{name}, against the fastest baseline", work, lambda t, f=form: min(rest(t)) / t[f], "≥", least
     yield "packed pixels, share of the slower of copies and kernels", PIXELS, lambda t: max(rest(t)) / t[OURS], "≥", 0.8
     yield "JPEG shards, share of the decoding rate", SHARDS, lambda t: max(rest(t)) / t[OURS], "≥", 0.9
 
@@ -80,4 +85,4 @@ def lines(times):
         except (KeyError, ValueError):
             continue
         is_met = value >= bound if relation == "≥" else value <= bound
-        yield f"{name:60}{value:12,.2f}   {relation} {bound:<8,}{'met' if is_met else 'MISSED'}"
+        yield f"{name:70}{value:12,.2f}   {relation} {bound:<8,}{'met' if is_met else 'MISSED'}"

@@ -37,27 +37,27 @@ class Work(NamedTuple):
 
 
 def works(steps):
-    """``steps`` are those of the mean shift, each of which tests 48 columns of about 36 rows."""
+    """``steps`` are those of the mean shift, each of which tests about 44 columns of 34 rows."""
     for metric, name, *counts in [
         ("luminance", "lab_lightness", 25, 7, 0, 7),
         ("luminance", "moments_tiles", 20, 4),
-        ("complexity", "dct_columns", 46, 16),
-        ("complexity", "complexity_levels", 34, 4, 4, 4),
+        ("complexity", "dct_forward", 46, 16),
+        ("complexity", "complexity_levels", 14, 8, 0, 4),
         ("entropy", "entropy_histogram", 12, 4, 0, 3),
-        ("tamura", "coarseness_sizes", 127, 5, 127),
+        ("tamura", "coarseness_sizes", 118, 5, 140),
         ("tamura", "tamura_edges", 38, 5),
-        ("tamura", "tamura_tally", 38, 2),
-        ("orientation_dominance", "orientation_histograms", 96, 4, 0, 1),
+        ("tamura", "tamura_tally", 26, 2),
+        ("orientation_dominance", "orientation_histograms", 80, 4, 0, 0.5),
         ("spectrum", "spectrum_rings", 7, 8, 3, 1.6),
         ("color", "lab_color", 95, 3, 0, 9),
         ("stationarity_five_way", "stationarity_walk", 5 * 100, 5 * 24, 5 * 8, 5 * 7),
     ]:
         yield Work(metric, name, *(count * PIXELS for count in counts))
     yield Work("stationarity", "resize_resample", 16 * 4 * 65 * (256 + 65), 4 * PIXELS + 8 * 65 * (2 * 256 + 65))
-    yield Work("stationarity", "stationarity_walk", 78 * RINGS, 8 * 65 * 65, 24 * RINGS, 7 * RINGS)
+    yield Work("stationarity", "stationarity_walk", 55 * RINGS, 8 * 65 * 65, 8 * RINGS, 7 * RINGS)
     yield Work("parts", "resize_resample", 12 * 3 * 300 * (256 + 100), 3 * PIXELS + 300 * (2 * 256 + 100))
-    yield Work("parts", "mean_shift_segment", 14 * 48 * 36 * steps, 7 * 10_000)
-    yield Work("parts", "parts_count", 10 * 10_000, 4 * 10_000, 24 * 10_000, 9 * 10_000)
+    yield Work("parts", "mean_shift_segment", 14 * 44 * 34 * steps, 7 * 10_000)
+    yield Work("parts", "parts_count", 4 * 10_000, 4 * 10_000, 8 * 10_000, 5 * 10_000)
 
 
 def arithmetic_rate(width):

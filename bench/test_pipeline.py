@@ -1,27 +1,35 @@
 """Whole jobs, through the interfaces that users call."""
 
-import cv2
+import json
+import os
+import subprocess
+import sys
+
 import pytest
 
 import pixmetrics as pm
 from bench.commands import link_copies, peak_memory, pixmetrics
 from bench.conftest import TABLES, TIMES
-from bench.targets import FILES
+from bench.targets import FILES, FILES_ON_AVX2, has_avx512
 from pixmetrics.core.threads import cores
 from tests.commands import run
 
 
-def test_imread_alone(race, sixty_four):
-    race(FILES, "cv2.imread alone, one core", lambda: [cv2.imread(file).shape for file in sixty_four], 64, 15)
+@pytest.mark.parametrize("work", [FILES, FILES_ON_AVX2])
+def test_one_core(sixty_four, work, request):
+    """In a process of its own, since Numba chooses its instructions once."""
+    if work == FILES_ON_AVX2 and not has_avx512():
+        pytest.skip("this CPU has no AVX-512 to switch off")
+    chosen = {"NUMBA_CPU_NAME": "znver3", "NUMBA_CPU_FEATURES": ""} if work == FILES_ON_AVX2 else {}
+    rounds = 1 if request.config.getoption("--benchmark-disable") else 25
+    command = [sys.executable, "-m", "bench.one_core", str(rounds), *sixty_four]
+    TIMES[work] = json.loads(subprocess.check_output(command, env=os.environ | chosen, cwd=request.config.rootpath))
+    assert min(TIMES[work].values()) > 0
 
 
-@pytest.mark.parametrize("workers", sorted({1, cores()}))
-def test_files(race, sixty_four, workers):
-    files, contender = (
-        sixty_four * 2 * workers,
-        "pixmetrics, one core" if workers == 1 else f"pixmetrics, {workers} cores",
-    )
-    race(FILES, contender, lambda: pm.score(files, device="cpu", workers=workers), len(files))
+def test_all_cores(race, sixty_four, tmp_path):
+    folder = link_copies(sixty_four, tmp_path / "in", count := 128 * cores())
+    race(FILES, f"pixmetrics, {cores()} cores", lambda: pm.score(folder, device="cpu"), count)
 
 
 @pytest.mark.slow
@@ -32,8 +40,9 @@ def test_stages(sixty_four):
 
 
 @pytest.mark.cuda
-def test_files_on_cuda(race, files):
-    race(FILES, "pixmetrics, CUDA", lambda: pm.score(files * 40, device="cuda"), 40 * len(files), rounds=3)
+def test_files_on_cuda(race, files, tmp_path):
+    folder = link_copies(files, tmp_path / "in", 4096)
+    race(FILES, "pixmetrics, CUDA", lambda: pm.score(folder, device="cuda"), 4096, rounds=3)
 
 
 def test_help(race):

@@ -128,12 +128,14 @@ def stationarity_five_way(rgb):
 
 
 def window_sizes(plane):
-    means, differences = F.pad(plane, (16, 16, 16, 16)), []
+    edge = torch.cat([arange(plane, 48).flip(0), arange(plane, 256), arange(plane, 208, 256).flip(0)])
+    means, differences = plane[:, edge][:, :, edge], []
     for s in (1, 2, 4, 8, 16, 32):
-        first = 16 - (s - 1) // 2
-        mean = means[:, first : first + 256, first : first + 256]
-        padded = F.pad(mean, (s,) * 4)
-        others = [padded[:, y : y + 256, x : x + 256] for y, x in [(0, s), (2 * s, s), (s, 0), (s, 2 * s)]]
+        first = 48 - (s - 1) // 2
+        mean, *others = (
+            means[:, first + y : first + y + 256, first + x : first + x + 256]
+            for y, x in [(0, 0), (-s, 0), (s, 0), (0, -s), (0, s)]
+        )
         differences.append((torch.stack(others) - mean).abs().amax(0))
         means = (means[:, s:] + means[:, :-s]) / 4
         means = means[..., s:] + means[..., :-s]

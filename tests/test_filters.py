@@ -14,9 +14,9 @@ from pixmetrics.synthetic import noise
 MODES = {"mirror": "reflect", "reflect": "mirror", "edge": "nearest", "zero": "constant", "inside": "constant"}
 
 
-def general_work(shape=(9, 14)):
+def general_work(shape=(9, 14), put=np.asarray):
     """Every general kernel, for the simulators."""
-    pixels = np.stack([noise(shape), noise(shape, seed=1)])
+    pixels = put(np.stack([noise(shape), noise(shape, seed=1)]))
     grey, lab = channels.grey(pixels), channels.cielab(pixels)
     filtered = [filters.separable(p, [1, -2, 3], filters.gaussian(2)) for p in (grey, lab[0, 0], grey[0] / 255)]
     counts = [sums.histogram(grey.reshape(2, -1) / np.float32(3), bins) for bins in (3, 9000)]

@@ -10,15 +10,15 @@ import pytest
 
 import pixmetrics as pm
 from pixmetrics import kernels
-from pixmetrics.kernels import coarseness, dct, draws, imposing, phases, reference, strategy, team
+from pixmetrics.kernels import coarseness, dct, reference, team
 from pixmetrics.kernels.levels import to_levels
-from pixmetrics.kernels.permutation import permute_pixels
 from pixmetrics.kernels.team import Pointer, barrier, cuda, each, float32, kernel, launch, shared
 from pixmetrics.metrics.builtin import METRICS
 from pixmetrics.synthetic import dead_leaves, noise
-from tests.checks import KINDS, assert_like_reference, flat, patches
+from tests.checks import KINDS, assert_like_reference, patches
 from tests.simulators import threads
 from tests.test_filters import general_work
+from tests.workloads import every_kernel, random_work
 
 
 def need(tool):
@@ -99,27 +99,6 @@ def test_more_modes_than_tallies_on_the_host(on_host):
     np.testing.assert_array_equal(pm.segment(image, size="native", device="cpu")[0], labels)
 
 
-def random_work(shape=(9, 14), length=300):
-    """Every kernel that draws random numbers or steers them."""
-    image, keys = noise(shape), draws.keys(b"", range(2))
-    means = np.linspace(-5, 5, 2 * length).reshape(2, length)
-    codes = strategy.sample(means, np.array([3.0, 0.5]), keys, 3, 7)
-    recombined = strategy.recombine(codes, np.array([[2, 0], [1, 2]]), np.array([0.7, 0.3]))
-    distances = strategy.distances(codes, means.astype(np.float32))
-    planes = image.transpose(2, 0, 1).astype(np.float32, "C")
-    ordered, axes = np.sort(image.reshape(-1, 3).T.copy()), np.linalg.qr(means[:, :3].T @ means[:, 3:6])[0]
-    flipped = phases.flip(planes, phases.steer(phases.borders(planes[0].astype(float)), keys), keys)
-    power = imposing.band_power(flipped, axes := axes.astype(np.float32, "C"))
-    imposed = (
-        *imposing.impose_moments(flipped, np.array([[100.0, 5000]] * 3)),
-        imposing.impose_histogram(flipped, ordered),
-        imposing.approach_histogram(flipped, ordered),
-        imposing.impose_spectrum(flipped, axes, power[:, ::-1] / 1e4),
-        dct.inverse(np.resize(planes / 100, (256, 256))),
-    )
-    return permute_pixels(image, keys), flipped, power**0.5 / 100, *imposed, codes, recombined, *distances
-
-
 @pytest.mark.parametrize("simulator, sizes", [("on_threads", ()), ("on_host", ((70, 131), 2500))])
 def test_random_draws_are_the_cpus(request, simulator, sizes):
     expected = random_work(*sizes)
@@ -169,16 +148,13 @@ def launches(monkeypatch):
     seen = {}
 
     def record(kernel, signature):
-        seen[kernel, signature] = None
+        seen[kernel, signature] = kernel.check(signature)
         return cpu.compile_kernel(kernel, signature)
 
     from pixmetrics.kernels.team import cpu
 
     monkeypatch.setattr(launch, "compiler_for", lambda args: record)
-    pm.measure(flat((300, 300), 9) / np.float32(255), "all", value_range=(0, 1), device="cpu")
-    pm.measure(flat((256, 256), 9), "tamura", options={"tamura": {"border": "black"}}, device="cpu")
-    random_work()
-    general_work()
+    every_kernel()
     modules = [importlib.import_module(m.name) for m in pkgutil.iter_modules(kernels.__path__, "pixmetrics.kernels.")]
     declared = {value for module in modules for value in vars(module).values() if isinstance(value, team.Kernel)}
     assert declared <= {kernel for kernel, _ in seen}

@@ -16,11 +16,15 @@ from numba.extending import intrinsic
 from pixmetrics.kernels.team.arguments import Signature, Workspace, unwrapped
 from pixmetrics.kernels.team.arrays import address, empty
 from pixmetrics.kernels.team.cpu_code import assembly
-from pixmetrics.kernels.team.launch import Kernel, Runner
+from pixmetrics.kernels.team.launch import Kernel, Runner, source_digest
 
 _KEPT_BYTES = 8 << 20
 _thread = threading.local()
 _first_wait = threading.Lock()
+
+# Until it has freed one large block, glibc hands each batch's planes back to the system, and touching them anew takes
+# longer than most kernels do.
+np.empty(30 << 20, np.uint8)
 
 
 def compile_kernel(kernel: Kernel[...], signature: Signature) -> Runner:
@@ -46,14 +50,19 @@ def compile_kernel(kernel: Kernel[...], signature: Signature) -> Runner:
 
 def entry(kernel: Kernel[...], signature: Signature) -> Any:
     """A Numba function of the number of tasks and the arguments, with arrays as addresses."""
-    code = assembly(kernel.program(signature, on_team=False), "kernel")
     # The name stands for all the code, so the cache can never serve what a routine or a constant used to be.
-    name = f"{kernel.name}_{hashlib.sha256(code.encode()).hexdigest()[:16]}"
+    if kernel.is_built_in:
+        identity = repr(
+            (source_digest(), signature, [cell.cell_contents for cell in kernel.function.__closure__ or ()])
+        )
+    else:
+        identity = assembly(kernel.program(signature, on_team=False), "kernel")
+    name = f"{kernel.name}_{hashlib.sha256(identity.encode()).hexdigest()[:16]}"
 
-    def emit(context: Any, builder: Any, signature: Any, packed: Any) -> None:
+    def emit(context: Any, builder: Any, _: Any, packed: Any) -> None:
         if _first_wait.acquire(blocking=False):
             logging.getLogger("pixmetrics").warning("Compiling kernels for this CPU. Later runs reuse them.")
-        module = binding.parse_assembly(code.replace("@kernel(", f"@{name}(", 1))
+        module = binding.parse_assembly(assembly(kernel.program(signature, on_team=False), name))
         module.triple = builder.module.triple
         context.active_code_library.add_llvm_module(module)
         values = cgutils.unpack_tuple(builder, packed[0])

@@ -37,6 +37,9 @@ class Routine(Generic[P, R]):
     def __init__(self, function: Callable[P, R]) -> None:
         self.function = function
 
+    def __repr__(self) -> str:
+        return f"routine({self.function.__qualname__})"
+
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
         raise TypeError(f"{self.function.__name__} can only be called from a kernel")
 

@@ -3,7 +3,7 @@
 import ast
 import functools
 import linecache
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from pixmetrics.kernels.team import language
@@ -42,8 +42,15 @@ def translate(function: Any, parameters: list[Value], rows: int, columns: int) -
 @functools.lru_cache(32)
 def _definitions(source: str) -> dict[int, ast.FunctionDef]:
     """By first line, with decorators."""
-    found = (node for node in ast.walk(ast.parse(source)) if isinstance(node, ast.FunctionDef))
+    found = (node for node in _statements(ast.parse(source)) if isinstance(node, ast.FunctionDef))
     return {(node.decorator_list[0] if node.decorator_list else node).lineno: node for node in found}
+
+
+def _statements(node: ast.AST) -> Iterator[ast.AST]:
+    yield node
+    for child in ast.iter_child_nodes(node):
+        if not isinstance(child, ast.expr):
+            yield from _statements(child)
 
 
 def _assigned(node: ast.AST) -> list[str]:
@@ -322,7 +329,7 @@ class _Function:
         )
 
     def _Call(self, node: ast.Call) -> Any:
-        callee, name = self.visit(node.func), ast.unparse(node.func)
+        callee, name = self.visit(node.func), getattr(node.func, "id", None) or ast.unparse(node.func)
         is_routine = isinstance(callee, language.Routine)
         refuse_unless(callee not in (int, float), f"{name} has no one size: write {name}32() or {name}64()")
         cure = "use a primitive of pixmetrics.kernels.team, or mark a function of your own with @routine"

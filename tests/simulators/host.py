@@ -5,6 +5,7 @@ import functools
 import re
 import subprocess
 import tempfile
+from collections import Counter
 from pathlib import Path
 
 import numpy as np
@@ -15,6 +16,7 @@ FLAGS = [
     "-std=c++20", "-O1", "-march=native", "-ffp-contract=fast", "-fexpensive-optimizations", "-fno-strict-aliasing",
     "-fsanitize=undefined,float-cast-overflow", "-shared", "-fPIC", "-fno-gnu-unique",
 ]  # fmt: skip
+BARRIERS = Counter()  # by kernel
 
 
 @functools.cache
@@ -29,12 +31,15 @@ def compile_kernel(kernel, signature):
         library = f"{folder}/{kernel.name}.so"
         command = ["g++", *FLAGS, "-include", Path(__file__).with_name("shim.h"), "-xc++", "-", "-o", library]
         subprocess.run(command, input=source, text=True, check=True)
-        simulate = ctypes.CDLL(library).simulate
+        loaded = ctypes.CDLL(library)
+    simulate, barriers = loaded.simulate, ctypes.c_longlong.in_dll(loaded, "barriers")
     simulate.restype = ctypes.c_bool
 
     def run(tasks, args):
         teams, values = cuda.arguments(np, signature, tasks, args)
         converted = [v.ctypes if v.ndim else np.ctypeslib.as_ctypes_type(v.dtype)(v.item()) for v in values]
         assert simulate(teams, *converted), f"the lanes of {kernel.name} did not all reach a barrier"
+        BARRIERS[kernel.name] += barriers.value
+        barriers.value = 0
 
     return run
