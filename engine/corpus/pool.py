@@ -57,7 +57,7 @@ class Pool(contextlib.ExitStack):
     def warm(self) -> None:
         """There will be work, so let a helper start while it is planned."""
         if self.timeout and not (self.client or self._dashboard):
-            self._seated[0] = self._helper()
+            self._seated[0] = self._helper("pixmetrics.api", "numba")
 
     def map(
         self, function: Callable[[T], R], items: list[T], lost: Callable[[T], R], shards: list[Source]
@@ -153,9 +153,9 @@ class Pool(contextlib.ExitStack):
             warn(f"Dashboard: {self.client.dashboard_link}")
         return self.client
 
-    def _helper(self) -> Helper:
+    def _helper(self, *imports: str) -> Helper:
         require(not self._is_closed, "the job was stopped")
-        self._helpers.append(helper := Helper())
+        self._helpers.append(helper := Helper(*imports))
         return helper
 
     def _close(self) -> None:

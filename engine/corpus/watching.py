@@ -92,12 +92,13 @@ def watched(work: Callable[[T, Pulse], R], item: T, timeout: float, pulse: Pulse
 class Helper:
     """A process that takes calls from several threads at once, and ends with this one.
 
-    It is started afresh and never imports the user's script, which therefore needs no ``__main__`` guard.
+    It is started afresh and never imports the user's script, which therefore needs no ``__main__`` guard. It makes
+    its ``imports`` at once, rather than wait for a call that needs them.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, *imports: str) -> None:
         self._process = subprocess.Popen(
-            [sys.executable, "-c", _BOOT, json.dumps(list(map(str, sys.path)))],
+            [sys.executable, "-c", _BOOT, json.dumps(list(map(str, sys.path))), *imports],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             env=KEEP_FREED_MEMORY | os.environ,
@@ -188,7 +189,8 @@ def serve() -> None:
     threading.Thread(target=beat, daemon=True).start()
     work = None
     with contextlib.suppress(EOFError, pickle.UnpicklingError):
-        importlib.import_module("pixmetrics.api")  # while the job is still being planned
+        for module in sys.argv[2:]:
+            importlib.import_module(module)
         while True:
             number, new_work, item, timeout, environment = pickle.load(calls)
             os.environ.update(environment)
