@@ -91,6 +91,12 @@ def test_operators_mean_what_they_do_in_python(run, dtype):
         )
 
 
+def test_an_unrolled_loop_can_return(run):
+    routine = "@routine\ndef first(n):\n    for k in unrolled(9):\n        if k == 5 or k > n:\n            return k\n"
+    example = define(routine + kernel_of("for k in each(n):\n    a[k] = first(k)"))
+    assert run(example, np.zeros(7), 7, 0)[0].tolist() == [1, 2, 3, 4, 5, 5, 5]
+
+
 def test_types_and_special_values(run):
     body = """\
 if lane() == 0:

@@ -68,7 +68,7 @@ def test_permuted_pixels_score_as_numpys_do():
 
 
 def test_permuted_photographs_tie_on_what_ignores_position(data, device):
-    files = sorted((data / "imagenet").iterdir())[::4]
+    files = sorted((data / "imagenet").iterdir())[:32]
     result = pm.null(files, "pixels", 39, "luminance,entropy,tamura", device=device)
     summary, overall = result.summary.to_pandas().set_index("metric"), result.overall.to_pandas().set_index("metric")
     blind = ["luminance", "luminance_sd", "contrast", "entropy", "energy"]

@@ -2,6 +2,7 @@
 
 from pixmetrics.kernels.team.arguments import Strided, Table, Workspace
 from pixmetrics.kernels.team.arrays import Array, empty, fft_for, namespace, on_gpu
+from pixmetrics.kernels.team.expressions import KernelError
 from pixmetrics.kernels.team.language import (
     Bytes, Doubles, Floats, Ints, Longs, Pointer, across, atan2, atomic_add, atomic_min, barrier, bits, cos, down, each,
     exp, float32, float64, floor, from_bits, int32, int64, lane, lanes, log, own, pair, pair_difference, pair_dot, pow,
@@ -9,7 +10,6 @@ from pixmetrics.kernels.team.language import (
     unrolled, wrapping_product,
 )  # fmt: skip
 from pixmetrics.kernels.team.launch import Kernel, kernel, source_digest
-from pixmetrics.kernels.team.syntax import KernelError
 
 __all__ = [
     "Array", "Bytes", "Doubles", "Floats", "Ints", "Kernel", "KernelError", "Longs", "Pointer", "Strided", "Table",

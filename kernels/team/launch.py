@@ -14,10 +14,20 @@ from typing import Any, Concatenate, Generic, ParamSpec, TypeAlias
 
 import numpy as np
 
-from pixmetrics.kernels.team.arguments import INTEGER, REAL, Parameter, Signature, parameter, traits_of, unwrapped
+from pixmetrics.kernels.team.arguments import (
+    INTEGER,
+    REAL,
+    Parameter,
+    Signature,
+    Strided,
+    parameter,
+    traits_of,
+    unwrapped,
+)
 from pixmetrics.kernels.team.arrays import on_gpu
+from pixmetrics.kernels.team.expressions import KernelError, UndefinedName
 from pixmetrics.kernels.team.program import UNKNOWN, Program, Refusal, Value
-from pixmetrics.kernels.team.syntax import KernelError, UndefinedName, translate
+from pixmetrics.kernels.team.syntax import translate
 
 P = ParamSpec("P")
 Runner: TypeAlias = Callable[[int, Sequence[Any]], None]
@@ -97,6 +107,8 @@ class Kernel(Generic[P]):
         gpus = {value.device.id for value in values if on_gpu(value)}
         if len(gpus) > 1:
             raise TypeError(f"the arrays given to {name} lie on different GPUs")
+        if gpus and any(isinstance(arg, Strided) and not on_gpu(arg.array) for arg in args):
+            raise TypeError(f"a view given to {name} is on the host, and uploading it would change its strides")
         signature = tuple(types)
         if self.is_built_in and not gpus:
             return signature
