@@ -45,7 +45,7 @@ def score(
         images: A file, shard or folder (or its URL), a PIL image, a NumPy, torch or CuPy array (one image or a
             batch, with channels first or last), or an iterable of those. An iterator or a ``DataLoader`` is scored
             as it is read.
-        metrics: Names, or metrics made with :func:`metric`. ``"default"`` and ``"all"`` stand for sets of them.
+        metrics: Names, or metrics made with :func:`metric`. ``"default"``, ``"standard"`` and ``"all"`` are sets.
         output: A .parquet, .csv or .mat file to which the table is also written.
         options: Values by metric, such as ``{"entropy": {"bins": 101}}``. The group ``"image"`` governs decoding.
         size: The side to which each image's central square is resized, or ``"native"`` to score it whole.

@@ -4,10 +4,10 @@ import numpy as np
 
 import pixmetrics as pm
 from pixmetrics.kernels import reference
-from pixmetrics.metrics.builtin import METRICS
+from pixmetrics.metrics.builtin import KNOWN
 from pixmetrics.synthetic import dead_leaves, grating, noise
 
-COLUMNS = {column.name: column for metric in METRICS.values() for column in metric.columns}
+COLUMNS = {column.name: column for metric in KNOWN.values() for column in metric.columns}
 
 
 def flat(shape, level):

@@ -18,6 +18,7 @@ from PIL import ExifTags, Image
 
 import pixmetrics as pm
 from pixmetrics.kernels import orientation
+from pixmetrics.metrics import fractal
 from pixmetrics.pipeline import devices, selfcheck
 from pixmetrics.pipeline.choice import choose
 from pixmetrics.synthetic import dead_leaves
@@ -105,8 +106,17 @@ def test_a_gpu_is_checked_once_for_each_version(pretend_gpu, monkeypatch):
         choose("cuda:1")
 
 
+def test_a_further_metric_is_checked_when_it_is_first_asked_for(pretend_gpu, monkeypatch):
+    pm.measure(BATCH, "layout", device="cuda")
+    honest = fractal._relief_dimension
+    monkeypatch.setattr(fractal, "_relief_dimension", lambda grey: honest(grey) + 0.01 * bool(pretend_gpu.current))
+    pm.measure(BATCH, "luminance", device="cuda")
+    with pytest.raises(pm.PixmetricsError, match="disagree on fractal_dimension_3d:"):
+        pm.measure(BATCH, "layout, fractal", device="cuda")
+
+
 def test_threads_share_one_check(pretend_gpu, monkeypatch):
-    monkeypatch.setattr(selfcheck, "disagreements", check := Mock(side_effect=lambda device: time.sleep(0.05) or []))
+    monkeypatch.setattr(selfcheck, "disagreements", check := Mock(side_effect=lambda *_: time.sleep(0.05) or []))
     assert len(set(ThreadPoolExecutor(16).map(choose, ["cuda"] * 16))) == check.call_count == 1
 
 

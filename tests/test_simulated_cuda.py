@@ -18,7 +18,7 @@ from pixmetrics.synthetic import dead_leaves, noise
 from tests.checks import KINDS, assert_like_reference, patches
 from tests.simulators import threads
 from tests.test_filters import general_work
-from tests.workloads import every_kernel, random_work
+from tests.workloads import contour_work, every_kernel, random_work
 
 
 def need(tool):
@@ -114,6 +114,14 @@ def test_filters_and_sums_are_the_cpus(request, simulator, shape):
     request.getfixturevalue(simulator)
     for ours, theirs in zip(general_work(shape), expected, strict=True):
         np.testing.assert_allclose(ours, theirs, rtol=1e-6, atol=1e-3)
+
+
+@pytest.mark.parametrize("simulator, sizes", [("on_threads", ((2, 9), 120, 40)), ("on_host", ((21, 300), 5000, 600))])
+def test_gradients_and_edges_are_the_cpus(request, simulator, sizes):
+    expected = contour_work(*sizes)
+    request.getfixturevalue(simulator)
+    for ours, theirs in zip(contour_work(*sizes), expected, strict=True):
+        np.testing.assert_allclose(ours, theirs, rtol=1e-6, equal_nan=False)
 
 
 def reverser(waits):

@@ -3,8 +3,10 @@
 import numpy as np
 
 import pixmetrics as pm
-from pixmetrics.kernels import dct, draws, imposing, phases, strategy
+from pixmetrics.kernels import dct, draws, gabor, gradients, imposing, phases, strategy
 from pixmetrics.kernels.permutation import permute_pixels
+from pixmetrics.metrics.contours import pair_entropy
+from pixmetrics.metrics.record import Planes
 from pixmetrics.pipeline.choice import choose
 from pixmetrics.synthetic import dead_leaves, noise
 from tests.test_filters import general_work
@@ -34,6 +36,14 @@ def random_work(shape=(9, 14), length=300, put=np.asarray):
     return permute_pixels(image, keys), flipped, power**0.5 / 100, *imposed, codes, recombined, *distances
 
 
+def contour_work(shape=(9, 14), area=200, most=30, put=np.asarray):
+    """The kernels of gradients and edges, which as metrics always take 120,000 pixels and 10,000 edges."""
+    planes = Planes(put(np.stack([noise(shape), noise(shape) // 128 * 255])))
+    strengths, directions = gabor.gabor_edges(planes.grey, area)
+    cells = gradients.cell_sums(*gradients.gradients(planes.lab), gradients.DIRECTIONS)
+    return strengths, directions, cells, pair_entropy(strengths[1], directions[1], most)
+
+
 def every_kernel(device="cpu"):
     images, where = (
         np.stack([dead_leaves((270, 300), 20, seed=seed) for seed in (0, 1)]),
@@ -42,7 +52,8 @@ def every_kernel(device="cpu"):
     pm.measure(images / np.float32(255), value_range=(0, 1), **where)
     pm.measure(images, "tamura", options={"tamura": {"border": "black"}}, **where)
     for small in images[:, :37, :141], images[:, :3, :2]:
-        pm.measure(small, "all", size="native", **where)
+        pm.measure(small, "all, colorfulness, linear_contrast, layout, fractal, phog", size="native", **where)
     with (chosen := choose(device)).active():
         random_work(put=chosen.put)
+        contour_work((20, 150), 4000, 300, chosen.put)
         general_work(put=chosen.put)

@@ -12,11 +12,11 @@ from typer import Argument, Option
 
 from pixmetrics.core.errors import require
 from pixmetrics.core.outcome import Outcome
-from pixmetrics.metrics.builtin import KNOWN
+from pixmetrics.metrics.builtin import KNOWN, SETS
 
 TIMEOUT = 60  # as in Python
 _STARTED = time.monotonic()
-_METRICS_HELP = f"With commas between: default, all, {', '.join(KNOWN)}, or module:name for one of your own."
+_METRICS_HELP = f"With commas between: {', '.join([*SETS, *KNOWN])}, or module:name for one of your own."
 
 Sources = Annotated[
     list[str], Argument(metavar="SOURCE", help="Images, shards, folders or their URLs; generator codes, or random:N.")

@@ -12,7 +12,7 @@ from pixmetrics.core.errors import PixmetricsError
 from pixmetrics.core.outcome import Outcome
 from pixmetrics.core.text import counted, printable
 from pixmetrics.core.threads import cores
-from pixmetrics.metrics.builtin import DEFAULT, KNOWN
+from pixmetrics.metrics.builtin import DEFAULT, KNOWN, SETS
 from pixmetrics.pipeline import devices
 from pixmetrics.pipeline.choice import choose
 from pixmetrics.pipeline.settings import GROUPS
@@ -97,6 +97,10 @@ def info_lines() -> Iterator[str]:
     for name, metric in zip(_aligned(list(KNOWN)), KNOWN.values(), strict=True):
         yield f"{'*' if metric in DEFAULT else ' '} {name}  {metric.description}"
         yield f"  {' ' * len(name)}  columns: {', '.join(column.name for column in metric.columns)}"
+
+    yield "\nSets of metrics, for -m"
+    for name, members in zip(_aligned(list(SETS)), SETS.values(), strict=True):
+        yield f"  {name}  {', '.join(metric.name for metric in members)}"
 
     yield "\nOptions, for --set, with their defaults"
     groups: dict[str, Any] = {m.name: m.options for m in KNOWN.values() if m.options} | GROUPS

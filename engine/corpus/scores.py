@@ -54,7 +54,7 @@ class Scores(Product):
         return {}
 
     def write(self, part: Part, file: IO[bytes]) -> tuple[pa.Schema, pa.ChunkedArray]:
-        pipeline = part.pipeline(self.settings, choose(self.device))
+        pipeline = part.pipeline(self.settings, choose(self.device, metrics=self.settings.metrics))
         places = part.places()
         table = self._grown(part, pipeline, places) if places.max() >= 0 else self.score(part, pipeline, places < 0)
         if types := part.task.types:

@@ -69,7 +69,7 @@ def evolve(
 
     require(generations >= 1, "there must be at least one generation")
     score = Target(target, options=options, size=size, seed=seed, value_range=value_range)
-    settings, where, sign = score.settings, choose(device), -1 if minimize else 1
+    settings, where, sign = score.settings, choose(device, metrics=score.settings.metrics), -1 if minimize else 1
     generate = Generator.of(settings.codes.generator if generator is None else generator, settings.codes.weights)
     pipeline = Pipeline(settings, where, home=where)
     evolution = Evolution(runs, length=settings.codes.length, start=start, seed=settings.seed)

@@ -1,11 +1,16 @@
 """How light an image is, and how it uses its shades and colours."""
 
+import math
 from dataclasses import dataclass
+
+import numpy as np
 
 from pixmetrics.core.errors import require
 from pixmetrics.core.options import option
 from pixmetrics.kernels import lab, moments
 from pixmetrics.kernels.entropy import MOST_BINS, entropy_and_energy
+from pixmetrics.kernels.sums import histogram, means, shannon
+from pixmetrics.kernels.team import namespace
 from pixmetrics.metrics.record import Column, Planes, Values, metric
 
 
@@ -74,3 +79,65 @@ def entropy(planes: Planes, options: EntropyOptions) -> Values:
 def color(planes: Planes) -> Values:
     """Mean a*, b* and chroma in CIELAB."""
     return tuple(lab.color(planes.pixels).T)
+
+
+@metric(
+    Column(
+        "colorfulness",
+        tolerance=1e-3,
+        meaning="How colourful the image looks: 0 if it is grey, 33 if moderately so, and 109 if extremely.",
+    ),
+    Column(
+        "saturation",
+        tolerance=1e-5,
+        meaning="How pure the colours are on average, however dark: 0 for grey, and 1 if none has any white in it.",
+    ),
+    Column(
+        "hue_entropy",
+        tolerance=1e-3,
+        meaning="How many different hues the image uses, and how evenly, in bits: 0 for one hue or for grey, and 8 for "
+        "a whole rainbow.",
+    ),
+    version=1,
+    uses_seed=False,
+)
+def colorfulness(planes: Planes) -> Values:
+    """Hasler and Süsstrunk's colourfulness, mean saturation, and the entropy of hues."""
+    xp, (count, height, width, _) = namespace(planes.pixels), planes.pixels.shape
+    r, g, b = (planes.pixels[..., channel].astype(np.float32, "C") for channel in range(3))
+    opponents = r - g, (r + g) / 2 - b
+    squared_mean = sum(means(channel) ** 2 for channel in opponents)
+    variance = xp.maximum(sum(means(channel * channel) for channel in opponents) - squared_mean, 0)
+
+    top = xp.maximum(xp.maximum(r, g), b)
+    spread = top - xp.minimum(xp.minimum(r, g), b)
+    turn = xp.where(top == r, g - b + 6 * spread * (g < b), xp.where(top == g, b - r + 2 * spread, r - g + 4 * spread))
+    hues = (turn / xp.maximum(spread, 1).astype(np.float64)).reshape(count, height * width)
+    # The Aesthetics Toolbox's 256 levels end at the image's own greatest hue. One that lies halfway goes up.
+    hues *= 255 / xp.maximum(hues.max(axis=1, keepdims=True), 1e-9)
+    return (
+        xp.sqrt(variance) + 0.3 * xp.sqrt(squared_mean),
+        means(spread / xp.maximum(top, 1)),
+        shannon(histogram(hues, 256, (-0.5 - 1e-9, 255.5 - 1e-9))) / math.log(2),
+    )
+
+
+@metric(
+    Column(
+        "linear_contrast",
+        null_if="the image is black, or one pixel",
+        tolerance=1e-5,
+        relative=1e-4,
+        meaning="How far the light from the image varies, as a share of its mean. This is the RMS contrast of vision "
+        "science: 0 if the image is uniform, and 1 if it is half black and half white.",
+    ),
+    version=1,
+    uses_seed=False,
+)
+def linear_contrast(planes: Planes) -> Values:
+    """SD over mean of linear luminance."""
+    root = (planes.lightness + 16) / 116
+    light = namespace(root).where(planes.lightness > 8, root * root * root, planes.lightness * (27 / 24389))
+    mean, sd = moments.luminance(moments.moments(light))
+    with np.errstate(invalid="ignore"):
+        return sd / mean

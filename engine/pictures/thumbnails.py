@@ -21,7 +21,7 @@ from PIL import Image
 from pixmetrics.core.errors import PixmetricsError, one_line, require
 from pixmetrics.core.options import build
 from pixmetrics.core.threads import cores, in_order
-from pixmetrics.metrics.builtin import METRICS
+from pixmetrics.metrics.builtin import FURTHER, METRICS
 from pixmetrics.nets import weights
 from pixmetrics.pictures.lookup import look_up
 from pixmetrics.pipeline.settings import GROUPS, Options, Settings
@@ -103,7 +103,7 @@ class Finder:
         image = record.get("options", {}).get("image", {})
         # A GPU decodes otherwise, but surrogates must agree regardless.
         can_agree = image.get("jpeg") != "cuda" or self.null
-        checks = [name for name in METRICS if name in record.get("metrics", ()) and can_agree][:1]
+        checks = [name for name in METRICS | FURTHER if name in record.get("metrics", ()) and can_agree][:1]
         options = {group: values for group, values in record.get("options", {}).items() if group in checks}
         codes = {name: value for name, value in record.get("codes", {}).items() if name in ("variable", "length", "sd")}
         options |= {"image": image | {"jpeg": "cpu"}, "codes": codes | {**self.given.codes}}

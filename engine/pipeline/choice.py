@@ -2,9 +2,12 @@
 
 import functools
 import threading
+from collections.abc import Iterable
 
 from pixmetrics.core.errors import PixmetricsError, require
 from pixmetrics.core.text import warn
+from pixmetrics.metrics.builtin import FURTHER
+from pixmetrics.metrics.record import Metric
 from pixmetrics.pipeline import devices
 from pixmetrics.pipeline.devices import CPU, Device
 from pixmetrics.pipeline.selfcheck import verify
@@ -13,8 +16,12 @@ _checking = threading.Lock()
 _warn_once = functools.cache(warn)
 
 
-def choose(request: str, home: Device = CPU) -> Device:
-    """Resolve ``auto``, ``cpu``, ``cuda`` or ``cuda:N``. A GPU is compared with the CPU before its first use."""
+def choose(request: str, home: Device = CPU, metrics: Iterable[Metric] = ()) -> Device:
+    """Resolve ``auto``, ``cpu``, ``cuda`` or ``cuda:N``.
+
+    Before its first use a GPU is compared with the CPU on the set ``all``, and later on each further built-in metric
+    that is among ``metrics``.
+    """
     kind, _, number = str(request).partition(":")
     valid = kind in ("auto", "cpu", "cuda") and (not number or (kind == "cuda" and number.isdecimal()))
     require(valid, f"device must be auto, cpu, cuda or cuda:N, not {request!r}")
@@ -35,7 +42,8 @@ def choose(request: str, home: Device = CPU) -> Device:
 
     try:
         with _checking:
-            verify(Device(device.index))
+            for name in ["all", *(metric.name for metric in metrics if metric in FURTHER.values())]:
+                verify(Device(device.index), name)
     except PixmetricsError:
         raise
     except Exception as error:

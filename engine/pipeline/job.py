@@ -58,7 +58,7 @@ class Job:
         self.total = None if self.inputs.is_stream else sum(survey.rows for survey in self.surveys)
         self.inputs.require_rows(self.total != 0 or len(self.unreadable))
         self._facts = {name: fact for source in sources for name, fact in source.provenance().items()}
-        self.pipeline = Pipeline(settings, choose(device, self.home), workers)
+        self.pipeline = Pipeline(settings, choose(device, self.home, settings.metrics), workers)
 
     def _place(self, array: Any) -> contextlib.AbstractContextManager[None]:
         home = devices.home_of(array)

@@ -20,11 +20,12 @@ from pixmetrics.synthetic import dead_leaves
 
 
 @functools.cache
-def verify(device: Device) -> None:
+def verify(device: Device, metrics: str = "all") -> None:
     """Raise if ``device`` scores a few generated images differently from the CPU. A pass is remembered on disk."""
     identity = (
         pixmetrics.__version__,
         source_digest(),
+        metrics,
         device.hardware,
         getattr(sys.modules.get("cupy"), "__version__", ""),
     )
@@ -34,8 +35,9 @@ def verify(device: Device) -> None:
     )
     if passed.exists():
         return
-    warn(f"Compiling kernels for the {device.hardware}, and checking them against the CPU.")
-    differing = ", ".join(disagreements(device))
+    kernels = "kernels" if metrics == "all" else f"the kernels of {metrics}"
+    warn(f"Compiling {kernels} for the {device.hardware}, and checking them against the CPU.")
+    differing = ", ".join(disagreements(device, metrics))
     require(
         not differing, f"the {device.hardware} and the CPU disagree on {differing}: use the cpu device, and report this"
     )
@@ -44,7 +46,7 @@ def verify(device: Device) -> None:
         passed.touch()
 
 
-def disagreements(device: Device) -> list[str]:
+def disagreements(device: Device, metrics: str = "all") -> list[str]:
     """The columns in which ``device`` is out of tolerance, at the default size or at a native one."""
     images = np.stack([dead_leaves((270, 300), count, seed=count) for count in (30, 300, 3000)])
     differing: dict[str, None] = {}
@@ -52,8 +54,8 @@ def disagreements(device: Device) -> list[str]:
         0, 2, 3, 1
     )  # as torch has them
     for batch, settings in (
-        (images, Settings.of("all")),
-        (floats, Settings.of("all", size="native", value_range=(0, 1))),
+        (images, Settings.of(metrics)),
+        (floats, Settings.of(metrics, size="native", value_range=(0, 1))),
     ):
         scores = []
         for where in (CPU, device):

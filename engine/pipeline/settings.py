@@ -9,7 +9,7 @@ from typing import Any, Literal, TypeAlias
 from pixmetrics.core.errors import PixmetricsError, require
 from pixmetrics.core.options import build, convert, imported, unknown
 from pixmetrics.images.options import ImageOptions
-from pixmetrics.metrics.builtin import DEFAULT, KNOWN, METRICS
+from pixmetrics.metrics.builtin import DEFAULT, KNOWN, SETS
 from pixmetrics.metrics.record import Column, Metric
 from pixmetrics.nets.options import CodeOptions
 from pixmetrics.results.tables import IDENTITY
@@ -96,8 +96,7 @@ def _choose(metrics: MetricNames) -> tuple[Metric, ...]:
     if isinstance(metrics, str):
         metrics = metrics.replace(",", " ").split()
     names = DEFAULT if metrics is None else metrics if isinstance(metrics, Iterable) else [metrics]
-    groups = {"default": DEFAULT, "all": tuple(METRICS.values())}
-    chosen = tuple(dict.fromkeys(m for name in names for m in groups.get(str(name)) or [_find(name)]))
+    chosen = tuple(dict.fromkeys(m for name in names for m in SETS.get(str(name)) or [_find(name)]))
     require(chosen, "choose at least one metric")
     for taken in ([*IDENTITY, *(c.name for m in chosen for c in m.columns)], [*GROUPS, *(m.name for m in chosen)]):
         for name in taken:
@@ -111,7 +110,7 @@ def _find(name: Any) -> Metric:
             is_column = name != owner.name and any(column.name == name for column in owner.columns)
             require(not is_column, f"{name} is a column, not a metric: ask for {owner.name}")
         if name not in KNOWN:
-            raise unknown("metric", name, KNOWN)
+            raise unknown("metric", name, [*KNOWN, *SETS])
         return KNOWN[name]
     found = imported("metric", name)
     if not isinstance(found, Metric):

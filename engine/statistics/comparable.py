@@ -8,7 +8,7 @@ import numpy as np
 from pixmetrics.core.errors import require
 from pixmetrics.core.options import unknown
 from pixmetrics.core.text import listed
-from pixmetrics.metrics.builtin import DEFAULT, KNOWN
+from pixmetrics.metrics.builtin import KNOWN, SETS
 from pixmetrics.results.provenance import differences
 from pixmetrics.results.reading import Result
 
@@ -32,8 +32,8 @@ def shared_columns(results: list[Result], metrics: Names, exclude: Iterable[str 
     for name in metrics.replace(",", " ").split() if isinstance(metrics, str) else metrics:
         name = name if name in KNOWN else results[0].find(name) or name
         members = [c.name for c in KNOWN[name].columns if c.name in shared] if name in KNOWN else []
-        if name in ("all", "default") and name not in shared:
-            usual = {column.name for metric in DEFAULT for column in metric.columns}
+        if name in SETS and name not in shared:
+            usual = {column.name for metric in SETS[name] for column in metric.columns}
             members = [c for c in shared_columns(results, None, exclude) if name == "all" or c in usual]
         if not members and name not in shared:
             raise unknown("shared column", name, shared)

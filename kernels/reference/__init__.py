@@ -6,6 +6,8 @@ A function named after a metric takes one prepared uint8 (H, W, 3) image, and re
 """
 
 from pixmetrics.kernels.reference.channels import cielab, grey
+from pixmetrics.kernels.reference.composition import colorfulness, fractal, layout, linear_contrast
+from pixmetrics.kernels.reference.contours import edge_pairs, edges, gabor_edges, phog
 from pixmetrics.kernels.reference.distributions import (
     complexity, entropy, power, spectrum, stationarity, stationarity_five_way,
 )  # fmt: skip
@@ -19,4 +21,5 @@ __all__ = [
     "parts", "points", "power", "prepare", "resize", "resize_matrix", "segment", "spectrum", "stationarity",
     "stationarity_five_way", "tamura", "window_sizes",
 ]  # fmt: skip
+__all__ += ["colorfulness", "edge_pairs", "edges", "fractal", "gabor_edges", "layout", "linear_contrast", "phog"]
 __all__ += ["cielab", "grey"]

@@ -1,0 +1,138 @@
+"""Which ways an image's gradients and edges point, and how that differs from place to place."""
+
+# mypy: disable-error-code="no-any-return"
+
+import math
+
+import numpy as np
+
+from pixmetrics.kernels import gabor, gradients
+from pixmetrics.kernels.edge_pairs import pair_sums
+from pixmetrics.kernels.sums import means, shannon
+from pixmetrics.kernels.team import Array, namespace, on_gpu
+from pixmetrics.metrics.record import Column, Planes, Values, metric
+
+_BINS = gradients.DIRECTIONS
+_STRONGEST = 10_000  # the edges that the entropies are taken from
+_NO_CELLS = "a side is under 8 pixels, or there is no gradient"
+
+
+@metric(
+    Column(
+        "self_similarity",
+        null_if=_NO_CELLS,
+        tolerance=2e-3,
+        meaning="How much the parts of the image resemble the whole, in the directions and the strength of their "
+        "gradients. An even texture nears 1, and an object on a plain ground nears 0.",
+    ),
+    Column(
+        "gradient_strength",
+        tolerance=2e-3,
+        meaning="How quickly lightness or colour changes from pixel to pixel, on average, in 8-bit levels. Studies of "
+        "aesthetics call this complexity.",
+    ),
+    Column(
+        "anisotropy",
+        null_if=_NO_CELLS,
+        relative=0.01,
+        meaning="How unevenly the gradients in each part of the image are spread over directions. It is near 0 for "
+        "noise, and about 0.002 for stripes.",
+    ),
+    version=1,
+    uses_seed=False,
+)
+def phog(planes: Planes) -> Values:
+    """Self-similarity, strength and anisotropy, from a pyramid of histograms of gradients."""
+    xp, (count, height, width, _) = namespace(planes.pixels), planes.pixels.shape
+    finest = gradients.cell_sums(*gradients.gradients(planes.lab), _BINS)
+
+    def level(cuts: int) -> tuple[Array, Array]:
+        """Each cell's histogram, scaled to add up to 1, and its sum before that."""
+        cells = finest.reshape(count, cuts, 8 // cuts, cuts, 8 // cuts, _BINS).sum(axis=(2, 4))
+        sums = cells.sum(axis=3).reshape(count, cuts**2)
+        return cells.reshape(count, cuts**2, _BINS) / xp.maximum(sums, 1)[..., None], sums
+
+    whole, total = level(1)
+    similarity, occupied = 0, 1
+    for cuts in (2, 4, 8):
+        shares, sums = level(cuts)
+        balance = xp.minimum(cuts**2 * sums, total) / xp.maximum(xp.maximum(cuts**2 * sums, total), 1)
+        ordered = xp.sort(xp.minimum(shares, whole).sum(axis=2) * balance, axis=1)
+        similarity = similarity + (ordered[:, cuts**2 // 2 - 1] + ordered[:, cuts**2 // 2]) / 2  # the median
+        occupied = occupied + (sums > 0).sum(axis=1)
+    is_defined = (total[:, 0] > 0) & (min(height, width) >= 8)
+    return (
+        xp.where(is_defined, similarity / 3, np.nan),
+        total[:, 0] / (gradients.UNIT * height * width),
+        xp.where(is_defined, shares.reshape(count, 64 * _BINS).std(axis=1) / occupied, np.nan),
+    )
+
+
+def strongest(strengths: Array) -> Array:
+    """(N, H, W) with zeros for all but the strongest edges, and those that tie with the last of them."""
+    rows = strengths.reshape(len(strengths), -1)
+    least = namespace(rows).partition(rows, -_STRONGEST, axis=1)[:, -_STRONGEST]
+    return strengths * (strengths >= least[:, None, None])
+
+
+@metric(
+    Column(
+        "edge_density",
+        tolerance=1e-6,
+        meaning="How much edge there is, by both length and contrast. It is 0 for a plain image, and about 100 for a "
+        "typical photograph.",
+    ),
+    Column(
+        "edge_entropy",
+        null_if="there is no edge",
+        tolerance=1e-6,
+        meaning="How evenly the strongest edges are spread over all directions, in bits: 1 for stripes, and 4.58 if "
+        "no direction is favoured.",
+    ),
+    version=1,
+    uses_seed=False,
+)
+def edges(planes: Planes) -> Values:
+    """Density of Gabor edges, and the entropy of their directions."""
+    xp = namespace(planes.grey)
+    density, bits = xp.empty((2, len(planes.grey)))
+    step = 256 if on_gpu(planes.grey) else 4  # however small the images are, their edges take 2 MB each
+    for start in range(0, len(density), step):
+        some = slice(start, start + step)
+        strengths, directions = gabor.gabor_edges(planes.grey[some])
+        density[some] = means(strengths) / gabor.UNIT
+        cells = gradients.cell_sums(strongest(strengths), directions, gabor.FILTERS)
+        bits[some] = shannon(cells.sum(axis=(1, 2))) / math.log(2)
+    return density, xp.where(density > 0, bits, np.nan)
+
+
+@metric(
+    Column(
+        "edge_pair_entropy",
+        null_if="no two edges lie 20 to 239 pixels apart",
+        tolerance=1e-3,
+        meaning="How little one edge's direction tells of another's, further off, in bits. It is low where edges are "
+        "parallel or in line, and 4.58 if they are unrelated.",
+    ),
+    version=1,
+    uses_seed=False,
+    batch=2,
+)
+def edge_pairs(planes: Planes) -> Values:
+    """Entropy of the relative directions of pairs of Gabor edges."""
+    xp = namespace(planes.pixels)
+    result: Array = xp.empty(len(planes.pixels))
+    for row in range(len(result)):  # one image's pairs fill a GPU
+        strengths, directions = gabor.gabor_edges(planes.grey[row : row + 1])
+        result[row] = pair_entropy(strengths[0], directions[0])
+    return result
+
+
+def pair_entropy(strengths: Array, directions: Array, most: int = _STRONGEST) -> Array:
+    """One image's entropies of differences, averaged over the bearings and then the distances that have any pairs."""
+    sums = pair_sums(strengths, directions, most)
+    is_used = sums.sum(axis=2) > 1
+    used = is_used.sum(axis=1)
+    rings = (shannon(sums) * is_used).sum(axis=1) / namespace(sums).maximum(used, 1)
+    with np.errstate(invalid="ignore"):
+        return rings.sum() / (used > 0).sum() / math.log(2)
