@@ -1,11 +1,14 @@
 """Running a program, and watching its memory."""
 
 import contextlib
+import functools
 import subprocess
 import time
 
 import psutil
 
+from pixmetrics.results.manifest import FINISHED, Entry, Manifest, Segment
+from pixmetrics.results.parts import RECEIPTS, checksum_of, receipt_name
 from tests.commands import PIXMETRICS
 
 
@@ -22,6 +25,18 @@ def peak_memory(*args):
         time.sleep(0.1)
     assert process.returncode == 0
     return peak / 1e6
+
+
+def vouch_for(folder, names=None):
+    """Make a finished result, as its readers see one, of the parts in a folder. ``names`` are each part's files."""
+    parts = sorted(folder.glob("part-*"))
+    plan = {path.name: [Segment(0, 0, 1, (), names and names[k])] for k, path in enumerate(parts)}
+    (manifest := Manifest(folder, "scores", sources={0: Entry("in", "in")}, parts=plan)).save()
+    (folder / RECEIPTS).mkdir()
+    checksum = functools.cache(checksum_of)
+    for name, seal in manifest.seals().items():
+        (folder / RECEIPTS / receipt_name(name, checksum((folder / name).resolve()), seal)).touch()
+    (folder / FINISHED).touch()
 
 
 def link_copies(files, folder, count):

@@ -24,17 +24,14 @@ def write_pixels(path, rows, side=32):
             writer.write_batch(batch)
 
 
-@pytest.mark.parametrize("contender", ["in one process", "on a local Dask cluster"])
-def test_dask_overhead(race, files, tmp_path, fresh, contender):
+WAYS = {"in one process": ["--timeout", 0], "on helper processes": [], "on a local Dask cluster": ["--dashboard"]}
+
+
+@pytest.mark.parametrize("contender", WAYS)
+def test_overhead_of_workers(race, files, tmp_path, fresh, contender):
     count = 45_000  # about a minute
-    folder, flags = link_copies(files, tmp_path / "in", count), ["--part", "0/1"] * (contender == "in one process")
-    race(
-        f"{count:,} JPEGs to a folder",
-        contender,
-        lambda: pixmetrics("score", folder, "-o", next(fresh), *flags),
-        count,
-        1,
-    )
+    command = ["score", link_copies(files, tmp_path / "in", count), *WAYS[contender], "-o"]
+    race(f"{count:,} JPEGs to a folder", contender, lambda: pixmetrics(*command, next(fresh)), count, 1)
 
 
 @pytest.mark.parametrize("count", [100_000, 1_000_000])

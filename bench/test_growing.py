@@ -8,10 +8,8 @@ import pyarrow as pa
 import pytest
 
 import pixmetrics as pm
-from bench.commands import link_copies, pixmetrics
-from pixmetrics.results.manifest import Manifest, Segment
-from pixmetrics.results.output import write_parquet
-from pixmetrics.results.parts import RECEIPTS, Stock, checksum_of, receipt_name
+from bench.commands import link_copies, pixmetrics, vouch_for
+from pixmetrics.results.output import write
 from pixmetrics.results.reading import Result
 
 pytestmark = pytest.mark.slow
@@ -49,29 +47,20 @@ def test_adding_a_metric(race, scored, fresh, contender):
 def million(tmp_path_factory):
     """A result of a million separate files, whose default columns hold random numbers."""
     folder, random = tmp_path_factory.mktemp("million"), np.random.default_rng(0)
-    np.save(folder / "one.npy", np.zeros((256, 256, 3), np.uint8))
-    pm.score_corpus(folder / "one.npy", out := folder / "out", timeout=0)
-    manifest, schema, rows = Manifest.read(out), Result(out).schema, 8000
+    schema, rows = pm.score([]).schema, 8000
     names = [[f"class{part:03}/image{row:07}.jpg" for row in range(rows)] for part in range(125)]
-    manifest.parts = {f"part-000000-{k * rows:010}.parquet": [Segment(0, 0, rows, (), n)] for k, n in enumerate(names)}
-    manifest.save()
-    for (name, seal), ids in zip(manifest.seals().items(), names, strict=True):
+    for number, ids in enumerate(names):
         scores = (
-            list(random.random((rows, 9))) if pa.types.is_list(kind) else random.random(rows)
-            for kind in schema.types[5:]
+            list(random.random((rows, 9))) if pa.types.is_list(t) else random.random(rows) for t in schema.types[5:]
         )
-        with (out / name).open("wb") as file:
-            write_parquet(
-                pa.table([["in"] * rows, ids, [None] * rows, *[[256] * rows] * 2, *scores], schema=schema), file
-            )
-        (out / RECEIPTS / receipt_name(name, checksum_of(out / name), seal)).touch()  # readers go by its name
-    yield out
+        table = pa.table([["in"] * rows, ids, [None] * rows, [256] * rows, [256] * rows, *scores], schema=schema)
+        write(table, folder / f"part-{number:03}.parquet")
+    vouch_for(folder, names)
+    yield folder
     shutil.rmtree(folder)
 
 
-@pytest.mark.parametrize("contender", ["checking it", "checking it and reading its numbers"])
+@pytest.mark.parametrize("contender", ["opening and checking it", "that, and reading its numbers"])
 def test_checking_a_million_rows(race, million, contender):
-    work = Result(million).read if "reading" in contender else lambda: None
-    race(
-        "a result of a million files", contender, lambda: (Stock(Manifest.read(million)).require_whole(), work()), 1, 3
-    )
+    columns = None if "reading" in contender else ["error"]
+    race("a result of a million files", contender, lambda: Result(million).read(columns), rounds=3)

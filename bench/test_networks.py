@@ -12,7 +12,7 @@ from torchvision.io import decode_image
 from torchvision.transforms.v2 import functional as F
 
 import pixmetrics as pm
-from bench.commands import link_copies, peak_memory
+from bench.commands import link_copies, peak_memory, vouch_for
 from bench.conftest import TIMES
 from pixmetrics.core.threads import cores
 from tests import networks
@@ -114,8 +114,7 @@ def test_similarity_of_a_million_rows(race, tmp_path):
     folder.mkdir()
     for number in range(125):
         (folder / f"part-{number:03}.parquet").symlink_to(tmp_path / "part.parquet")
-    for name in ("_manifest.json", "_SUCCESS"):
-        (folder / name).touch()
+    vouch_for(folder)
     command = ["similar", folder, "--to", tmp_path / "targets.parquet", "-k", 5, "-o", tmp_path / "out.parquet"]
     peak = race(
         "pixmetrics similar, a million rows to 100", "with the nearest 5", lambda: peak_memory(*command), 10**6, 1

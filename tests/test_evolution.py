@@ -96,6 +96,10 @@ def test_a_function_is_raised_and_every_generation_saved(tmp_path, device):
     row = scores.query("generation == 7 and run == 1 and candidate == 3").iloc[0]
     assert redness(np.array(Image.open(tmp_path / "generation-0007/0001-03.png"))[None]) == row.score
     assert np.linalg.norm(np.load(tmp_path / "generation-0007/codes.npy")[26 + 3]) == pytest.approx(row.norm)
+    (tmp_path / "generation-0007/_scores.parquet").rename(tmp_path / "away")
+    with pytest.raises(pm.PixmetricsError, match="lost some generations"):
+        pm.success(tmp_path)
+    (tmp_path / "away").rename(tmp_path / "generation-0007/_scores.parquet")
     again = pm.score(tmp_path / "prototypes.npy", "color", **TILES)["mean_a"]
     assert again.equals(pm.score(grown.images, "color", size="native")["mean_a"])
     np.testing.assert_array_equal(pm.evolve(redness, 15, device=device, **TILES).codes[0], grown.codes[0])

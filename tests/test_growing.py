@@ -305,6 +305,8 @@ def test_a_pack_is_checked_when_it_is_scored(harm, message):
     harm(max(Path("pack").glob("part-*")))
     with pytest.raises(pm.PixmetricsError, match=message):
         pm.score("pack", A, size=32)
+    if harm is zero:
+        assert pm.score("pack", A, size=32, skip_unreadable=True)["a"].to_pylist() == list(range(10, 16))
     assert pack() == 6 and pm.score("pack", A, size=32)["a"].to_pylist() == list(range(10, 22))
 
 

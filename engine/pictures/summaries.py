@@ -113,8 +113,9 @@ class Score:
         having = [group for group in groups if name in group.numbers]
         filled = (group for group in having if not np.isnan(group.numbers[name]).all())
         of_group = {group: Distribution(group.numbers[name], group.places, examples) for group in filled}
-        meaning = KEPT if name in having[0].result.kept else MEANINGS.get(name, UNKNOWN)
-        null_if = (having[0].table.field(name).metadata or {}).get(b"null_if", b"").decode(errors="replace")
+        notes = having[0].table.field(name).metadata or {}
+        own, null_if = (notes.get(key, b"").decode(errors="replace") for key in (b"meaning", b"null_if"))
+        meaning = KEPT if name in having[0].result.kept else own or MEANINGS.get(name, UNKNOWN)
         return cls(name, meaning, null_if, of_group, Axis.of(list(of_group.values())) if of_group else None)
 
     def text(self, value: float | None) -> str:

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from pixmetrics.core.errors import UnreadableError, require
 from pixmetrics.core.outcome import Outcome
@@ -44,7 +45,7 @@ class Job:
         lazily: bool = True,
     ) -> None:
         self.settings, self._persevere, self._is_one_array = settings, persevere, is_array(images)
-        self.unreadable: list[str] = []
+        self.unreadable: dict[str, str] = {}  # why, by the source's name
         self.home, self._model = devices.CPU, None  # where the arrays are, and one whose library results take after
         self._is_settled = False
         self.inputs = Inputs(images, settings, repeats=repeats, lazily=lazily, place=self._place)
@@ -69,22 +70,22 @@ class Job:
 
     def _counted(self, source: Source, survey: Survey | UnreadableError) -> Survey:
         if isinstance(survey, UnreadableError):
-            self._note(survey)
+            self._note(source, survey)
             return Survey(0)
         self.inputs.passed_over += survey.passed_over or not (survey.rows or isinstance(source, Memory))
         return survey
 
-    def _note(self, error: UnreadableError) -> None:
+    def _note(self, source: Source, error: UnreadableError) -> None:
         if not self._persevere:
             raise error
-        self.unreadable.append(str(error))
+        self.unreadable[source.name] = str(error)
 
     def stream(self) -> Iterator[Rows]:
         def read(source: Source, survey: Survey) -> Iterator[Rows]:
             try:
                 yield from rows_of(source, 0, survey.rows, survey.mark_before(0), self.settings) if survey.rows else ()
             except UnreadableError as error:
-                self._note(error)
+                self._note(source, error)
 
         for source, survey in zip(self.inputs.sources, self.surveys, strict=True):
             yield from read(source, survey)
@@ -103,12 +104,15 @@ class Job:
 
     def marked(self, table: pa.Table, **facts: Any) -> pa.Table:
         """A table of this job's rows, with how it was made."""
-        unreadable = {"unreadable": self.unreadable} if self.unreadable else {}
+        unreadable = {"unreadable": list(self.unreadable.values())} if self.unreadable else {}
         return self.pipeline.provenance().mark(table, **self._facts, **facts, **unreadable)
 
     def table(self, *, progress: bool = False) -> pa.Table:
         results = self.run(self.pipeline.score, progress=progress)
-        return self.marked(tabulate(results, self.settings.columns, self.carried))
+        table = tabulate(results, self.settings.columns, self.carried)
+        if self.unreadable:  # a shard's damage may only show after some of its rows have been scored
+            table = table.filter(pc.invert(pc.is_in(table["source"], pa.array(list(self.unreadable), pa.string()))))
+        return self.marked(table)
 
     def outcome(self, rows: int, failed: int = 0) -> Outcome:
         outcome = Outcome(rows, failed, rows, self.inputs.passed_over, repeated=self.inputs.repeated)

@@ -31,8 +31,9 @@ def tabulate(results: Iterable[Done], columns: list[Column], carried: pa.Schema)
     for column in columns if table.num_columns == len(head) else ():  # no row has scores, from which to take the types
         kind = pa.type_for_alias(column.dtype or "float64")
         table = table.append_column(column.name, [pa.nulls(len(table), pa.list_(kind) if column.vector else kind)])
+    notes = ({name: text for name in ("null_if", "meaning") if (text := getattr(c, name))} for c in columns)
     scores = [
-        pa.field(c.name, table[c.name].type, metadata={"null_if": c.null_if} if c.null_if else None) for c in columns
+        pa.field(c.name, table[c.name].type, metadata=note or None) for c, note in zip(columns, notes, strict=True)
     ]
     return pa.table(table.columns, schema=pa.schema(head + scores))
 

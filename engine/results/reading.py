@@ -31,6 +31,10 @@ def is_stored(result: Any) -> bool:
     return path.suffix.lower() == ".parquet" and path.exists() and METADATA_KEY in (pq.read_schema(path).metadata or {})
 
 
+def _numerically(path: Path) -> tuple[int, str]:
+    return len(path.parent.name), path.parent.name
+
+
 def text_of(table: pa.Table, column: str) -> Any:
     """A column as strings. One that the table lacks is all null."""
     try:
@@ -55,16 +59,19 @@ class Result:
         self.name = str(result) if isinstance(result, str | Path) else name
         self.files: list[Path] = []
         self.table = None
+        self._is_checked = False  # whole, so that its pages need not be
         try:
             if not isinstance(result, str | Path):
                 self.table = with_usual_names(read_table(result, name))
-            elif generations := sorted((path := Path(result)).glob("generation-*/_scores.parquet")):
+            elif generations := sorted((path := Path(result)).glob("generation-*/_scores.parquet"), key=_numerically):
                 self.files = generations  # of an evolution, which may have been stopped
+                last = generations[-1].parent.name
+                require(last.endswith(f"-{len(generations):04}"), f"{path} is not whole: it has lost some generations")
             elif path.is_dir():
                 require(not is_stored(path / "observed"), f"{path} is a null run: give its observed/ or surrogates/")
                 require(is_stored(path), f"{path} is not a result: make one with pixmetrics score {path} -o OUT")
                 Stock(plan := manifest.Manifest.read(path)).require_whole()
-                self.files = [path / name for name in sorted(plan.parts)]
+                self.files, self._is_checked = [path / name for name in sorted(plan.parts)], True
                 require(self.files, f"{path} has no rows")
             elif is_stored(path):
                 self.files = [path]
@@ -110,7 +117,7 @@ class Result:
         for path in self.files:
             try:
                 with pq.ParquetFile(
-                    path, buffer_size=1 << 20, pre_buffer=False, page_checksum_verification=True
+                    path, buffer_size=1 << 20, pre_buffer=False, page_checksum_verification=not self._is_checked
                 ) as file:
                     for group in range(file.num_row_groups):
                         yield from file.iter_batches(rows, [group], columns, use_threads=False)
