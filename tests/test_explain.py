@@ -12,6 +12,7 @@ from pixmetrics.core.text import number
 from pixmetrics.kernels import reference
 from pixmetrics.kernels.parts import NO_PART, count_parts, part_map
 from pixmetrics.kernels.tamura import NO_EDGE
+from pixmetrics.pictures.maps import MAPS
 from pixmetrics.synthetic import dead_leaves, grating, noise
 from tests.commands import run
 
@@ -29,7 +30,7 @@ def picture(figure, title):
 
 def test_the_panels_are_those_of_the_scores():
     figure, (scores,) = pm.explain(LEAVES, seed=3), pm.score(LEAVES, "default,spectrum", seed=3).to_pylist()
-    assert len(figure.axes) == 15
+    assert len(figure.axes) == 15 + len(MAPS)
     for title in ("Parts", "Coarseness", "Directionality", "Spectral slope"):
         assert f"{title}: {number(scores[title.lower().replace(' ', '_')])}" in panels(figure)
     assert np.array_equal(picture(figure, "As scored"), LEAVES)
@@ -37,6 +38,19 @@ def test_the_panels_are_those_of_the_scores():
     assert picture(figure, "Power spectrum").max() == pm.power_spectrum(LEAVES).max()
     curve = figure.axes[5].child_axes[0].lines[0]
     assert curve.get_ydata().tolist() == scores["spectrum"]
+
+
+def test_the_maps_of_the_standard_measures():
+    image = np.zeros((256, 256), np.uint8)
+    image[41:121, 21:101] = 255
+    figure, (scores,) = pm.explain(image), pm.score(image, "layout").to_pylist()
+    assert picture(figure, "Symmetry").mean() == pytest.approx(100 * 2 * 80**2 / 256**2)
+    assert panels(figure)[f"Balance: {number(scores['balance'])}"].lines[0].get_xydata().tolist() == [[60.5, 80.5]]
+    assert picture(figure, "Fractal").sum() == 4 * 40
+    for title, scale in ("Self-similarity", 1), ("Edge entropy", 346 / 256):  # red where it grows lighter to the right
+        colours = picture(figure, title)[int(80 * scale)]
+        assert colours[int(21 * scale)].tolist() == [pytest.approx(1, abs=0.01), 0, 0]
+        assert not colours[int(60 * scale)].any()
 
 
 def test_each_reconstruction_holds_its_share_of_the_power():

@@ -53,25 +53,31 @@ _NO_MASS = "the image is pure black or pure white"
 )
 def layout(planes: Planes) -> Values:
     """Mirror symmetry, balance, centre of mass and homogeneity."""
-    grey = planes.grey
-    counts = histogram(grey.reshape(len(grey), math.prod(grey.shape[1:])), 256, (0, 256))
-    # The Aesthetics Toolbox counts level 127 as both dark and light, except for the centre of mass.
-    lead = counts[:, :128].sum(axis=1) - counts[:, 128:].sum(axis=1)
-    is_dark = lead > counts[:, 127]
-    mass = grey ^ (255 * ~is_dark).astype(np.uint8)[:, None, None]
-    rows, columns = _profiles(mass)
+    counts, mass = planes.shared(_level_counts), masses(planes)
+    rows, columns = mass.sum(axis=2, dtype=np.int32), mass.sum(axis=1, dtype=np.int32)
+    is_dark = _is_dark(counts)
     with np.errstate(invalid="ignore", divide="ignore"):
         return (
             _mirror_symmetry(planes),
             _balance(mass, rows, columns),
-            _mass_offset(rows, columns, is_dark != (lead > 0)),
-            _homogeneity(mass, namespace(grey).where(is_dark[:, None], counts, counts[:, ::-1])),
+            _mass_offset(rows, columns, is_dark != _is_dark(counts, light=128)),
+            _homogeneity(mass, namespace(mass).where(is_dark[:, None], counts, counts[:, ::-1])),
         )
 
 
-def _profiles(planes: Array) -> tuple[Array, Array]:
-    """The sums of the rows, and of the columns."""
-    return planes.sum(axis=2, dtype=np.int32), planes.sum(axis=1, dtype=np.int32)
+def masses(planes: Planes) -> Array:
+    """Each pixel's mass, as uint8 (N, H, W)."""
+    return planes.grey ^ (255 * ~_is_dark(planes.shared(_level_counts))).astype(np.uint8)[:, None, None]
+
+
+def _level_counts(planes: Planes) -> Array:
+    count, height, width = planes.grey.shape
+    return histogram(planes.grey.reshape(count, height * width), 256, (0, 256))
+
+
+def _is_dark(counts: Array, light: int = 127) -> Array:
+    """The Aesthetics Toolbox counts level 127 as both dark and light, except for the centre of mass."""
+    return counts[:, :128].sum(axis=1) > counts[:, light:].sum(axis=1)
 
 
 def _mirror_symmetry(planes: Planes) -> Array:

@@ -23,13 +23,15 @@ from pixmetrics.kernels.tamura import NO_EDGE, edge_map
 from pixmetrics.kernels.team import Array
 from pixmetrics.metrics.record import Planes
 from pixmetrics.pictures.lookup import look_up
+from pixmetrics.pictures.maps import MAPS
 from pixmetrics.pipeline.job import Job
 from pixmetrics.pipeline.settings import Options, Settings
 from pixmetrics.results.output import atomically, check_output
 from pixmetrics.sources.rows import Rows
 
+_HEIGHT = 11.6  # inches
 _FORMATS = (".png", ".jpg", ".pdf", ".svg")
-_METRICS = ("default", "spectrum")
+_METRICS = ("default", "spectrum", *(each.metric for each in MAPS))
 _INK, _FAINT, _ACCENT = "#1b2230", "#667085", "#2563c9"
 _LITERAL: dict[str, Any] = {"parse_math": False, "usetex": False}
 
@@ -49,6 +51,8 @@ def explain(
 ) -> Figure:
     """Draw an image beside its parts, coarseness, edges and spectrum, and rebuilt at complexity's nine levels.
 
+    A last row has the maps of the standard measures.
+
     Args:
         image: Anything that :func:`pixmetrics.score` takes.
         output: A PNG, JPG, PDF or SVG file to write.
@@ -64,14 +68,15 @@ def explain(
     check_output(output, job.inputs.files(), _FORMATS)
     name, scores = _score(job, id)
 
-    figure = Figure((12, 8.9), dpi=dpi, facecolor="white")
-    figure.suptitle(_drawable(name), x=0.015, y=0.982, ha="left", size=15, weight="bold", color=_INK, **_LITERAL)
+    figure = Figure((12, _HEIGHT), dpi=dpi, facecolor="white")
+    figure.suptitle(_drawable(name), x=0.015, y=0.986, ha="left", size=15, weight="bold", color=_INK, **_LITERAL)
     halves = figure.add_gridspec(
-        1, 2, left=0.015, right=0.99, top=0.885, bottom=0.035, width_ratios=(2, 3.03), wspace=0.06
+        1, 2, left=0.015, right=0.99, top=0.912, bottom=0.26, width_ratios=(2, 3.03), wspace=0.06
     )
     planes = Planes(scores["pixels"][None], job.settings.seed)
     _draw_structure(figure, halves[0], planes, scores, job.settings.options["tamura"].border)
     _draw_complexity(figure, halves[1], planes, scores)
+    _draw_maps(figure, figure.add_gridspec(left=0.015, right=0.99, top=0.185, bottom=0.025)[0], planes, scores)
     if output is not None:
         with atomically(Path(output)) as file:
             figure.savefig(file, format=Path(output).suffix[1:].lower(), dpi=dpi)
@@ -108,15 +113,26 @@ def _panel(figure: Figure, cell: SubplotSpec, title: str, caption: str) -> Axes:
     return axes
 
 
-def _grid(figure: Figure, half: SubplotSpec, columns: int, heading: str) -> list[SubplotSpec]:
-    figure.text(half.get_position(figure).x0, 0.923, heading, size=11, color=_ACCENT, **_LITERAL)
-    grid = half.subgridspec(3, columns, wspace=0.05, hspace=0.25)
-    return [grid[cell] for cell in range(3 * columns)]
+def _grid(figure: Figure, area: SubplotSpec, rows: int, columns: int, heading: str) -> list[SubplotSpec]:
+    place = area.get_position(figure)
+    figure.text(place.x0, place.y1 + 0.34 / _HEIGHT, heading, size=11, color=_ACCENT, **_LITERAL)
+    grid = area.subgridspec(rows, columns, wspace=0.05, hspace=0.25)
+    return [grid[cell] for cell in range(rows * columns)]
+
+
+def _shown(scores: dict[str, Any]) -> dict[str, str]:
+    return {name: number(value) for name, value in scores.items() if not np.ndim(value)}
+
+
+def _draw_maps(figure: Figure, band: SubplotSpec, planes: Planes, scores: dict[str, Any]) -> None:
+    shown = _shown(scores)
+    for cell, each in zip(_grid(figure, band, 1, len(MAPS), "What the standard measures see"), MAPS, strict=True):
+        each.draw(_panel(figure, cell, each.title.format_map(shown), each.caption.format_map(shown)), planes)
 
 
 def _draw_structure(figure: Figure, half: SubplotSpec, planes: Planes, scores: dict[str, Any], border: str) -> None:
-    shown = {name: number(value) for name, value in scores.items() if not np.ndim(value)}
-    cells = iter(_grid(figure, half, 2, "What the metrics see"))
+    shown = _shown(scores)
+    cells = iter(_grid(figure, half, 3, 2, "What the metrics see"))
 
     def panel(title: str, caption: str) -> Axes:
         return _panel(figure, next(cells), title.format_map(shown), caption.format_map(shown))
@@ -170,7 +186,7 @@ def _draw_spectrum(panel: Axes, spectrum: Array, floor: float) -> None:
 def _draw_complexity(figure: Figure, half: SubplotSpec, planes: Planes, scores: dict[str, Any]) -> None:
     heading = f"Complexity: {number(scores['complexity'])}, the mean share of DCT coefficients that these nine need"
     levels = scores["complexity_levels"][::-1]
-    for k, (cell, share) in enumerate(zip(_grid(figure, half, 3, heading), levels, strict=True), 1):
+    for k, (cell, share) in enumerate(zip(_grid(figure, half, 3, 3, heading), levels, strict=True), 1):
         count = round(share * planes.power.size)
         title = f"{100 - 100 / 2**k:.3g}% of the power"
         caption = counted(count, "coefficient") + f", or {number(100 * share)}%" * bool(share >= 1e-5)
