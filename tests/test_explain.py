@@ -91,13 +91,13 @@ def test_degenerate_images_are_drawn(image, tmp_path):
 
 @pytest.mark.filterwarnings("error")
 def test_an_image_is_chosen_by_its_id_and_names_stay_text(tmp_path):
-    name = r"$\broken{$ 猫.png"
+    name = r"$broken^^{$ 猫.png"
     with zipfile.ZipFile(tmp_path / "in.zip", "w") as archive:
         for member, pixels in {"a.png": noise((8, 8)), name: LEAVES}.items():
             with archive.open(member, "w") as file:
                 Image.fromarray(pixels).save(file, "PNG")
     figure = pm.explain(tmp_path / "in.zip", tmp_path / "figure.pdf", id=name)
-    assert figure.get_suptitle() == r"$\broken{$ \u732b.png"
+    assert figure.get_suptitle() == r"$broken^^{$ \u732b.png"
     assert np.array_equal(picture(figure, "As scored"), LEAVES)
     assert (tmp_path / "figure.pdf").read_bytes().startswith(b"%PDF")
     for keywords, message in (({}, "there are 2 images"), ({"id": "b.png"}, "no image has the id")):
