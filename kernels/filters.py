@@ -28,7 +28,7 @@ the weights that fall on the image count, and they are scaled up to the sum of a
 BINOMIAL = (1 / 16, 4 / 16, 6 / 16, 4 / 16, 1 / 16)
 _GROUP = 4  # outputs that share each input that is read
 _BAND = _CHUNK = 32  # the rows and columns that one task makes
-_CACHED = 1 << 16  # the pixels that a CPU takes through a program at once
+_AT_ONCE = 1 << 16, 1 << 25  # the values that a CPU and a GPU take through a program
 
 
 def gaussian(sigma: float, radius: int | None = None, centre: float = 0) -> Array:
@@ -122,13 +122,13 @@ def transform(planes: Array, vertical: Banded, horizontal: Banded) -> Array:
 def piecemeal(program: Callable[[Array], Array], images: Array) -> Array:
     """``program(images)``, for one that treats each image of (N, …) by itself.
 
-    A CPU takes only a few at a time, so that the program's planes stay in its cache.
+    It is given a few at a time, and never none, so that its planes fit a CPU's cache or a GPU's memory.
     """
-    step = len(images) if on_gpu(images) else _CACHED // math.prod(images.shape[1:])
-    if step >= len(images):
-        return program(images)
-    pieces = [program(images[k : k + max(step, 1)]) for k in range(0, len(images), max(step, 1))]
-    return namespace(images).concatenate(pieces)  # type: ignore[no-any-return]
+    xp = namespace(images)
+    if not len(images):
+        return program(xp.zeros((1, *images.shape[1:]), images.dtype))[:0]
+    step = max(_AT_ONCE[on_gpu(images)] // math.prod(images.shape[1:]), 1)
+    return xp.concatenate([program(images[k : k + step]) for k in range(0, len(images), step)])  # type: ignore[no-any-return]
 
 
 @functools.lru_cache(256)

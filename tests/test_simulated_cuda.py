@@ -124,6 +124,14 @@ def test_gradients_and_edges_are_the_cpus(request, simulator, sizes):
         np.testing.assert_allclose(ours, theirs, rtol=1e-6, equal_nan=False)
 
 
+@pytest.mark.parametrize("simulator, shape", [("on_threads", (18, 25)), ("on_host", (35, 530))])
+def test_the_counts_of_faults_are_the_cpus(request, simulator, shape):
+    images = np.stack([dead_leaves(shape, 30), noise(shape)[..., [0, 0, 0]]])
+    expected = pm.measure(images, "quality", size="native", device="cpu", workers=1)
+    request.getfixturevalue(simulator)
+    np.testing.assert_equal(pm.measure(images, "quality", size="native", device="cpu", workers=1), expected)
+
+
 def reverser(waits):
     @kernel(rows=1)
     def reverse(task: int, values: Pointer) -> None:

@@ -66,7 +66,7 @@ def taking(clock, seconds, at_first=0):
 @pytest.mark.parametrize("decoding, limit", [(0.001, "scoring"), (0.016, "decoding")])
 def test_rates_and_the_limit_leave_out_the_warm_up(folder, clock, monkeypatch, decoding, limit):
     monkeypatch.setattr(throughput, "_ROUND_SECONDS", 0.15)
-    monkeypatch.setattr(stages, "prepare", clock.slow(stages.prepare, 0.002))
+    monkeypatch.setattr(stages, "prepare_noting", clock.slow(stages.prepare_noting, 0.002))
     monkeypatch.setattr(stages, "decode", clock.slow(stages.decode, decoding))
     found = pm.bench(folder, taking(clock, 0.004, at_first=60), size=16, device="cpu", workers=1)
     expected = {"decoding": 1 / decoding, "preparing": 500, "scoring": 250}

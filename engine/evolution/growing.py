@@ -17,8 +17,9 @@ from pixmetrics.images.arrays import to_host
 from pixmetrics.kernels.team import Array, namespace
 from pixmetrics.nets.weights import require_torch
 from pixmetrics.pipeline.choice import choose
+from pixmetrics.pipeline.scoring import prepare
 from pixmetrics.pipeline.settings import Options
-from pixmetrics.pipeline.stages import Pipeline, prepare
+from pixmetrics.pipeline.stages import Pipeline
 from pixmetrics.results.output import new_folder, write, write_array, write_png
 
 

@@ -6,16 +6,19 @@ import inspect
 import pkgutil
 import sys
 import textwrap
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from types import CodeType
 from typing import Any, TypeAlias
 
-from pixmetrics.kernels import dct, lab, moments
-from pixmetrics.kernels.team import Array
+from pixmetrics.kernels import channels, dct, lab, moments
+from pixmetrics.kernels.team import Array, namespace
 
 Values: TypeAlias = Array | Sequence[Array]
 """What a metric returns: an array for its column, or one for each."""
+Note: TypeAlias = Callable[[Array], Array]
+"""A function from uint8 (N, H, W, 3) to a few numbers for each image, taken before the crop and the resize."""
+Notes: TypeAlias = Mapping[Note, Array]
 
 
 class Planes:
@@ -24,10 +27,11 @@ class Planes:
     The arrays are NumPy's on the CPU and CuPy's on a GPU. Metrics must not write to them.
     """
 
-    def __init__(self, pixels: Array, seed: int = 0) -> None:
+    def __init__(self, pixels: Array, seed: int = 0, notes: Notes | None = None) -> None:
         self.pixels = pixels
         """uint8 (N, H, W, 3) in RGB order, with any strides."""
         self.seed = seed
+        self._notes = notes or {}
         # Not functools.cached_property: before Python 3.12 it takes one lock for all instances.
         self._computed: dict[Callable[[Planes], Array], Array] = {}
 
@@ -36,6 +40,10 @@ class Planes:
         if plane not in self._computed:
             self._computed[plane] = plane(self)
         return self._computed[plane]
+
+    def noted(self, note: Note) -> Array:
+        """What the metric's ``note`` found before the images were prepared. With no such stage, it is taken now."""
+        return namespace(self.pixels).asarray(self._notes[note] if note in self._notes else note(self.pixels))  # type: ignore[no-any-return]
 
     @property
     def lightness(self) -> Array:
@@ -68,17 +76,11 @@ def _lightness(planes: Planes) -> Array:
 
 
 def _grey(planes: Planes) -> Array:
-    from pixmetrics.kernels.channels import (
-        grey,
-    )  # importing a kernel checks it, which the default set need not wait for
-
-    return grey(planes.pixels)
+    return channels.grey(planes.pixels)
 
 
 def _lab(planes: Planes) -> Array:
-    from pixmetrics.kernels.channels import cielab
-
-    return cielab(planes.pixels)
+    return channels.cielab(planes.pixels)
 
 
 def _power(planes: Planes) -> Array:
@@ -101,7 +103,8 @@ class Column:
     """How far devices may differ: by this much, or by ``relative`` times the value."""
     relative: float = 0
     dtype: str | None = None
-    """What a table stores the numbers as. By default that is float64, but 64-bit integers keep their type."""
+    """What a table stores the numbers as. By default that is float64, but 64-bit integers keep their type.
+    With ``hex``, a vector of bytes becomes text."""
     meaning: str = ""
     """In words, for someone who has not read the paper."""
 
@@ -124,6 +127,7 @@ class Metric:
     uses_seed: bool = True
     edition: str = ""
     """What stored scores are known by: the version, and for a user's metric a hash of its source when it was made."""
+    note: Note | None = None
 
     def __post_init__(self) -> None:
         if not self.edition:
@@ -149,6 +153,7 @@ def metric(
     version: int | str | None = None,
     uses_seed: bool = True,
     batch: int = 8,
+    note: Note | None = None,
 ) -> Callable[[Callable[..., Any]], Metric]:
     """Make a :class:`Metric` of a function that returns an array with a row for each image, or a tuple of them.
 
@@ -159,6 +164,8 @@ def metric(
             a reason that the source does not show, such as an edit to a function that it calls.
         uses_seed: Whether the values can depend on ``planes.seed``.
         batch: How many images of the default size a CPU core should be given at once.
+        note: A function of the uint8 (N, H, W, 3) pixels before they are cropped and resized, whose few numbers the
+            metric reads with ``planes.noted(note)``. Floats are NaN for an image that arrives already shrunk.
 
     Example:
         >>> @metric()
@@ -173,7 +180,7 @@ def metric(
     def declare(function: Callable[..., Any]) -> Metric:
         named = tuple(Column(c) if isinstance(c, str) else c for c in columns or [function.__name__])
         description = (function.__doc__ or "").partition("\n")[0]
-        return Metric(function.__name__, named, function, options, description, batch, version, uses_seed)
+        return Metric(function.__name__, named, function, options, description, batch, version, uses_seed, note=note)
 
     return declare
 

@@ -197,9 +197,7 @@ class Finder:
             require(self.null["method"] == plan.record()["method"], "an earlier method made them, which is not kept")
             scored = plan.remake(pipeline, one, row["surrogate"])
         else:
-            scored = pipeline.pixels(one)
-            for group in scored.groups:
-                group |= pipeline.measure(group["pixels"])
+            scored = pipeline.pixels_and_scores(one)
         if scored.errors[0]:
             return None if scored.errors[0].startswith("cannot be read") else Thumbnail(obstacle=CHANGED)
         fresh = dict(zip(("height", "width"), scored.sizes[0], strict=True))

@@ -14,8 +14,8 @@ from pixmetrics.core.text import warn
 from pixmetrics.images.arrays import to_host
 from pixmetrics.kernels.team import source_digest
 from pixmetrics.pipeline.devices import CPU, Device
+from pixmetrics.pipeline.scoring import evaluate, prepare
 from pixmetrics.pipeline.settings import Settings
-from pixmetrics.pipeline.stages import evaluate, prepare
 from pixmetrics.synthetic import dead_leaves
 
 

@@ -5,7 +5,7 @@ import math
 import threading
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import NamedTuple, TypeAlias, TypeVar
 
@@ -13,56 +13,26 @@ import numpy as np
 
 from pixmetrics.core.errors import PixmetricsError, UnreadableError, one_line, require
 from pixmetrics.core.threads import in_order
-from pixmetrics.images.arrays import check_size, is_tensor, to_host, to_rgb, unwrap
+from pixmetrics.images.arrays import to_host
 from pixmetrics.images.decode import decode, deep_peak
-from pixmetrics.kernels import resize
 from pixmetrics.kernels.team import Array, namespace, on_gpu
-from pixmetrics.metrics.record import Planes
+from pixmetrics.metrics.record import Notes
 from pixmetrics.nets.weights import require_torch
 from pixmetrics.pipeline.batching import Batcher
 from pixmetrics.pipeline.devices import CPU, Device
+from pixmetrics.pipeline.scoring import Columns, evaluate, prepare_noting
 from pixmetrics.pipeline.settings import Settings
 from pixmetrics.results.provenance import Provenance
 from pixmetrics.sources.files import load
 from pixmetrics.sources.rows import CodeBlock, Encoded, Failure, Piece, Pixels, Rows, failure
 
 T = TypeVar("T")
-Columns: TypeAlias = dict[str, Array]
+_Last: TypeAlias = Callable[[Array, Notes], Columns]
 
-_LONGEST_SIDE = 65_535  # at native size; the resize's tables grow with it
 _FAULTS_OF_THE_MACHINE = (
     errno.EIO, errno.ESTALE, errno.ENOTCONN, errno.ETIMEDOUT, errno.EHOSTDOWN, errno.EMFILE, errno.ENFILE,
 )  # fmt: skip
 _counting = threading.Lock()
-
-
-def prepare(pixels: Array, settings: Settings) -> Array:
-    """(N, H, W, channels) of any type as the uint8 (N, h, w, 3) that metrics see."""
-    _, height, width, _ = pixels.shape
-    check_size(width, height, settings.image)
-    rgb = to_rgb(pixels, settings.image)
-    if settings.size != "native":
-        return resize.prepare(rgb, settings.size)
-    require(max(width, height) <= _LONGEST_SIDE, f"a side is over {_LONGEST_SIDE:,} pixels, the limit at native size")
-    return rgb
-
-
-def evaluate(prepared: Array, settings: Settings) -> Columns:
-    """Every column of the chosen metrics."""
-    planes, scores = Planes(prepared, settings.seed), {}
-    for metric in settings.metrics:
-        values = metric.function(planes, *([settings.options[metric.name]] if metric.options else []))
-        values = [values] if len(metric.columns) == 1 else values
-        is_complete = isinstance(values, list | tuple) and len(values) == len(metric.columns)
-        require(is_complete, f"{metric.name} must return a tuple, with an array for each of its columns")
-        for column, value in zip(metric.columns, values, strict=True):
-            array = namespace(prepared).asarray(unwrap(value) if is_tensor(value) else value)
-            if array.shape[:1] != (len(prepared),) or (array.ndim > 1) != column.vector:
-                wanted = f"({len(prepared)}, length)" if column.vector else f"({len(prepared)},)"
-                raise PixmetricsError(f"{metric.name} gave {column.name} the shape {array.shape}, not {wanted}")
-            is_glimpse = getattr(array.base, "nbytes", 0) > 16 * array.nbytes  # which would keep its planes in memory
-            scores[column.name] = array.copy() if is_glimpse else array
-    return scores
 
 
 class Done(NamedTuple):
@@ -137,13 +107,13 @@ class Pipeline:
         if not isinstance(piece, Pixels) or piece.is_prepared:
             return piece
         try:
-            return Pixels(prepare(piece.array, self.settings), piece.sizes, is_prepared=True)
+            return prepare_noting(piece, self.settings)
         except PixmetricsError as error:
             raise _BadPixels(str(error)) from error
 
-    def measure(self, prepared: Array) -> Columns:
+    def measure(self, prepared: Array, notes: Notes | None = None) -> Columns:
         """Call it while the device is active."""
-        scores = evaluate(prepared, self.settings)
+        scores = evaluate(prepared, self.settings, notes)
         return {k: self.home.put(a) for k, a in scores.items()} if self.home.is_gpu else self.device.fetch(scores)
 
     def score(self, rows: Rows) -> Done:
@@ -152,7 +122,13 @@ class Pipeline:
 
     def pixels(self, rows: Rows) -> Done:
         """The stages before measuring. The one column is ``pixels``, on the host."""
-        return self._through(rows, lambda prepared: {"pixels": to_host(prepared)})
+        return self._through(rows, lambda prepared, notes: {"pixels": to_host(prepared)})
+
+    def pixels_and_scores(self, rows: Rows) -> Done:
+        """The columns of both :meth:`pixels` and :meth:`score`."""
+        return self._through(
+            rows, lambda prepared, notes: {"pixels": to_host(prepared)} | self.measure(prepared, notes)
+        )
 
     def run(self, stages: Callable[[Rows], T], stream: Iterable[Rows], total: int | None) -> Iterator[T]:
         """``stages`` of each batch of a stream that has ``total`` rows, in order, on all workers."""
@@ -188,7 +164,7 @@ class Pipeline:
             return failure(cause)
         return piece
 
-    def _through(self, rows: Rows, last: Callable[[Array], Columns]) -> Done:
+    def _through(self, rows: Rows, last: _Last) -> Done:
         done = Done(rows.holding(()), [None] * len(rows), np.zeros((len(rows), 2), int), [])
         try:
             for start, run in self._runs(rows.images, done):
@@ -247,18 +223,20 @@ class Pipeline:
         if run:
             yield first, run
 
-    def _upload(self, run: list[Pixels], last: Callable[[Array], Columns]) -> Columns:
+    def _upload(self, run: list[Pixels], last: _Last) -> Columns:
         arrays = [piece.array for piece in run]
         staged = None if on_gpu(arrays[0]) else self.device.stage(arrays)  # before taking a turn on a stream
         with self.device.active():
             batch = self.device.stage(arrays) if staged is None else staged
-            return self._finish(Pixels(batch, None, run[0].is_prepared), last)
+            sizes = np.concatenate([np.broadcast_to(piece.sizes, (len(piece), 2)) for piece in run])
+            notes = {note: np.concatenate([piece.notes[note] for piece in run]) for note in run[0].notes}
+            return self._finish(Pixels(batch, sizes, run[0].is_prepared, notes), last)
 
-    def _finish(self, images: Pixels, last: Callable[[Array], Columns]) -> Columns:
+    def _finish(self, images: Pixels, last: _Last) -> Columns:
         def work(rows: slice) -> Columns:
-            prepared = self.prepare(Pixels(self.device.put(images.array[rows]), None, images.is_prepared))
+            prepared = self.prepare(replace(some := images[rows], array=self.device.put(some.array)))
             assert isinstance(prepared, Pixels)
-            return last(prepared.array)
+            return last(prepared.array, prepared.notes)
 
         return self.in_halves(work, slice(0, len(images)), math.prod(images.array.shape[1:3]))
 
@@ -274,6 +252,8 @@ class Pipeline:
 
         with self.device.active():
             for numbers, images in decode_jpegs(files, self.settings.image, self.device):
-                for k, image in zip(numbers, prepare(images, self.settings).copy("K"), strict=True):
-                    pieces[k] = Pixels(image[None], images.shape[1:3], is_prepared=True)
+                prepared = prepare_noting(Pixels(images), self.settings)
+                prepared.array = prepared.array.copy("K")
+                for row, k in enumerate(numbers):
+                    pieces[k] = prepared[row : row + 1]
         return pieces

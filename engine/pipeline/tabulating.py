@@ -29,8 +29,9 @@ def tabulate(results: Iterable[Done], columns: list[Column], carried: pa.Schema)
         chunks.append(chunk)
     table = pa.concat_tables(chunks or [pa.schema(head).empty_table()], promote_options="permissive")
     for column in columns if table.num_columns == len(head) else ():  # no row has scores, from which to take the types
-        kind = pa.type_for_alias(column.dtype or "float64")
-        table = table.append_column(column.name, [pa.nulls(len(table), pa.list_(kind) if column.vector else kind)])
+        kind = pa.string() if column.dtype == "hex" else pa.type_for_alias(column.dtype or "float64")
+        kind = pa.list_(kind) if column.vector and column.dtype != "hex" else kind
+        table = table.append_column(column.name, [pa.nulls(len(table), kind)])
     notes = ({name: text for name in ("null_if", "meaning") if (text := getattr(c, name))} for c in columns)
     scores = [
         pa.field(c.name, table[c.name].type, metadata=note or None) for c, note in zip(columns, notes, strict=True)
@@ -66,6 +67,9 @@ def size_arrays(sizes: Array) -> list[pa.Array]:
 
 def _column(column: Column, groups: list[Array], succeeded: Array) -> pa.Array:
     """Numbers, or lists that are nested as deeply as the arrays are."""
+    if column.dtype == "hex":
+        texts = (row.tobytes().hex() for group in groups for row in group)
+        return pa.array([next(texts) if is_there else None for is_there in succeeded], pa.string())
     values = np.concatenate([group.ravel() for group in groups])
     is_wide = values.dtype.kind in "iu" and values.itemsize == 8  # which float64 cannot hold
     values = values.astype(column.dtype or (values.dtype if is_wide else np.float64), copy=False)

@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TypeAlias
 
@@ -11,6 +11,7 @@ from PIL import Image
 
 from pixmetrics.core.errors import PixmetricsError, one_line
 from pixmetrics.kernels.team import Array, on_gpu
+from pixmetrics.metrics.record import Notes
 
 
 @dataclass(slots=True)
@@ -31,13 +32,16 @@ class Pixels:
     originals: Array | tuple[int, ...] | None = None
     """The heights and widths that the images first had, if those are not the array's: (N, 2), or one for all."""
     is_prepared: bool = False
+    notes: Notes = field(default_factory=dict)
+    """What metrics took from the images before they were prepared, on the host."""
 
     def __len__(self) -> int:
         return len(self.array)
 
     def __getitem__(self, rows: slice) -> "Pixels":
         is_shared = self.originals is None or isinstance(self.originals, tuple)
-        return Pixels(self.array[rows], self.originals if is_shared else self.sizes[rows], self.is_prepared)
+        notes = {note: values[rows] for note, values in self.notes.items()}
+        return Pixels(self.array[rows], self.originals if is_shared else self.sizes[rows], self.is_prepared, notes)
 
     @property
     def form(self) -> object:

@@ -17,7 +17,8 @@ from pixmetrics.images.arrays import to_host
 from pixmetrics.kernels import draws
 from pixmetrics.kernels.team import Array, namespace
 from pixmetrics.metrics.record import Column
-from pixmetrics.pipeline.stages import Columns, Done, Pipeline, prepare
+from pixmetrics.pipeline.scoring import Columns, prepare
+from pixmetrics.pipeline.stages import Done, Pipeline
 from pixmetrics.pipeline.tabulating import tabulate
 from pixmetrics.results.output import plain, write_array, write_png
 from pixmetrics.sources.base import Source
