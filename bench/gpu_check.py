@@ -42,7 +42,8 @@ def steps(folder, *, slow, rehearse):
     pytest += ["--rehearse" if rehearse else "--require-gpu"]
 
     def bench(name, limit, chosen, path="bench/test_cuda.py"):
-        return Step(name, [*pytest, path, "-k", chosen, f"--results={folder / 'times.json'}"], limit)
+        times = folder / ("rehearsed.json" if rehearse else "times.json")  # a CPU's must not pass for a GPU's
+        return Step(name, [*pytest, path, "-k", chosen, f"--results={times}"], limit)
 
     if slow:
         yield bench("eager baselines", 120, f"test_baseline and not compiled and not {HEADLINES}")
