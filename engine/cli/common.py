@@ -42,6 +42,13 @@ Unit = Annotated[
     str | None, Option(metavar="COLUMN", help="Treat rows that share this, such as an experiment, as one observation.")
 ]
 By = Annotated[str | None, Option(metavar="COLUMN", help="Divide one result into groups by this column.")]
+Where = Annotated[
+    str | None, Option(metavar="CONDITION", help='Take only the rows for which this is true, as in "blur < 0.5".')
+]
+Table = Annotated[
+    list[str] | None,
+    Option("--table", metavar="FILE|PATTERN", help="Add columns: a table's by id, or from paths, as in '{label}/*'."),
+]
 PairBy = Annotated[
     str | None, Option(metavar="COLUMN", help="Match rows or units that share this, and test within the pairs.")
 ]

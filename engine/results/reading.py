@@ -1,8 +1,9 @@
 """Scores that an earlier job made: a table, a file or a result folder."""
 
+import copy
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
@@ -12,13 +13,17 @@ import pyarrow.parquet as pq
 from pixmetrics.core.errors import PixmetricsError, one_line, require
 from pixmetrics.kernels.team import Array
 from pixmetrics.results import manifest
+from pixmetrics.results.conditions import Condition
+from pixmetrics.results.facts import Facts
 from pixmetrics.results.parts import Stock
 from pixmetrics.results.provenance import Provenance
 from pixmetrics.results.tables import IDENTITY, METADATA_KEY
 from pixmetrics.results.usual import of_numbers, with_usual_names
-from pixmetrics.tables.cells import as_numbers, as_text
+from pixmetrics.tables.cells import as_numbers, as_text, typed
 from pixmetrics.tables.names import as_groups
 from pixmetrics.tables.reading import find, plain_schema, read_table
+
+JOINED = "_joined.parquet"  # in a result folder: the columns that `table` gave when it was scored, row for row
 
 
 def is_stored(result: Any) -> bool:
@@ -52,14 +57,17 @@ def numbered(texts: Any) -> tuple[Array, Any]:
 class Result:
     """``result`` is a path, or anything that ``read_table`` takes. Our own Parquet is read only as it is needed.
 
-    ``settings`` is empty if the result has none, as CSV does not.
+    ``settings`` is empty if the result has none, as CSV does not. ``table`` adds columns, as :class:`Facts` takes
+    them, and then ``where`` leaves out the rows that fail a :class:`Condition`. Every way of reading sees both.
     """
 
-    def __init__(self, result: Any, name: str = "the table") -> None:
+    def __init__(self, result: Any, name: str = "the table", *, where: str | None = None, table: Any = None) -> None:
         self.name = str(result) if isinstance(result, str | Path) else name
         self.files: list[Path] = []
         self.table = None
         self._is_checked = False  # whole, so that its pages need not be
+        self.chosen: Array | None = None  # which of the stored rows are read, if not all
+        self._joined = pa.table({})  # further columns, with all the stored rows
         try:
             if not isinstance(result, str | Path):
                 self.table = with_usual_names(read_table(result, name))
@@ -83,12 +91,68 @@ class Result:
         except (pa.ArrowException, TypeError, ValueError) as error:
             raise PixmetricsError(f"{self.name} cannot be read as a table: {one_line(error)}") from error
         self.settings = Provenance.of(self.schema)
+        if self.files and (stored := Path(self.name, JOINED)).is_file():
+            self._add(read_table(stored))
+        self._narrow(where, table)
+
+    @classmethod
+    def of(cls, result: Any, name: str = "the table", *, where: str | None = None, table: Any = None) -> Self:
+        """Of something that may be one already."""
+        if not isinstance(result, cls):
+            return cls(result, name, where=where, table=table)
+        if where is not None or table is not None:
+            result = copy.copy(result)
+            result._narrow(where, table)
+        return result
+
+    def _narrow(self, where: str | None, table: Any) -> None:
+        condition = None if where is None else Condition(where)
+        if table is not None:
+            chosen, self.chosen = self.chosen, None
+            names = self.read(["id", "source"] if self.find("source") else ["id"])
+            self._add((table if isinstance(table, Facts) else Facts(table)).about(names, self.name, self.schema.names))
+            self.chosen = chosen
+        if condition:
+            require((passes := self.passing(condition)).any(), f"no row of {self.name} passes {where!r}")
+            self.keep(passes)
+
+    def _add(self, columns: pa.Table) -> None:
+        for field, column in zip(columns.schema, columns.columns, strict=True):
+            self._joined = self._joined.append_column(field, column) if self._joined.schema else pa.table([column], schema=pa.schema([field]))
+            self.schema = self.schema.append(field)
+            self.table = None if self.table is None else self.table.append_column(field, column)
+        if self.settings:
+            self.settings = Provenance(self.settings, joined=[*self.settings.get("joined", []), *columns.column_names])
+            self.schema = self.schema.with_metadata({**self.schema.metadata, **self.metadata()})
+
+    def passing(self, condition: Condition | str) -> Array:
+        """For each row, whether a condition is true of it."""
+        condition = condition if isinstance(condition, Condition) else Condition(condition)
+        for name in condition.columns:
+            known = f"only {', '.join(self.schema.names)}. Text goes in single quotes, and --table adds columns"
+            require(self.find(name), f"{self.name} has no column {name!r}, {known}")
+        table = self.read(condition.columns)
+        for place, name in enumerate(condition.columns):
+            if table[name].type == pa.string() and name in condition.numeric:
+                table = table.set_column(place, name, [as_numbers(table, name, self.name)])
+            elif not self.settings and self.find(name) not in IDENTITY:  # as from CSV, where all is text
+                table = table.set_column(place, name, typed(table.select([name]))[name])
+        return condition.passing(table)
+
+    def keep(self, wanted: Array) -> None:
+        """From now on, read only the rows for which this is true."""
+        if self.chosen is None:
+            self.chosen = wanted
+        else:
+            self.chosen = self.chosen.copy()
+            self.chosen[np.flatnonzero(self.chosen)] = wanted
 
     @property
     def kept(self) -> list[str]:
-        """The columns that were carried along from the input."""
-        names = self.schema.names
-        return [f"input_{name}" if f"input_{name}" in names else name for name in self.settings.get("keep", [])]
+        """The columns that were carried along from the input, or joined."""
+        names, joined = self.schema.names, self.settings.get("joined", self._joined.column_names)
+        renamed = {*names} - {*joined}
+        return [f"input_{n}" if f"input_{n}" in renamed else n for n in self.settings.get("keep", [])] + joined
 
     @property
     def measures(self) -> list[str]:
@@ -112,6 +176,16 @@ class Result:
         return as_groups(text, f"in {self.name}, {column}", are_ids=self.find(column) in IDENTITY)
 
     def batches(self, columns: list[str], rows: int = 1 << 16) -> Iterator[Any]:
+        joined = [name for name in columns if self.table is None and name in self._joined.column_names]
+        start = 0
+        for batch in self._stored([name for name in columns if name not in joined], rows):
+            span = slice(start, start := start + len(batch))
+            for name in joined:
+                batch = batch.append_column(self._joined.field(name), self._joined[name][span].combine_chunks())
+            batch = batch.select(columns) if joined else batch
+            yield batch if self.chosen is None else batch.filter(self.chosen[span])
+
+    def _stored(self, columns: list[str], rows: int) -> Iterator[Any]:
         if self.table is not None:
             yield from self.table.select(columns).to_batches(rows)
         for path in self.files:
@@ -127,7 +201,7 @@ class Result:
     def read(self, columns: list[str] | None = None) -> pa.Table:
         """These columns, or else every column but the lists."""
         names = [f.name for f in self.schema if not pa.types.is_list(f.type)] if columns is None else columns
-        cure = ": carry it along with --keep" if self.settings else f", only {', '.join(self.schema.names)}"
+        cure = ": carry it along with --keep, or join it with --table" if self.settings else f", only {', '.join(self.schema.names)}"
         for name in names:
             require(self.find(name), f"{self.name} has no column {name!r}{cure}")
         schema = pa.schema((self.schema.field(self.find(name)) for name in names), self.schema.metadata)

@@ -6,7 +6,6 @@ import os
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
-from urllib.parse import unquote
 
 import numpy as np
 import pyarrow as pa
@@ -15,6 +14,7 @@ from pixmetrics.core.errors import require
 from pixmetrics.images.arrays import as_batch
 from pixmetrics.images.options import ImageOptions
 from pixmetrics.kernels.team import Array
+from pixmetrics.results.facts import partitions
 from pixmetrics.results.provenance import completed, differences
 from pixmetrics.results.tables import FEATURE_KEY
 from pixmetrics.sources.base import Reading, Source
@@ -60,14 +60,8 @@ def _shape(field: pa.Field) -> tuple[int, ...]:
     )
 
 
-def _partitions(location: str) -> dict[str, str | None]:
-    """The columns that Hive and Spark keep in folders' names, as in ``label=cat/part-0.parquet``."""
-    folders = (name.partition("=") for name in public(location).replace(os.sep, "/").split("/")[:-1])
-    return {unquote(k): None if v == "__HIVE_DEFAULT_PARTITION__" else unquote(v) for k, sign, v in folders if sign}
-
-
 def _carried(schema: pa.Schema, source: Source, reading: Reading) -> pa.Schema:
-    kinds = dict.fromkeys(_partitions(source.location), pa.string()) | {f.name: _plain(f.type) for f in schema}
+    kinds = dict.fromkeys(partitions(public(source.location)), pa.string()) | {f.name: _plain(f.type) for f in schema}
     for column in reading.keep:
         require(column in kinds, f"{source.name} has no column {column!r}, only {', '.join(kinds)}")
     features = json.loads((schema.metadata or {}).get(FEATURE_KEY, "{}")).get("info", {}).get("features", {})
@@ -182,7 +176,7 @@ class Layout:
         columns = [
             _as_plain(batch[name])
             if name in self.schema.names
-            else pa.repeat(pa.scalar(_partitions(self.source.location)[name], pa.string()), len(batch))
+            else pa.repeat(pa.scalar(partitions(public(self.source.location))[name], pa.string()), len(batch))
             for name in self.reading.keep
         ]
         return pa.table(columns, schema=self.carried) if columns else None
