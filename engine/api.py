@@ -9,6 +9,7 @@ import pyarrow as pa
 
 from pixmetrics.core.errors import require
 from pixmetrics.core.outcome import Outcome
+from pixmetrics.corpus import joining
 from pixmetrics.corpus.pack import PackedBytes, PackedPixels
 from pixmetrics.corpus.pool import TIMEOUT, Pool
 from pixmetrics.corpus.run import run
@@ -17,6 +18,7 @@ from pixmetrics.metrics.frequency import power_map
 from pixmetrics.metrics.regions import mode_map
 from pixmetrics.pipeline.job import Job
 from pixmetrics.pipeline.settings import MetricNames, Options, Settings
+from pixmetrics.results.facts import Facts
 from pixmetrics.results.output import check_output, new_folder, plain, write, write_png
 from pixmetrics.sources.files import Files
 
@@ -26,6 +28,7 @@ def score(
     metrics: MetricNames = None,
     *,
     output: str | Path | None = None,
+    table: Any = None,
     options: Options = None,
     size: int | str = 256,
     seed: int = 0,
@@ -47,6 +50,8 @@ def score(
             as it is read.
         metrics: Names, or metrics made with :func:`metric`. ``"default"``, ``"standard"`` and ``"all"`` are sets.
         output: A .parquet, .csv or .mat file to which the table is also written.
+        table: Columns to add: a table of yours, which joins by ``id``; a pattern for the images' paths, such as
+            ``"{label}/*"``; ``"hive"`` for folders named as ``label=cat``; or a list of those.
         options: Values by metric, such as ``{"entropy": {"bins": 101}}``. The group ``"image"`` governs decoding.
         size: The side to which each image's central square is resized, or ``"native"`` to score it whole.
         seed: Decides the order in which the mean shift visits pixels.
@@ -71,18 +76,22 @@ def score(
         [100.0]
     """
     settings = Settings.of(metrics, options, size, seed, value_range, column, keep, root)
-    job = Job(images, settings, device, workers, persevere=skip_unreadable)
+    facts, job = Facts(table), Job(images, settings, device, workers, persevere=skip_unreadable)
+    joining.rehearse(facts, job.inputs)
     if output is not None:
         read = zip(job.inputs.sources, job.surveys, strict=True)
         shards = (source.location for source, survey in read if survey.rows and not isinstance(source, Files))
-        check_output(output, [*job.inputs.named, *shards, settings.codes.table])
-    table = job.table(progress=progress)
-    if output is not None:
-        write(table, Path(output))
-    outcome = job.outcome(len(table), len(table) - table["error"].null_count)
+        check_output(output, [*job.inputs.named, *shards, settings.codes.table, *facts.files])
+    scores = job.table(progress=progress)
+    try:
+        scores = joining.joined(scores, facts)
+    finally:  # a table that does not fit costs no work
+        if output is not None:
+            write(scores, Path(output))
+    outcome = job.outcome(len(scores), len(scores) - scores["error"].null_count)
     if on_finish:
         on_finish(outcome)
-    return table
+    return scores
 
 
 def measure(
@@ -116,6 +125,7 @@ def score_corpus(
     output: str | Path,
     metrics: MetricNames = None,
     *,
+    table: Any = None,
     client: Any = None,
     dashboard: bool = False,
     part: str | tuple[int, int] | None = None,
@@ -135,6 +145,7 @@ def score_corpus(
     """Score files, shards and folders into a folder of Parquet files. The same call again does only what is missing.
 
     Args:
+        table: As for :func:`score`. Its columns are kept beside the parts, and every analysis reads them.
         client: A Dask client, or a scheduler's address. Without one, the work is done on this machine.
         dashboard: Do it on a local Dask cluster, and print the address of its dashboard.
         part: ``(i, n)`` or ``"i/n"``, to do only one of ``n`` shares of the work.
@@ -149,8 +160,11 @@ def score_corpus(
         IncompleteError: After everything else is done, if a source could not be read.
     """
     product = Scores(Settings.of(metrics, options, size, seed, value_range, column, keep, root), device)
-    pool = Pool(client, workers, device, timeout, dashboard)
-    return run(product, sources, output, pool, share=part, redo=redo, progress=progress)
+    facts, pool = Facts(table), Pool(client, workers, device, timeout, dashboard)
+    outcome = run(product, sources, output, pool, share=part, redo=redo, progress=progress)
+    if outcome.finished:
+        joining.store(Path(output), facts)
+    return outcome
 
 
 def pack(

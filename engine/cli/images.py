@@ -22,6 +22,7 @@ from pixmetrics.cli.common import (
     Size,
     Sources,
     Strict,
+    Table,
     Timeout,
     Workers,
     close,
@@ -44,6 +45,7 @@ def score(
     seed: Seed = 0,
     column: ImageColumn = None,
     keep: Keep = None,
+    table: Table = None,
     root: Root = None,
     device: Device = "auto",
     workers: Workers = None,
@@ -60,7 +62,7 @@ def score(
     from pixmetrics.results.provenance import Provenance
 
     names, keywords = ",".join(metrics or ["default"]), keywords_of(assignments, size, column, keep)
-    keywords.update(seed=seed, root=root, device=device, workers=workers, progress=True)
+    keywords.update(table=table, seed=seed, root=root, device=device, workers=workers, progress=True)
     if output and is_folder(output):
         keywords.update(client=scheduler, dashboard=dashboard, part=part, redo=redo, timeout=timeout)
         close("Scored", pm.score_corpus(sources, output, names, **keywords), strict)
@@ -69,11 +71,13 @@ def score(
     is_plain = not (scheduler or dashboard or part or redo) and timeout == TIMEOUT
     require(is_plain, "--scheduler, --dashboard, --part, --redo and --timeout need a folder as the output: -o FOLDER/")
     outcomes: list[Outcome] = []
-    table = pm.score(sources, names, output=output or None, skip_unreadable=True, on_finish=outcomes.append, **keywords)
+    scores = pm.score(
+        sources, names, output=output or None, skip_unreadable=True, on_finish=outcomes.append, **keywords
+    )
     if not output:
-        deliver(table, None)
-    say(display.problem_lines(table), sys.stderr)
-    if unreadable := Provenance.of(table.schema).get("unreadable"):
+        deliver(scores, None)
+    say(display.problem_lines(scores), sys.stderr)
+    if unreadable := Provenance.of(scores.schema).get("unreadable"):
         raise IncompleteError(unreadable)
     close("Scored", outcomes[0], strict)
 

@@ -7,7 +7,7 @@ import typer
 from typer import Argument, Option
 
 import pixmetrics as pm
-from pixmetrics.cli.common import Device, Keep, Output, check_output, deliver, say
+from pixmetrics.cli.common import Device, Keep, Output, Table, Where, check_output, deliver, say
 from pixmetrics.core.errors import require
 
 _STORED = "A result of `score -m fc6`"
@@ -21,6 +21,8 @@ def similar(
     output: Output = None,
     measure: Annotated[str, Option(metavar="cosine|correlation", help="How two embeddings are compared.")] = "cosine",
     k: Annotated[int, Option("-k", "--nearest", metavar="N", help="Also list this many nearest targets.")] = 0,
+    where: Where = None,
+    table: Table = None,
     versus: Annotated[
         str | None, Option(metavar="OTHERS", help="Instead, test IMAGES against these, by permutation.")
     ] = None,
@@ -39,16 +41,16 @@ def similar(
     from pixmetrics.results.reading import Result
 
     require(not k if versus else not unit, "--unit needs --versus, and -k cannot be used with it")
-    check_output(output, images, targets, versus)
-    table = pm.similar(images, targets, measure=measure, k=k, progress=True)
+    check_output(output, images, targets, versus, *table or ())
+    found = pm.similar(images, targets, measure=measure, k=k, where=where, table=table, progress=True)
     if versus:
-        other = pm.similar(versus, targets, measure=measure, progress=True)
-        named = Result(table, images), Result(other, versus)
-        found = pm.similarity_test(*named, unit=unit, test=test, permutations=permutations, seed=seed)
-        table = pa.Table.from_pylist(
-            [{"source": images, "id": f"versus {versus}", **found._asdict()}], metadata=table.schema.metadata
+        other = pm.similar(versus, targets, measure=measure, where=where, table=table, progress=True)
+        named = Result(found, images), Result(other, versus)
+        tested = pm.similarity_test(*named, unit=unit, test=test, permutations=permutations, seed=seed)
+        found = pa.Table.from_pylist(
+            [{"source": images, "id": f"versus {versus}", **tested._asdict()}], metadata=found.schema.metadata
         )
-    deliver(table, output)
+    deliver(found, output)
 
 
 @ensemble.command()
@@ -60,10 +62,12 @@ def choose(
     test: Annotated[
         str, Option(metavar="both|rank-sum", help="both adds Brunner and Munzel's to the paper's rank-sum.")
     ] = "both",
+    where: Where = None,
+    table: Table = None,
 ) -> None:
     """Save the units that prefer the targets to the contrast."""
     require(output.lower().endswith(".json"), "an ensemble's file must end in .json")
-    chosen = pm.Ensemble.choose(targets, contrast, alpha=alpha, test=test)
+    chosen = pm.Ensemble.choose(targets, contrast, alpha=alpha, test=test, where=where, table=table)
     chosen.save(output)
     say([f"Chose {len(chosen.units):,} units of {chosen.network['layer']} in {chosen.network['model']}."], sys.stderr)
 
@@ -75,17 +79,19 @@ def score(
     output: Output = None,
     weights: Annotated[str | None, Option(metavar="FILE", help="The network's weights, if they have moved.")] = None,
     keep: Keep = None,
+    where: Where = None,
+    table: Table = None,
     device: Device = "auto",
 ) -> None:
     """Give each image the mean z-score of an ensemble's units."""
     from pixmetrics.cli.display import problem_lines
 
-    check_output(output, images)
-    table = pm.Ensemble.load(file).score(
-        images, weights=weights, keep=",".join(keep or []), device=device, progress=True
+    check_output(output, images, *table or ())
+    found = pm.Ensemble.load(file).score(
+        images, weights=weights, where=where, table=table, keep=",".join(keep or []), device=device, progress=True
     )
-    deliver(table, output)
-    say(problem_lines(table), sys.stderr)
+    deliver(found, output)
+    say(problem_lines(found), sys.stderr)
 
 
 def fetch(

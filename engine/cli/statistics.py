@@ -5,7 +5,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 import pixmetrics as pm
-from pixmetrics.cli.common import By, Output, PairBy, Unit, check_output, deliver
+from pixmetrics.cli.common import By, Output, PairBy, Table, Unit, Where, check_output, deliver
 from pixmetrics.core.errors import require
 
 
@@ -19,6 +19,8 @@ def compare(
     by: By = None,
     unit: Unit = None,
     pair_by: PairBy = None,
+    where: Where = None,
+    table: Table = None,
     test: Annotated[
         str, Option(metavar="brunner-munzel|rank-sum", help="rank-sum is the paper's, and assumes equal spreads.")
     ] = "brunner-munzel",
@@ -33,15 +35,17 @@ def compare(
     from pixmetrics.cli.comparisons import comparison_lines
     from pixmetrics.results.reading import Result
 
-    check_output(output, *results)
+    check_output(output, *results, *table or ())
     names = ",".join(metrics) if metrics else None
     if percentiles:
         require(len(results) == 2 and not (by or unit or pair_by), "--percentiles takes two results, and no grouping")
-        deliver(pm.percentiles(results[0], results[1], metrics=names), output)
+        deliver(pm.percentiles(results[0], results[1], metrics=names, where=where, table=table), output)
         return
-    table = pm.compare(*results, by=by, unit=unit, pair_by=pair_by, metrics=names, test=test, adjust=adjust)
-    record = Result(table).settings["comparison"]
-    deliver(table, output, comparison_lines(table, record["groups"], record["test"], record["pair_test"]))
+    found = pm.compare(
+        *results, by=by, unit=unit, pair_by=pair_by, metrics=names, where=where, table=table, test=test, adjust=adjust
+    )
+    record = Result(found).settings["comparison"]
+    deliver(found, output, comparison_lines(found, record["groups"], record["test"], record["pair_test"]))
 
 
 def success(
@@ -51,14 +55,24 @@ def success(
     generation: Annotated[str, Option(metavar="COLUMN", help="Their generations.")] = "generation",
     run: Annotated[str | None, Option(metavar="COLUMN", help="Their runs. The default is run, if it is there.")] = None,
     reference: Annotated[str | None, Option(metavar="TABLE", help="Responses to reference images.")] = None,
+    where: Where = None,
+    table: Table = None,
     test: Annotated[
         str, Option(metavar="blocks|bootstrap", help="bootstrap is the paper's, and takes all blocks to be alike.")
     ] = "blocks",
     seed: Annotated[int, Option(metavar="N", help="Seeds the bootstrap.")] = 0,
 ) -> None:
     """Test whether an evolution raised its responses, and how soon."""
-    check_output(output, responses, reference)
-    table = pm.success(
-        responses, response=response, generation=generation, run=run, reference=reference, test=test, seed=seed
+    check_output(output, responses, reference, *table or ())
+    found = pm.success(
+        responses,
+        response=response,
+        generation=generation,
+        run=run,
+        reference=reference,
+        where=where,
+        table=table,
+        test=test,
+        seed=seed,
     )
-    deliver(table, output)
+    deliver(found, output)

@@ -10,7 +10,7 @@ import typer
 from typer import Argument, Option
 
 import pixmetrics as pm
-from pixmetrics.cli.common import Output, Workers, check_output, deliver, say
+from pixmetrics.cli.common import Output, Table, Where, Workers, check_output, deliver, say
 from pixmetrics.core.errors import require
 from pixmetrics.core.text import counted, printable
 
@@ -120,23 +120,25 @@ def labels(
     id_column: Annotated[
         str | None, Option(metavar="NAME", help="The column that names a set's images, such as nearest_id.")
     ] = None,
+    where: Where = None,
+    table: Table = None,
 ) -> None:
     """Find the labels that mark a set of images."""
     require(not (among and versus), "--among is for enrichment, and cannot be used with --versus")
-    check_output(output, file, chosen, among, versus, hierarchy)
+    check_output(output, file, chosen, among, versus, hierarchy, *table or ())
     keywords: dict[str, Any] = {"hierarchy": hierarchy, "least_score": least_score, "alpha": alpha}
-    keywords.update(columns=_names("--columns", columns), id_column=id_column)
+    keywords.update(columns=_names("--columns", columns), id_column=id_column, where=where, table=table)
     if versus:
-        table = pm.category_contrast(file, chosen, versus, test=test, **keywords)
+        tested = pm.category_contrast(file, chosen, versus, test=test, **keywords)
     else:
-        table = pm.label_enrichment(file, chosen, among=among, **keywords)
+        tested = pm.label_enrichment(file, chosen, among=among, **keywords)
     from pixmetrics.cli.display import table_lines
 
-    first = table[:_LISTED].drop_columns([name for name in table.column_names if name.startswith("n_")])
-    rest = [f"… and {len(table) - _LISTED:,} more, which -o writes too"] * (len(table) > _LISTED)
-    deliver(table, output, [*table_lines(first), *rest])
-    found, verb = sum(table["significant"].to_pylist()), "Different" if versus else "Enriched"
-    say([f"{verb}: {found:,} of {len(table):,} {'categories' if hierarchy else 'labels'}, at {alpha:g}."], sys.stderr)
+    first = tested[:_LISTED].drop_columns([name for name in tested.column_names if name.startswith("n_")])
+    rest = [f"… and {len(tested) - _LISTED:,} more, which -o writes too"] * (len(tested) > _LISTED)
+    deliver(tested, output, [*table_lines(first), *rest])
+    found, verb = sum(tested["significant"].to_pylist()), "Different" if versus else "Enriched"
+    say([f"{verb}: {found:,} of {len(tested):,} {'categories' if hierarchy else 'labels'}, at {alpha:g}."], sys.stderr)
 
 
 def _names(flag: str, assignments: list[str] | None) -> dict[str, str]:

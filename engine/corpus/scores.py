@@ -12,6 +12,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from pixmetrics.core.errors import PixmetricsError, UnreadableError, one_line
+from pixmetrics.core.text import warn
 from pixmetrics.corpus.part import CRASHED, PASSING, Part
 from pixmetrics.corpus.product import Product, cut
 from pixmetrics.kernels.team import Array
@@ -20,6 +21,7 @@ from pixmetrics.pipeline.stages import Pipeline
 from pixmetrics.pipeline.tabulating import tabulate
 from pixmetrics.results.manifest import Manifest, Segment
 from pixmetrics.results.output import write_parquet
+from pixmetrics.results.tables import JOINED
 from pixmetrics.sources.base import Source
 
 # Rows are cut into this many parts, so that they can occupy many workers, within these limits on a part's rows.
@@ -48,6 +50,11 @@ class Scores(Product):
         """The chosen rows of a part, with the pipeline's metrics."""
         results = part.through(functools.partial(pipeline.run, pipeline.score), chosen)
         return tabulate(results, pipeline.settings.columns, part.task.carried)
+
+    def clear(self, manifest: Manifest) -> None:
+        if (joined := manifest.folder / JOINED).exists():
+            warn(f"{manifest.folder} is changing, so it keeps its joined columns only if --table is given again.")
+            joined.unlink(missing_ok=True)
 
     def facts(self) -> dict[str, Any]:
         """For a part's metadata."""

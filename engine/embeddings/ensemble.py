@@ -31,11 +31,21 @@ class Ensemble:
     """With ``size``, how the images were prepared."""
 
     @classmethod
-    def choose(cls, targets: Any, contrast: Any, *, alpha: float = 1e-4, test: str = "both") -> "Ensemble":
+    def choose(
+        cls,
+        targets: Any,
+        contrast: Any,
+        *,
+        alpha: float = 1e-4,
+        test: str = "both",
+        where: str | None = None,
+        table: Any = None,
+    ) -> "Ensemble":
         """The units that respond more to ``targets`` than to ``contrast``, by a one-sided rank-sum test at ``alpha``.
 
         Both are results with an ``fc6`` column: tables, Parquet files or result folders. Unless ``test`` is
         ``"rank-sum"``, the paper's, a unit must also pass Brunner and Munzel's test, which allows for unequal spreads.
+        ``where`` and ``table`` apply to both, as in :func:`pixmetrics.compare`.
         """
         from pixmetrics.embeddings.rank_sum import greater_p
         from pixmetrics.statistics.comparable import require_alike
@@ -43,7 +53,7 @@ class Ensemble:
 
         require(0 < alpha < 1, "alpha must lie between 0 and 1")
         require(test in ("both", "rank-sum"), f"the test must be both or rank-sum, not {test!r}")
-        targets, contrast = Embeddings(targets), Embeddings(contrast)
+        targets, contrast = (Embeddings(result, where=where, table=table) for result in (targets, contrast))
         targets.require_network(contrast.options, contrast.name)
         require_alike([targets, contrast], ["fc6"])
         sets, classic = (targets.matrix(), contrast.matrix()), test == "rank-sum"
@@ -80,6 +90,8 @@ class Ensemble:
         images: Any,
         *,
         weights: str | None = None,
+        where: str | None = None,
+        table: Any = None,
         seed: int = 0,
         value_range: tuple[float, float] | None = None,
         column: str | None = None,
@@ -92,7 +104,8 @@ class Ensemble:
         """Add the column ``ensemble``: the units' mean z-score, each taken across these images.
 
         ``images`` is a result with embeddings from the same network, or anything that :func:`pixmetrics.score` takes,
-        with its keywords. ``weights`` says where the weights' file is, if it has moved.
+        with its keywords. ``weights`` says where the weights' file is, if it has moved. ``where`` and ``table`` are
+        as in :func:`pixmetrics.compare`, and rows that fail the condition have no part in the z-scores.
 
         Returns:
             The result's rows and columns, but for its lists, and ``ensemble``.
@@ -103,7 +116,7 @@ class Ensemble:
                 images, "fc6", options=options, size=self.size, seed=seed, value_range=value_range, column=column,
                 keep=keep, root=root, device=device, workers=workers, progress=progress,
             )  # fmt: skip
-        embeddings = Embeddings(images)
+        embeddings = Embeddings(images, where=where, table=table)
         embeddings.require_network(self.network, "the ensemble")
 
         count, sums, squares, pivot = 0, 0.0, 0.0, np.zeros(0)

@@ -34,13 +34,23 @@ def _unit_blocks(embeddings: Embeddings, measure: str) -> Iterator[tuple[Array, 
         yield rows[usable], block[usable] / lengths[usable, None]
 
 
-def similar(images: Any, targets: Any, *, measure: str = "cosine", k: int = 0, progress: bool = False) -> pa.Table:
+def similar(
+    images: Any,
+    targets: Any,
+    *,
+    measure: str = "cosine",
+    k: int = 0,
+    where: str | None = None,
+    table: Any = None,
+    progress: bool = False,
+) -> pa.Table:
     """Each image's mean ``similarity`` to the targets, beside its other columns.
 
     Args:
         images, targets: Results with an ``fc6`` column: tables, Parquet files or result folders.
         measure: ``"cosine"`` or ``"correlation"``.
         k: Also list this many nearest targets, in ``nearest_source``, ``nearest_id`` and ``nearest_similarity``.
+        where, table: A condition that the images must pass, and further columns for them. All the targets count.
         progress: Show a progress bar.
 
     Returns:
@@ -48,7 +58,7 @@ def similar(images: Any, targets: Any, *, measure: str = "cosine", k: int = 0, p
     """
     require(measure in ("cosine", "correlation"), f"the measure must be cosine or correlation, not {measure!r}")
     require(0 <= k <= _MOST_NEIGHBOURS, f"k must be from 0 to {_MOST_NEIGHBOURS}")
-    images, targets = Embeddings(images), Embeddings(targets)
+    images, targets = Embeddings(images, where=where, table=table), Embeddings(targets)
     images.require_network(targets.options, targets.name)
     total, count = np.zeros(1), 0
     for _, block in _unit_blocks(targets, measure):
@@ -110,7 +120,15 @@ class PermutationTest(NamedTuple):
 
 
 def similarity_test(
-    a: Any, b: Any, *, unit: str | None = None, test: str = "studentized", permutations: int = 499, seed: int = 0
+    a: Any,
+    b: Any,
+    *,
+    unit: str | None = None,
+    where: str | None = None,
+    table: Any = None,
+    test: str = "studentized",
+    permutations: int = 499,
+    seed: int = 0,
 ) -> PermutationTest:
     """Whether two results of :func:`similar` differ in mean similarity, by reassigning their rows at random.
 
@@ -118,6 +136,7 @@ def similarity_test(
         a, b: Tables or their files. They must have the same settings and targets.
         unit: A column. Rows that share its value, within one set, are not independent and are reassigned together.
             In a set that lacks the column, each row is a unit.
+        where, table: A condition that rows must pass, and further columns for them, as docs/curation.md describes.
         test: ``"studentized"`` takes the difference over its standard error, and so allows for unequal spreads.
             ``"difference"`` takes it as it is, as Rose et al. 2021 do.
         permutations, seed: How many reassignments are made, and what seeds them.
@@ -128,7 +147,7 @@ def similarity_test(
     require(permutations >= 1 and seed >= 0, "permutations must be at least 1, and the seed at least 0")
     if test not in _TESTS:
         raise unknown("test", test, _TESTS)
-    results = [given if isinstance(given, Result) else Result(given, name) for given, name in ((a, "A"), (b, "B"))]
+    results = [Result.of(given, name, where=where, table=table) for given, name in ((a, "A"), (b, "B"))]
     require_alike(results, ["similarity"])
     observations, samples = Observations(results, unit, None), []
     for number, result in enumerate(results):

@@ -22,8 +22,8 @@ def digest(summary: Array) -> str:
 class Embeddings(Result):
     """A table, a Parquet file or a result folder with an ``fc6`` column."""
 
-    def __init__(self, result: Any) -> None:
-        super().__init__(result)
+    def __init__(self, result: Any, name: str = "the table", *, where: str | None = None, table: Any = None) -> None:
+        super().__init__(result, name, where=where, table=table)
         cure = "make one with pixmetrics score -m fc6 -o FILE.parquet"
         require(
             "fc6" in self.schema.names and self.settings, f"{self.name} has no fc6 column with its settings: {cure}"

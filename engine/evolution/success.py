@@ -33,6 +33,8 @@ def success(
     generation: str = "generation",
     run: str | None = None,
     reference: Any = None,
+    where: str | None = None,
+    table: Any = None,
     test: str = "blocks",
     seed: int = 0,
 ) -> pa.Table:
@@ -43,6 +45,7 @@ def success(
         response, generation, run: Its columns. The runs are told apart by ``run`` if there is such a column.
         reference: A table of responses to reference images, for the stricter test. Without the run's column, it
             serves every run.
+        where, table: A condition that rows must pass, and further columns for them, as docs/curation.md describes.
         test: ``"blocks"`` allows for generations that vary as a whole. ``"bootstrap"`` does not: it resamples single
             responses, and tests the reference by rank-sum, as the paper does.
         seed: Seeds the bootstrap.
@@ -53,7 +56,7 @@ def success(
     """
     require(test in ("blocks", "bootstrap"), f"the test must be blocks or bootstrap, not {test!r}")
     require(seed >= 0, "the seed must be at least 0")
-    result = Result(responses)
+    result = Result(responses, where=where, table=table)
     run = run or ("run" if result.find("run") else None)
     sign = -1 if result.settings.get("evolution", {}).get("minimize") else 1
     values, generations = sign * result.numbers(response), result.numbers(generation)

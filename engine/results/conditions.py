@@ -13,11 +13,11 @@ from pixmetrics.core.errors import PixmetricsError, one_line, require
 from pixmetrics.core.threads import cores
 from pixmetrics.kernels.team import Array
 
-_SEALED: dict[str, Any] = {
-    "enable_external_access": False,
-    "autoinstall_known_extensions": False,
-    "autoload_known_extensions": False,
-}
+_SEAL = """
+    SET temp_directory = ''; SET enable_progress_bar = false; SET python_enable_replacements = false;
+    SET autoinstall_known_extensions = false; SET autoload_known_extensions = false;
+    SET enable_external_access = false; SET lock_configuration = true
+"""
 _OUTSIDE = ("current_", "pg_", "getenv", "getvariable", "random", "json_serialize")  # functions that are not of a row
 _ROW = "\N{NUMERO SIGN} of the row"
 
@@ -28,13 +28,13 @@ class Condition:
     def __init__(self, text: str) -> None:
         require(isinstance(text, str) and text.strip(), 'a condition is text, such as "blur < 0.5"')
         self.text = text
-        with self._database() as database:
-            (tree,) = database.execute("SELECT json_serialize_sql(?)", [f"SELECT ({text}\n)"]).fetchone()
-            (plain,) = database.execute("SELECT json_serialize_sql(?)", [f"SELECT {text}"]).fetchone()
-        parsed = json.loads(tree)
-        for fault in filter(None, (parsed.get("error_message"), json.loads(plain).get("error_message"))):
+        with self._database() as database:  # only an expression parses both with and without brackets
+            ways = [f"SELECT {text}", f"SELECT ({text}\n)"]
+            (trees,) = database.execute("SELECT json_serialize_sql(?), json_serialize_sql(?)", ways).fetchall()
+        parsed = list(map(json.loads, trees))
+        for fault in filter(None, (tree.get("error_message") for tree in parsed)):
             raise PixmetricsError(f'the condition {text!r} is not one expression, such as "blur < 0.5": {fault}')
-        nodes = list(_nodes(parsed))
+        nodes = list(_nodes(parsed[1]))
         self.columns = list(dict.fromkeys(filter(None, map(_column, nodes))))
         self.numeric = {_column(part) for node in nodes for part in _compared_with_numbers(node)}
         for node in nodes:
@@ -44,19 +44,14 @@ class Condition:
 
     def passing(self, table: pa.Table) -> Array:
         """For each row of a table with its ``columns``, whether it is true. NaN is missing, and missing is not true."""
-        import duckdb
-
-        require(
-            len({name.lower() for name in self.columns}) == len(self.columns),
-            f"the condition {self.text!r} has names that differ only in case: spell them alike, or rename a column",
-        )
-        columns = {name: _without_nan(table[name]) for name in self.columns}
+        columns = {name.lower(): _without_nan(table[name]) for name in self.columns}
         passes = np.zeros(len(table), bool)
         with self._database() as database:
-            rows = database.from_arrow(pa.table(columns | {_ROW: np.arange(len(table))}))
-            found = rows.select(duckdb.SQLExpression(self.text).alias("passes"), duckdb.SQLExpression(f'"{_ROW}"'))
-            require(found.types[0] == "BOOLEAN", f"the condition {self.text!r} must be true or false: add a comparison")
-            passes[found.filter("passes").select(f'"{_ROW}"').fetchnumpy()[_ROW]] = True
+            database.register("result", pa.table(columns | {_ROW: np.arange(len(table))}))
+            query = f'SELECT ({self.text}\n) AS passes, "{_ROW}" AS number FROM result'
+            kind = database.execute(f"DESCRIBE {query}").fetchall()[0][1]
+            require(kind == "BOOLEAN", f"the condition {self.text!r} must be true or false: add a comparison")
+            passes[database.execute(f"SELECT number FROM ({query}) WHERE passes").fetchnumpy()["number"]] = True
         return passes
 
     @contextlib.contextmanager
@@ -64,9 +59,8 @@ class Condition:
         import duckdb
 
         try:
-            with duckdb.connect(config={"temp_directory": "", "threads": cores()} | _SEALED) as database:
-                database.execute("SET python_enable_replacements = false; SET enable_progress_bar = false")
-                database.execute("SET lock_configuration = true")
+            with duckdb.connect(config={"threads": cores()}) as database:
+                database.execute(_SEAL)
                 yield database
         except duckdb.Error as error:
             cause = one_line(error).partition(" LINE ")[0].partition(" Candidate ")[0]
@@ -90,8 +84,9 @@ def _compared_with_numbers(node: dict[str, Any]) -> list[dict[str, Any]]:
         return []
     parts = [node[side] for side in ("left", "right", "input", "lower", "upper") if side in node]
     parts += node.get("children", [])
-    kinds = {part["value"]["type"]["id"] for part in parts if part["class"] == "CONSTANT"}
-    return parts if kinds & {"INTEGER", "BIGINT", "DECIMAL", "DOUBLE"} else []
+    constants = (part for part in parts if part["class"] == "CONSTANT")
+    kinds = {c["literal"]["kind"] if "literal" in c else c["value"]["type"]["id"] for c in constants}  # DuckDB 2, or 1
+    return parts if kinds & {"INTEGER", "NUMERIC", "BIGINT", "DECIMAL", "DOUBLE"} else []
 
 
 def _without_nan(column: Any) -> Any:

@@ -69,7 +69,9 @@ class _Pattern:
         wild = {"**/": "(?:.*/)?", "**": ".*", "*": "[^/]*"}
         parts = re.split(r"(\{\w+\}|\*\*/?|\*)", text)
         pieces = (
-            f"(?P<c{k}>[^/]+?)" if re.fullmatch(_FIELD, part) else wild.get(part) or re.sub(r"([!-/:-@[-^`{-~])", r"\\\1", part)
+            f"(?P<c{k}>[^/]+?)"
+            if re.fullmatch(_FIELD, part)
+            else wild.get(part) or re.sub(r"([!-/:-@[-^`{-~])", r"\\\1", part)
             for k, part in enumerate(parts)
         )
         self.expression = rf"(?s)(?:^|/){''.join(pieces)}(?:\.[[:alpha:]][[:alnum:]]*)?$"
@@ -120,8 +122,14 @@ class _Table:
 
     def about(self, sources: Any, ids: Any, name: str) -> tuple[pa.Table, dict[str, int]]:
         columns, ids = self.columns, _slashed(ids)
-        if self.sources is not None and (_places(_folders(pc.unique(self.sources)), _folders(pc.unique(sources))) >= 0).any():
-            columns, places = columns.drop_columns([self.source]), _places(_pairs(sources, ids), _pairs(self.sources, self.keys))
+        if (
+            self.sources is not None
+            and (_places(_folders(pc.unique(self.sources)), _folders(pc.unique(sources))) >= 0).any()
+        ):
+            columns, places = (
+                columns.drop_columns([self.source]),
+                _places(_pairs(sources, ids), _pairs(self.sources, self.keys)),
+            )
         else:  # a column of that name says something else, such as who took the pictures
             if self.sources is not None:
                 self._require_distinct(self.keys)

@@ -3,7 +3,7 @@
 import copy
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import numpy as np
 import pyarrow as pa
@@ -17,13 +17,11 @@ from pixmetrics.results.conditions import Condition
 from pixmetrics.results.facts import Facts
 from pixmetrics.results.parts import Stock
 from pixmetrics.results.provenance import Provenance
-from pixmetrics.results.tables import IDENTITY, METADATA_KEY
+from pixmetrics.results.tables import IDENTITY, JOINED, METADATA_KEY
 from pixmetrics.results.usual import of_numbers, with_usual_names
 from pixmetrics.tables.cells import as_numbers, as_text, typed
 from pixmetrics.tables.names import as_groups
 from pixmetrics.tables.reading import find, plain_schema, read_table
-
-JOINED = "_joined.parquet"  # in a result folder: the columns that `table` gave when it was scored, row for row
 
 
 def is_stored(result: Any) -> bool:
@@ -67,7 +65,7 @@ class Result:
         self.table = None
         self._is_checked = False  # whole, so that its pages need not be
         self.chosen: Array | None = None  # which of the stored rows are read, if not all
-        self._joined = pa.table({})  # further columns, with all the stored rows
+        self._joined: dict[str, Any] = {}  # further columns, with all the stored rows
         try:
             if not isinstance(result, str | Path):
                 self.table = with_usual_names(read_table(result, name))
@@ -100,10 +98,9 @@ class Result:
         """Of something that may be one already."""
         if not isinstance(result, cls):
             return cls(result, name, where=where, table=table)
-        if where is not None or table is not None:
-            result = copy.copy(result)
-            result._narrow(where, table)
-        return result
+        narrowed = copy.copy(result) if where is not None or table is not None else result
+        narrowed._narrow(where, table)
+        return cast(Self, narrowed)
 
     def _narrow(self, where: str | None, table: Any) -> None:
         condition = None if where is None else Condition(where)
@@ -118,7 +115,7 @@ class Result:
 
     def _add(self, columns: pa.Table) -> None:
         for field, column in zip(columns.schema, columns.columns, strict=True):
-            self._joined = self._joined.append_column(field, column) if self._joined.schema else pa.table([column], schema=pa.schema([field]))
+            self._joined = self._joined | {field.name: column}
             self.schema = self.schema.append(field)
             self.table = None if self.table is None else self.table.append_column(field, column)
         if self.settings:
@@ -131,6 +128,8 @@ class Result:
         for name in condition.columns:
             known = f"only {', '.join(self.schema.names)}. Text goes in single quotes, and --table adds columns"
             require(self.find(name), f"{self.name} has no column {name!r}, {known}")
+            meant = {self.find(other) for other in condition.columns if other.lower() == name.lower()}
+            require(len(meant) == 1, f"a condition cannot tell {name!r} from a column that differs only in case")
         table = self.read(condition.columns)
         for place, name in enumerate(condition.columns):
             if table[name].type == pa.string() and name in condition.numeric:
@@ -150,9 +149,9 @@ class Result:
     @property
     def kept(self) -> list[str]:
         """The columns that were carried along from the input, or joined."""
-        names, joined = self.schema.names, self.settings.get("joined", self._joined.column_names)
+        names, joined = self.schema.names, self.settings.get("joined", list(self._joined))
         renamed = {*names} - {*joined}
-        return [f"input_{n}" if f"input_{n}" in renamed else n for n in self.settings.get("keep", [])] + joined
+        return [*(f"input_{n}" if f"input_{n}" in renamed else n for n in self.settings.get("keep", [])), *joined]
 
     @property
     def measures(self) -> list[str]:
@@ -176,12 +175,12 @@ class Result:
         return as_groups(text, f"in {self.name}, {column}", are_ids=self.find(column) in IDENTITY)
 
     def batches(self, columns: list[str], rows: int = 1 << 16) -> Iterator[Any]:
-        joined = [name for name in columns if self.table is None and name in self._joined.column_names]
+        joined = [name for name in columns if self.table is None and name in self._joined]
         start = 0
         for batch in self._stored([name for name in columns if name not in joined], rows):
             span = slice(start, start := start + len(batch))
             for name in joined:
-                batch = batch.append_column(self._joined.field(name), self._joined[name][span].combine_chunks())
+                batch = batch.append_column(self.schema.field(name), self._joined[name][span].combine_chunks())
             batch = batch.select(columns) if joined else batch
             yield batch if self.chosen is None else batch.filter(self.chosen[span])
 
@@ -201,7 +200,11 @@ class Result:
     def read(self, columns: list[str] | None = None) -> pa.Table:
         """These columns, or else every column but the lists."""
         names = [f.name for f in self.schema if not pa.types.is_list(f.type)] if columns is None else columns
-        cure = ": carry it along with --keep, or join it with --table" if self.settings else f", only {', '.join(self.schema.names)}"
+        cure = (
+            ": carry it along with --keep, or join it with --table"
+            if self.settings
+            else f", only {', '.join(self.schema.names)}"
+        )
         for name in names:
             require(self.find(name), f"{self.name} has no column {name!r}{cure}")
         schema = pa.schema((self.schema.field(self.find(name)) for name in names), self.schema.metadata)

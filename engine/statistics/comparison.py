@@ -39,6 +39,8 @@ def compare(
     unit: str | None = None,
     pair_by: str | None = None,
     metrics: Names = None,
+    where: str | None = None,
+    table: Any = None,
     test: str = "brunner-munzel",
     adjust: str = "benjamini-hochberg",
 ) -> pa.Table:
@@ -51,6 +53,7 @@ def compare(
             In a result that lacks the column, each row is a unit.
         pair_by: A column that matches each row, or each unit, with one in every other group.
         metrics: Which metrics or columns. The default is every score that the results share.
+        where, table: A condition that rows must pass, and further columns for them, as docs/curation.md describes.
         test: ``"brunner-munzel"`` allows for unequal spreads and heavy ties. ``"rank-sum"`` does not, and gives the
             tests of Rose et al. 2021: rank-sum, signed-rank, Kruskal-Wallis or Friedman.
         adjust: ``"benjamini-hochberg"`` or ``"bonferroni"``, over the columns compared.
@@ -68,7 +71,7 @@ def compare(
         if given not in known:
             raise unknown(what, given, known)
     require((b is None) == (by is not None), "compare needs at least two results, or else one and --by")
-    given_results = [_result(group, k) for k, group in enumerate((a, b, *more) if by is None else (a,))]
+    given_results = [_result(group, k, where, table) for k, group in enumerate((a, b, *more) if by is None else (a,))]
     results = given_results if by is None else _split(given_results[0], by)
     names = [result.name.removeprefix(f"{by} = ") for result in results]
     columns = shared_columns(given_results, metrics, exclude=(by, unit, pair_by))
@@ -105,23 +108,26 @@ def compare(
     return from_rows(rows).replace_schema_metadata(Provenance.new(comparison=record).metadata())
 
 
-def percentiles(images: Any, reference: Any, *, metrics: Names = None) -> pa.Table:
+def percentiles(
+    images: Any, reference: Any, *, metrics: Names = None, where: str | None = None, table: Any = None
+) -> pa.Table:
     """Each image's scores as percentiles of a reference corpus: the share below it, with ties counted as half.
 
     Args:
         images, reference: Results of scoring, whose settings must agree.
         metrics: Which metrics or columns. The default is every score that they share.
+        where, table: As for :func:`compare`. They apply to the images, and the reference is left whole.
 
     Returns:
         A row for each image, with its ``source``, ``id`` and ``error``, and each column from 0 to 100.
     """
-    results = [Result(images, "the images"), Result(reference, "the reference")]
+    results = [Result(images, "the images", where=where, table=table), Result(reference, "the reference")]
     columns = shared_columns(results, metrics)
     require_alike(results, columns)
     for note in unchecked(results) + unlike_sizes(results):
         warn(note)
-    table = results[0].read([name for name in IDENTITY[:3] if name in results[0].schema.names])
-    found = dict(zip(table.column_names, table.columns, strict=True))
+    names = results[0].read([name for name in IDENTITY[:3] if name in results[0].schema.names])
+    found = dict(zip(names.column_names, names.columns, strict=True))
     for column in columns:
         values, corpus = (result.numbers(column) for result in results)
         corpus = np.sort(corpus[~np.isnan(corpus)])
@@ -151,10 +157,10 @@ def assumptions(names: Sequence[str], counts: Sequence[int], *, classic: bool) -
     return notes
 
 
-def _result(group: Any, number: int) -> Result:
+def _result(group: Any, number: int, where: str | None, table: Any) -> Result:
     letters = string.ascii_uppercase
     name = letters[number] if number < len(letters) else f"result {number + 1}"
-    return group if isinstance(group, Result) else Result(group, name)
+    return Result.of(group, name, where=where, table=table)
 
 
 def _split(result: Result, by: str) -> list[Result]:

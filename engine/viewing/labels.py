@@ -13,6 +13,7 @@ from pixmetrics.core.errors import require
 from pixmetrics.core.text import counted, warn
 from pixmetrics.kernels.team import Array
 from pixmetrics.results.provenance import Provenance
+from pixmetrics.results.reading import Result
 from pixmetrics.statistics.counts import enrichment, fisher
 from pixmetrics.viewing.label_files import match, read_hierarchy, read_labels, read_names
 from pixmetrics.viewing.roles import Names
@@ -28,6 +29,8 @@ def label_enrichment(
     alpha: float = 0.05,
     columns: Names = None,
     id_column: str | None = None,
+    where: str | None = None,
+    table: Any = None,
 ) -> pa.Table:
     """Which labels are more common among the chosen images than among all, by the hypergeometric test.
 
@@ -42,12 +45,14 @@ def label_enrichment(
         alpha: The false discovery rate.
         columns: Your names for the columns of ``labels``, such as ``{"image": "file"}``.
         id_column: The column that names the images, in the sets that have it. Lists, as in ``nearest_id``, will do.
+        where, table: A condition that the rows of ``chosen`` must pass, and further columns for it to use.
 
     Returns:
         A row for each label, by rising ``p``: ``with_chosen`` of ``n_chosen`` images have it, and ``with_all`` of
         ``n_all``; ``fold`` is the ratio of those shares; ``p_adjusted`` is by Benjamini-Hochberg; and ``significant``.
     """
     held, names = _prepare(labels, hierarchy, least_score, alpha, columns)
+    chosen = _passing(chosen, where, table)
     picked, *rest = _sets([chosen] if among is None else [chosen, among], held, id_column)
     everything = rest[0] if rest else set(held)
     strays = sorted(picked - everything)
@@ -78,6 +83,8 @@ def category_contrast(
     alpha: float = 0.05,
     columns: Names = None,
     id_column: str | None = None,
+    where: str | None = None,
+    table: Any = None,
     test: str = "fisher",
 ) -> pa.Table:
     """Which categories are present in different shares of two sets, by Fisher's exact test.
@@ -93,7 +100,7 @@ def category_contrast(
     """
     require(test in ("fisher", "chi2"), f"the test must be fisher or chi2, not {test!r}")
     held, names = _prepare(labels, hierarchy, least_score, alpha, columns)
-    first, second = _sets([a, b], held, id_column)
+    first, second = _sets([_passing(a, where, table), _passing(b, where, table)], held, id_column)
     shared = sorted(first & second)
     require(not shared, f"both sets hold {_some(shared)}: they must be separate, so take them out or test enrichment")
     if hierarchy is None:
@@ -136,6 +143,13 @@ def _prepare(
         warn(f"{len(others):,} of {len(uses):,} labels are in no category. The commonest: {', '.join(others[:5])}.")
     grouped = {image: {c for label in own for c in parents[label.casefold()]} for image, own in held.items()}
     return grouped, sorted(categories)
+
+
+def _passing(images: Any, where: str | None, table: Any) -> Any:
+    if where is None:
+        return images
+    result = Result(images, "the set of images", where=where, table=table)
+    return result.read(result.schema.names)
 
 
 def _sets(sources: list[Any], known: Collection[str], column: str | None) -> list[set[str]]:
