@@ -18,6 +18,8 @@ CONTENT, PHOTOGRAPHS = "the default set on one core, by content", "photographs"
 NATIVE = "the default set on one core, at native size"
 SIDES = 256, 810, 2560  # each has ten times the pixels of the last
 PIXELS, SHARDS = "the default set on CUDA, from packed pixels", "the default set on CUDA, from JPEG shards"
+STANDARD, DECODING = "the standard measures on one core", "cv2.imread"
+OVER_DECODING = {"layout": 0.5, "fractal": 0.5, "phog": 1, "edges": 10, "edge_pairs": 250}
 
 
 def has_avx512():
@@ -65,6 +67,8 @@ def targets():
             "≤",
             most,
         )
+    for metric, most in OVER_DECODING.items():
+        yield f"{metric}, over imread", STANDARD, lambda t, m=metric: t[m] / t[DECODING], "≤", most
     yield "the dearest content, over photographs", CONTENT, lambda t: max(t.values()) / t[PHOTOGRAPHS], "≤", 10
     for small, large in pairwise(SIDES):
         yield f"time at {large}², over {small}²", NATIVE, lambda t, a=f"{small}²", b=f"{large}²": t[b] / t[a], "≤", 13

@@ -20,7 +20,7 @@ _REACH = 7  # beyond it every weight rounds to 0
 _COLUMNS = 128  # in a task
 
 
-def _bank() -> tuple[Array, Array]:
+def _bank() -> tuple[Table, Table]:
     """Offsets (y, x), and the first twelve filters' weights there. Opposite offsets and filters only differ in sign."""
     y, x = np.mgrid[-_REACH : _REACH + 1, -_REACH : _REACH + 1].reshape(2, -1)
     sd = 8 / math.pi * math.sqrt(math.log(2) / 2) * 17 / 15  # for a bandwidth of four octaves
@@ -28,11 +28,11 @@ def _bank() -> tuple[Array, Array]:
     angles = np.arange(FILTERS // 2)[:, None] * 2 * math.pi / FILTERS
     weights = np.round(envelope * np.sin(math.pi / 4 * (x * np.sin(angles) + y * np.cos(angles))))
     is_used = (envelope > 0) & (np.arange(len(x)) > len(x) // 2)
-    return np.column_stack([y, x])[is_used], weights[:, is_used]
+    pairs = weights[:, is_used].astype("<i2", order="C").view("<i4")
+    return Table(np.column_stack([y, x])[is_used], np.int32), Table(pairs)
 
 
-_OFFSETS = Table(_bank()[0], np.int32)
-_WEIGHTS = Table(_bank()[1].astype("<i2", order="C").view("<i4"))  # in pairs
+_OFFSETS, _WEIGHTS = _bank()
 _PAIRS = len(_OFFSETS.array) // 2
 
 
