@@ -36,7 +36,7 @@ def pair_sums(strengths: Array, directions: Array, most: int) -> Array:
 
 @functools.cache
 def _polar() -> Table:
-    """For each step down and to either side, 64 times its ring plus its bearing, where the ring is −1 if it does not count."""
+    """For each step down and to either side, 64 times its ring plus its bearing. One that does not count is −64."""
     y, x = np.mgrid[: _FARTHEST + 1, -_FARTHEST : _FARTHEST + 1]
     distance, bearing = np.round(np.hypot(y, x)), np.round(np.arctan2(y, x) * _BEARINGS / (2 * np.pi))
     counts = (distance >= _NEAREST) & (distance < _FARTHEST)

@@ -11,6 +11,7 @@ from PIL import Image
 from scipy.stats import spearmanr
 
 import pixmetrics as pm
+from pixmetrics.evolution.targets import Target
 from pixmetrics.images.arrays import to_host
 from pixmetrics.kernels import gabor, reference
 from pixmetrics.kernels.lanczos import lanczos
@@ -20,7 +21,6 @@ from pixmetrics.metrics.record import Planes
 from pixmetrics.pipeline.choice import choose
 from pixmetrics.synthetic import dead_leaves, grating, noise
 from tests.checks import KINDS, assert_like_reference, flat
-from tests.commands import run
 from tests.test_metrics import rows, seeded
 
 QUICK = ["colorfulness", "linear_contrast", "layout", "fractal", "phog"]
@@ -162,15 +162,16 @@ def test_scores_do_not_depend_on_the_batch_or_its_layout():
     assert all(values.shape == (0,) for values in pm.measure(images[:0], [*names, "edge_pairs"]).values())
 
 
-def test_the_standard_set_through_the_commands(tmp_path):
+def test_the_standard_set_is_compared_and_reported(tmp_path):
     assert len(SETS["all"]) == 10 and len(SETS["default"]) == 7
-    for name, count in ("few", 10), ("many", 1000):
-        (tmp_path / name).mkdir()
-        for seed in range(4):
-            Image.fromarray(dead_leaves((64, 64), count, seed=seed)).save(tmp_path / name / f"{seed}.png")
-        run("score", tmp_path / name, "-m", "standard", "--size", "64", "-o", tmp_path / f"{name}.parquet")
-    results = [tmp_path / "few.parquet", tmp_path / "many.parquet"]
-    compared = pm.compare(*results, metrics="standard")["metric"].to_pylist()
-    assert {"luminance", "balance", "edge_entropy"} <= set(compared) and "edge_pair_entropy" not in compared
-    run("report", *results, "-o", tmp_path / "report.html")
-    assert "Despite the name, 0 is balanced" in (tmp_path / "report.html").read_text()
+    images = [[dead_leaves((64, 64), count, seed=seed) for seed in range(4)] for count in (10, 1000)]
+    results = [pm.score(each, "standard, entropy", size=64) for each in images]
+    compared = set(pm.compare(*results, metrics="standard")["metric"].to_pylist())
+    assert {"luminance", "balance", "edge_entropy"} <= compared and not {"entropy", "edge_pair_entropy"} & compared
+    pm.report(pm.score(images[0], "layout", size=64), tmp_path / "report.html", images=images[0])
+    page = (tmp_path / "report.html").read_text(encoding="utf-8")
+    assert "Despite the name, 0 is balanced" in page and "data:image/jpeg" in page
+
+
+def test_a_standard_column_can_be_evolved():
+    assert [metric.name for metric in Target("mirror_symmetry").settings.metrics] == ["layout"]
