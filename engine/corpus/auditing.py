@@ -8,6 +8,7 @@ from pixmetrics.core.threads import in_order
 from pixmetrics.corpus import contents
 from pixmetrics.corpus.part import ROWS
 from pixmetrics.corpus.planning import Planner
+from pixmetrics.results.manifest import Segment
 from pixmetrics.results.parts import RECEIPTS, Receipt, Stock
 from pixmetrics.sources.storage import stamp
 
@@ -36,72 +37,74 @@ def states_of(stock: Stock, parts: Iterable[str]) -> dict[str, State]:
 
 
 def _receipt(stock: Stock, part: str, unwritten: dict[str, Receipt]) -> tuple[str, Receipt | None]:
-    name = stock.receipt(part) or ""
-    return name, (name and (unwritten.get(name) or Receipt.read(f"{stock.manifest.folder}/{RECEIPTS}/{name}"))) or None
+    if not (name := stock.receipt(part)):
+        return "", None
+    return name, unwritten.get(name) or Receipt.read(f"{stock.manifest.folder}/{RECEIPTS}/{name}")
+
+
+class _Doubt(NamedTuple):
+    """An item that its stamp does not vouch for."""
+
+    segment: Segment
+    item: int
+    place: int  # in the receipt
+    stamp: str  # as it is now
 
 
 class Audit:
     """Only an item whose stamp differs is read. Its receipt is then revised, in ``unwritten``."""
 
     def __init__(self, planner: Planner, stock: Stock, unwritten: dict[str, Receipt], workers: int) -> None:
-        self.planner, self.unwritten = planner, unwritten
+        self.planner, self.stock, self.unwritten = planner, stock, unwritten
         self.states: dict[str, State] = {}
         self.changed: list[str] = []
         for name in unwritten:
             version, _, seal = name.rpartition(".")
             stock.receipts[version].add(seal)
-        doubts = []
-        for part in sorted(stock.present):
-            name, receipt = _receipt(stock, part, unwritten)
-            if receipt and not any(s.source in planner.unreadable for s in stock.manifest.parts[part]):
-                is_reusable = receipt.recipes.get(ROWS) == stock.manifest.recipes[ROWS]
-                found, missing = self._doubts(part, receipt) if is_reusable else ([], 0)
-                doubts += [(part, name, receipt, found)] if found or self._has_new_links(receipt) else []
-                state = State.of(name, receipt, stock.seals[part])
-                self.states[part] = state._replace(passing=state.passing - missing * planner.product.multiple)
-        for (part, name, receipt, _), changed in zip(doubts, in_order(self._settle, doubts, workers), strict=True):
+        doubtful = filter(None, map(self._look, sorted(stock.present)))
+        for changed in in_order(lambda found: self._settle(*found), doubtful, workers):
             self.changed += changed
-            self.unwritten[name] = receipt
-            self.states[part] = self.states[part]._replace(
-                is_current=State.of(name, receipt, stock.seals[part]).is_current
-            )
 
-    def _doubts(self, part: str, receipt: Receipt) -> tuple[list[tuple[int, int, int, str]], int]:
-        """Each item that its stamp does not vouch for, as its place in the receipt and in the plan and its new stamp.
-
-        Also how many files are still missing, which there is no use in trying again.
-        """
+    def _look(self, part: str) -> tuple[str, Receipt, list[_Doubt]] | None:
+        """Note a part's state, and return it if its images must be read."""
+        manifest, (name, receipt) = self.stock.manifest, _receipt(self.stock, part, self.unwritten)
+        if not receipt or any(segment.source in self.planner.unreadable for segment in manifest.parts[part]):
+            return None
+        state = self.states[part] = State.of(name, receipt, self.stock.seals[part])
+        if receipt.recipes.get(ROWS) != manifest.recipes[ROWS]:  # nothing of it will be kept
+            return None
         places, doubts, missing = {key: place for place, key in enumerate(receipt.keys)}, [], 0
-        for number, segment in enumerate(self.planner.manifest.parts[part]):
+        for segment in manifest.parts[part]:
             stamps = contents.stamps_of(self.planner.sources[segment.source], segment)
             for item, (key, now) in enumerate(zip(segment.keys(), stamps, strict=True)):
                 if (place := places.get(key)) is not None and (stored := receipt.stamps[place]):
                     missing += stored == now == contents.MISSING
                     if not contents.vouches(stored, now):
-                        doubts.append((place, number, item, now))
-        return doubts, missing
+                        doubts.append(_Doubt(segment, item, place, now))
+        if missing:  # there is no use in trying again a file that is still not there
+            self.states[part] = state._replace(passing=state.passing - missing * self.planner.product.multiple)
+        has_new_links = any(old != contents.as_text(stamp(file)) for file, (old, _) in receipt.linked.items())
+        return (part, receipt, doubts) if doubts or has_new_links else None
 
-    def _has_new_links(self, receipt: Receipt) -> bool:
-        return any(state != contents.as_text(stamp(location)) for location, (state, _) in receipt.linked.items())
-
-    def _settle(self, doubt: tuple[str, str, Receipt, list[tuple[int, int, int, str]]]) -> list[str]:
+    def _settle(self, part: str, receipt: Receipt, doubts: list[_Doubt]) -> list[str]:
         """Give the items that are the same their new stamps, and mark the others. Returns the names of those."""
-        part, _, receipt, items = doubt
-        changed, planner = [], self.planner
-        for place, number, item, now in items:
-            segment = planner.manifest.parts[part][number]
-            source, stored = planner.sources[segment.source], receipt.digests[place]
+        changed, settings = [], self.planner.product.settings
+        for segment, item, place, now in doubts:
+            source, stored = self.planner.sources[segment.source], receipt.digests[place]
             try:
-                is_same = stored and stored == contents.item_digest(source, segment, item, planner.product.settings)
+                is_same = stored and stored == contents.item_digest(source, segment, item, settings)
             except UnreadableError:  # doing the part will say so
                 is_same = False
             receipt.stamps[place] = now if is_same else None
             if stored and not is_same:  # what was never read is no loss
                 changed.append(f"{source.name.rstrip('/')}/{segment.names[item]}" if segment.names else source.name)
-        for location, (state, stored) in receipt.linked.items():
-            if state != (now := contents.as_text(stamp(location))):
-                receipt.linked[location] = now, stored
-                if stored and stored != contents.file_digest(location):
-                    changed.append(location)
+        for file, (old, stored) in receipt.linked.items():
+            if old != (now := contents.as_text(stamp(file))):
+                receipt.linked[file] = now, stored
+                if stored and stored != contents.file_digest(file):
+                    changed.append(file)
                     receipt.stamps = [None] * len(receipt.stamps)
+        state = self.states[part]
+        self.states[part] = state._replace(is_current=state.is_current and all(receipt.stamps))
+        self.unwritten[state.receipt] = receipt
         return changed

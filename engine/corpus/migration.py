@@ -7,6 +7,8 @@ the folder is wholly of one format or of the other, whenever this is stopped.
 import hashlib
 import itertools
 import re
+from collections import Counter
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
@@ -19,7 +21,7 @@ from pixmetrics.pipeline.settings import Settings
 from pixmetrics.results.manifest import FORMAT, NAME, Manifest, Segment
 from pixmetrics.results.parts import Receipt, Stock, checksum_of, errors_in, receipt_name
 from pixmetrics.results.provenance import completed
-from pixmetrics.sources.base import Source, Survey, surveyed
+from pixmetrics.sources.base import Source, Survey
 from pixmetrics.sources.files import Files
 from pixmetrics.sources.storage import public
 
@@ -34,15 +36,13 @@ def inherited(settings: Settings, folder: Path) -> Settings:
 def with_defaults(settings: Settings, manifest: Manifest) -> Settings:
     """The manifest forgets those that the user has now overruled."""
     if manifest.format == 1:
-        manifest.defaults = {
-            group: own for group, own in _FIRST_DEFAULTS.items() if group in manifest.settings.get("metrics", ())
-        }
+        chosen = manifest.settings.get("metrics", ())
+        manifest.defaults = {name: own for name, own in _FIRST_DEFAULTS.items() if name in chosen}
     options, kept = dict(settings.options), {}
     for group, own in manifest.defaults.items():
         if group in options:
-            options[group] = replace(
-                options[group], **{k: v for k, v in own.items() if (group, k) not in settings.named}
-            )
+            unnamed = {name: value for name, value in own.items() if (group, name) not in settings.named}
+            options[group] = replace(options[group], **unnamed)
             kept[group] = {name: value for name, value in own.items() if getattr(options[group], name) == value}
     manifest.defaults = kept
     return replace(settings, options=options)
@@ -52,50 +52,35 @@ def convert(planner: Planner, given: list[Source]) -> dict[str, list[Segment]]:
     """Make the plan one of the present format, in memory. Returns the parts whose rows can be kept, as they are."""
     manifest, stock = planner.manifest, Stock(planner.manifest)
     sound = {part for part in stock.present if stock.is_sound(part)}
-    files, rows = _files_as_planned(planner, given), {number: entry.rows for number, entry in manifest.sources.items()}
     used = {segment.source for part in sound for segment in manifest.parts[part]}
-    changed, surveys = set(), dict[int, Survey]()
-    for number, entry in list(manifest.sources.items()):
-        source = planner.sources.get(number)
-        if number in files:
-            is_same = _folder_version(files[number]) == entry.version
-        elif source and not isinstance(source, Files):
-            is_same = (source.identity()[0], _first_version(source.identity()[1])) == (entry.bytes, entry.version)
-            if is_same and isinstance(survey := surveyed(source, planner.product.settings), Survey):
-                is_same, surveys[number] = survey.rows == entry.rows, survey  # for marks as this release sets them
-        else:
-            continue  # it is new, or no longer named
-        if not is_same:
-            changed.add(number)
-            cure = "and 0.2.0 did not record which of its images"
-            planner.losses += [f"{entry.name} has changed, {cure}"] if number in used else []
-        if source is None:  # a list, whose files now belong to their folders
-            del manifest.sources[number]
-        elif number in surveys:
-            entry.bytes, entry.version = source.identity()
-        else:
-            entry.bytes, entry.version, entry.rows = 0, "", rows[number] if isinstance(source, Files) else None
+    files, surveys = _files_as_planned(planner, given), _unchanged_shards(planner)
+    same = surveys.keys() | {n for n in files if _folder_version(files[n]) == manifest.sources[n].version}
+    changed = (files.keys() | planner.sources.keys()) - same
+    for number in sorted(changed & used):
+        planner.losses.append(f"{manifest.sources[number].name} has changed, and 0.2.0 did not record in which rows")
 
-    def converted(old: Segment) -> list[Segment]:
-        if old.source not in files:
-            return [
-                old._replace(mark=tuple(surveys[old.source].mark_before(old.start)) if old.source in surveys else ())
-            ]
-        runs = itertools.groupby(files[old.source][old.start : old.stop], lambda file: file[0].location)
-        named = [(numbers[location], [name for _, name in run]) for location, run in runs]
-        return [Segment(number, old.start, old.start + len(names), (), names) for number, names in named]
+    for number in files.keys() - planner.sources.keys():  # lists, whose files now belong to their folders
+        del manifest.sources[number]
+    for number, source in planner.sources.items():
+        entry = manifest.sources[number]
+        entry.bytes, entry.version = source.identity() if number in surveys else (0, "")
+        if number in surveys:
+            entry.passed_over = surveys[number].passed_over or int(not entry.rows)
+    folders = {source.location: number for number, source in planner.sources.items()}
 
-    numbers = {source.location: number for number, source in planner.sources.items()}
-    kept = {
-        name
-        for name in sound
-        if all(s.source in surveys.keys() | files and s.source not in changed for s in manifest.parts[name])
-    }
-    manifest.parts = {
-        name: segments
-        for name, part in manifest.parts.items()
-        if (segments := [new for old in part if old.source not in changed for new in converted(old)])
-    }
+    def converted(old: Segment) -> Iterator[Segment]:
+        if old.source in surveys:
+            yield old._replace(mark=surveys[old.source].mark_before(old.start))
+        elif old.source in same:
+            for location, run in itertools.groupby(files[old.source][old.start : old.stop], lambda f: f[0].location):
+                names = [name for _, name in run]
+                yield Segment(folders[location], old.start, old.start + len(names), (), names)
+        elif old.source not in changed:  # it is no longer named, which the planner will find
+            yield old
+
+    kept = sorted(name for name in sound if all(segment.source in same for segment in manifest.parts[name]))
+    parts = {name: [new for old in part for new in converted(old)] for name, part in manifest.parts.items()}
+    manifest.parts = {name: part for name, part in parts.items() if part}
     # A user's metric had no version, so it is taken to be what it is now.
     manifest.format, settings = FORMAT, completed(manifest.settings)
     if "versions" in settings:
@@ -103,7 +88,7 @@ def convert(planner: Planner, given: list[Source]) -> dict[str, list[Segment]]:
         settings["versions"] = {name: settings["versions"].get(name, now.get(name)) for name in settings["metrics"]}
     manifest.settings = settings
     manifest.recipes = {name: recipe(basis) for name, basis in bases(planner.product, settings)}
-    return {name: manifest.parts[name] for name in sorted(kept)}
+    return {name: manifest.parts[name] for name in kept}
 
 
 def receipts(planner: Planner, old: Manifest, parts: dict[str, list[Segment]], workers: int) -> dict[str, Receipt]:
@@ -123,6 +108,22 @@ def receipts(planner: Planner, old: Manifest, parts: dict[str, list[Segment]], w
         return receipt_name(part, checksum_of(old.folder / part), seals[part]), receipt
 
     return dict(in_order(make, parts, workers))
+
+
+def _unchanged_shards(planner: Planner) -> dict[int, Survey]:
+    """They are counted again, for marks as this release sets them. One that cannot be read stops the migration."""
+    planned: Counter[int] = Counter()
+    for segment in itertools.chain.from_iterable(planner.manifest.parts.values()):
+        planned[segment.source] += segment.rows
+    surveys = {}
+    for number, source in planner.sources.items():
+        entry = planner.manifest.sources[number]
+        if not isinstance(source, Files) and entry.rows == planned[number]:
+            size, version = source.identity()
+            if (size, _first_version(version)) == (entry.bytes, entry.version):
+                with source.blamed():
+                    surveys[number] = source.survey(planner.product.settings)
+    return {number: survey for number, survey in surveys.items() if survey.rows == planned[number]}
 
 
 def _files_as_planned(planner: Planner, given: list[Source]) -> dict[int, list[tuple[Files, str]]]:
