@@ -1,0 +1,53 @@
+"""The commands that look at whole sets of images: their copies, and how far apart they are."""
+
+from collections.abc import Iterator
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+import pixmetrics as pm
+from pixmetrics.cli.common import Device, Output, Table, Where, check_output, deliver
+
+Embedding = Annotated[
+    str | None, Option(metavar="COLUMN", help="The column of embeddings. The default is fc6, or the only one.")
+]
+_READINGS = {
+    "frechet": "Fréchet distance, from 0",
+    "kid": "kernel distance, from about 0",
+    "precision": "share of A that looks like B",
+    "recall": "share of B that looks like A",
+    "density": "how closely A crowds around B",
+    "coverage": "share of B that has A nearby",
+}
+
+
+def distance(
+    a: Annotated[str, Argument(metavar="A", help="A result of `score -m fc6`, or a .npy file of embeddings.")],
+    b: Annotated[str, Argument(metavar="B", help="The same, for the reference set.")],
+    output: Output = None,
+    k: Annotated[int, Option("-k", "--nearest", metavar="N", help="How many neighbours make a neighbourhood.")] = 5,
+    embedding: Embedding = None,
+    seed: Annotated[int, Option(metavar="N", help="Decides how B is halved.")] = 0,
+    where: Where = None,
+    table: Table = None,
+    device: Device = "auto",
+) -> None:
+    """Measure how far one set of images is from another."""
+    check_output(output, a, b, table)
+    found = pm.distance(
+        a, b, k=k, embedding=embedding, seed=seed, where=where, table=table, device=device, progress=True
+    )
+    deliver(found, output, _distance_lines(found.to_pylist()[0]))
+
+
+def _distance_lines(row: dict[str, Any]) -> Iterator[str]:
+    from pixmetrics.cli.display import blocks
+
+    if row["n_a"]:
+        yield f"A has {row['n_a']:,} embeddings, and B has {row['n_b']:,}.\n"
+        values, halves = ([row[name + ending] for name in _READINGS] for ending in ("", "_halves"))
+        labels = [f"{name:10} {reading}" for name, reading in _READINGS.items()]
+        yield from blocks({"": labels, "A against B": values, "halves of B": halves})
+    if "columns" in row:
+        yield "\nThe scores that differ most, by their Kolmogorov–Smirnov distance from 0 to 1:\n"
+        yield from blocks({"": row["columns"], "A against B": row["columns_ks"], "halves of B": row["columns_ks_halves"]})

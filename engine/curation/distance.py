@@ -1,0 +1,165 @@
+"""How far one set of images is from another."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from pixmetrics.core.errors import PixmetricsError, one_line, require
+from pixmetrics.core.progress import track
+from pixmetrics.core.text import counted, warn
+from pixmetrics.curation.distance_frechet import Moments, frechet
+from pixmetrics.curation.distance_pairs import MOST_NEIGHBOURS, measure
+from pixmetrics.curation.vectors import embedding_of, vectors_of
+from pixmetrics.images.arrays import is_array, unwrap
+from pixmetrics.kernels.team import Array
+from pixmetrics.pipeline.choice import choose
+from pixmetrics.pipeline.devices import CPU, Device, home_of
+from pixmetrics.results.provenance import Provenance
+from pixmetrics.results.reading import Result
+from pixmetrics.statistics.comparable import require_alike, shared_columns, unlike_sizes
+
+MEASURES = ("frechet", "kid", "precision", "recall", "density", "coverage")
+_COLUMNS = 5
+_MOST_DIMENSIONS = 16_384  # a covariance then takes 2 GB
+_LARGEST = 1e5  # KID's sixth powers must fit in float32
+
+
+def distance(
+    a: Any,
+    b: Any,
+    *,
+    k: int = 5,
+    embedding: str | None = None,
+    seed: int = 0,
+    where: str | None = None,
+    table: Any = None,
+    device: str = "auto",
+    progress: bool = False,
+) -> pa.Table:
+    """Measure how far the set ``a``, such as a generator's samples, is from the reference set ``b``.
+
+    Args:
+        a, b: Results with embeddings, or (N, D) arrays or ``.npy`` files of them.
+        k: A point's neighbourhood reaches to its k-th nearest neighbour.
+        embedding: The column of embeddings. The default is ``fc6``, or else the only one that there is.
+        seed: Decides how ``b`` is halved.
+        where, table: A condition on the rows of both results, and a table that it may use.
+        device: ``auto``, ``cpu``, ``cuda`` or ``cuda:N``.
+        progress: Show a progress bar.
+
+    Returns:
+        One row. ``frechet`` and ``kid`` are near 0 for sets that are alike, and ``precision``, ``recall``, ``density``
+        and ``coverage`` are near 0 for sets that are not. ``frechet_halves`` and so on are what one random half of
+        ``b`` reaches against the other, and ``n_a`` and ``n_b`` count the embeddings.
+
+        If the results share scores, ``columns`` names up to five that differ most. ``columns_ks`` has their
+        Kolmogorov–Smirnov distances, and ``columns_ks_halves`` those of the halves. If neither result has embeddings,
+        the rest is null.
+
+    Example:
+        >>> points = np.random.default_rng(0).normal(size=(200, 8))
+        >>> distance(points[[0] * 200], points)["recall"].to_pylist()
+        [0.0]
+    """
+    is_valid = isinstance(k, int | np.integer) and 1 <= k <= MOST_NEIGHBOURS
+    require(is_valid, f"k must be a whole number from 1 to {MOST_NEIGHBOURS}")
+    require(isinstance(seed, int | np.integer) and seed >= 0, "seed must be a whole number from 0")
+    homes = [home for home in map(home_of, (a, b)) if home.is_gpu]
+    sets = [_opened(given, name, where, table) for given, name in ((a, "a"), (b, "b"))]
+    names = [given.name if isinstance(given, Result) else name for given, name in zip(sets, "ab", strict=True)]
+    results = [given for given in sets if isinstance(given, Result)]
+    columns = [embedding or embedding_of(result) for result in results]
+    scores = _shared_scores(results) if len(results) == 2 else []
+    require_alike(results, [*filter(None, columns), *scores])
+
+    row: dict[str, Any] = dict.fromkeys([*MEASURES, *(f"{name}_halves" for name in MEASURES), "n_a", "n_b"])
+    chosen = CPU
+    if scores and not any(columns):
+        warn(f"{names[0]} and {names[1]} have no embeddings, so only their scores are compared. -m fc6 adds them.")
+    else:
+        for result, column in zip(results, columns, strict=True):
+            require(column, f"{result.name} has no embeddings: make them with pixmetrics score -m fc6 -o FILE.parquet")
+        require(len({*columns}) < 2, f"{names[0]} and {names[1]} have different embeddings, {columns[0]} and {columns[-1]}")
+        chosen = choose(device, *homes[:1])
+        with chosen.active():
+            ours, theirs = (_points(*named, str(next(iter(columns), "")), k, chosen) for named in zip(sets, names, strict=True))
+            row |= _distances(ours, theirs, int(k), seed, progress)
+    found = pa.table({name: pa.array([v], pa.int64() if name[:2] == "n_" else pa.float64()) for name, v in row.items()})
+    for name, values in _most_different(results, scores, seed).items():
+        found = found.append_column(name, pa.array([values], pa.list_(pa.string() if name == "columns" else pa.float64())))
+    for note in unlike_sizes(results):
+        warn(note)
+    record = {"a": names[0], "b": names[1], "k": int(k), "seed": int(seed), "where": where}
+    record |= {"embedding": next(iter(columns), None), "scored_with": [result.settings for result in results]}
+    return Provenance.new(distance=record, device=chosen.kind).mark(found)
+
+
+def _opened(given: Any, name: str, where: str | None, table: Any) -> Result | Array:
+    if isinstance(given, str | Path) and Path(given).suffix.lower() == ".npy":
+        try:
+            given = np.asarray(np.lib.format.open_memmap(given, "r"))
+        except (OSError, ValueError) as error:
+            raise PixmetricsError(f"{given} cannot be read as an array: {one_line(error)}") from error
+    if not is_array(given):
+        return Result.of(given, name, where=where, table=table)
+    require(where is None and table is None, f"where and table need results, and {name} is an array")
+    return unwrap(given)  # type: ignore[no-any-return]
+
+
+def _points(given: Result | Array, name: str, column: str, k: int, device: Device) -> Array:
+    """Floats on the device, which are not copied if they are that already."""
+    points = vectors_of(given, column)[1] if isinstance(given, Result) else given
+    is_matrix = points.ndim == 2 and points.dtype.kind in "buif"
+    require(is_matrix, f"{name} must be an (N, D) array of embeddings, not {points.dtype} of shape {points.shape}")
+    require(len(points) > k, f"{name} has {counted(len(points), 'embedding')}, and needs more than k, which is {k}")
+    limit = f"from 1 to {_MOST_DIMENSIONS:,} are allowed: choose a later layer"
+    require(0 < points.shape[1] <= _MOST_DIMENSIONS, f"{name} has {points.shape[1]:,} dimensions, and {limit}")
+    points = device.put(points.astype(np.promote_types(points.dtype, np.float32), copy=False))
+    low, high = float(points.min()), float(points.max())
+    require(np.isfinite([low, high]).all(), f"{name} has values that are missing or infinite: leave out those rows")
+    require(max(-low, high) <= _LARGEST, f"{name} has values beyond ±{_LARGEST:,.0f}: scale both sets down")
+    return points
+
+
+def _halves(count: int, seed: int) -> list[Array]:
+    return [np.sort(half) for half in np.array_split(np.random.default_rng(seed).permutation(count), 2)]
+
+
+def _distances(a: Array, b: Array, k: int, seed: int, progress: bool) -> dict[str, float]:
+    require(a.shape[1] == b.shape[1], f"the embeddings have {a.shape[1]:,} dimensions in a and {b.shape[1]:,} in b")
+    found: dict[str, float] = {"n_a": len(a), "n_b": len(b)}
+    halves = _halves(len(b), seed) if len(b) // 2 > k else [np.arange(len(b))]
+    steps, count = measure(a, b, halves, k, found), len(a) + len(b)
+    sum(track(steps, count * (count - 1) // 2, int, noun="pairs") if progress else steps)
+
+    parts = [Moments.of(b, half) for half in halves]
+    if len(parts) == 2:
+        found["frechet_halves"] = frechet(parts[0].gaussian(), parts[1].gaussian())
+        parts = [parts[0].joined(parts[1])]
+    reference = parts.pop().gaussian()
+    return found | {"frechet": frechet(Moments.of(a, np.arange(len(a))).gaussian(), reference)}
+
+
+def _shared_scores(results: list[Result]) -> list[str]:
+    kept = {name for result in results for name in result.kept}
+    has_any = any(results[1].find(name) for name in results[0].measures if name not in kept)
+    return shared_columns(results, None) if has_any else []
+
+
+def _most_different(results: list[Result], scores: list[str], seed: int) -> dict[str, list[Any]]:
+    ranked = []
+    for name in scores:
+        a, b = (values[~np.isnan(values)] for values in (result.numbers(name) for result in results))
+        if len(a) and len(b) > 1:
+            ranked.append((name, _largest_gap(a, b), _largest_gap(*(b[half] for half in _halves(len(b), seed)))))
+    ranked = sorted(ranked, key=lambda entry: -entry[1])[:_COLUMNS]
+    return dict(zip(("columns", "columns_ks", "columns_ks_halves"), map(list, zip(*ranked, strict=True)), strict=False))
+
+
+def _largest_gap(a: Array, b: Array) -> float:
+    """Between the two cumulative distributions. Unlike a difference of medians, it also sees a loss of variety."""
+    a, b = np.sort(a), np.sort(b)
+    both = np.concatenate([a, b])
+    return float(abs(a.searchsorted(both, "right") / len(a) - b.searchsorted(both, "right") / len(b)).max())
