@@ -1,0 +1,193 @@
+"""Exact and near copies, in groups."""
+
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import xxhash
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
+
+from pixmetrics.core.errors import require
+from pixmetrics.curation.duplicates_search import Directions, Evidence, Hashes, Identical
+from pixmetrics.curation.vectors import embedding_of, vectors_of
+from pixmetrics.kernels.team import Array
+from pixmetrics.pipeline.choice import choose
+from pixmetrics.results.provenance import Provenance
+from pixmetrics.results.reading import Result, text_of
+from pixmetrics.statistics.comparable import require_alike
+
+HASH_COLUMNS = ("content_hash", "perceptual_hash", "miniature")
+METHODS = ("auto", "exact", "hash", "embedding")
+
+
+def duplicates(
+    result: Any,
+    against: Any = None,
+    *,
+    method: str = "auto",
+    embedding: str | None = None,
+    where: str | None = None,
+    table: Any = None,
+    device: str = "auto",
+    progress: bool = False,
+) -> pa.Table:
+    """Group the copies of each image, and mark the best one to keep.
+
+    Args:
+        result: A result with the ``hash`` metric, embeddings or both.
+        against: Another result. Then only copies of its images are sought, and none of those is kept.
+        method: ``exact`` finds equal pixels. ``hash`` adds copies that were compressed, resized, brightened or made
+            grey. ``embedding`` finds crops too. ``auto`` uses all that the results have.
+        embedding: The column of embeddings. The default is ``fc6``, or else the only one that there is.
+        where, table: A condition on the rows of ``result``, and a table that it may use.
+        device: Where embeddings are compared: ``auto``, ``cpu``, ``cuda`` or ``cuda:N``.
+        progress: Show a progress bar.
+
+    Returns:
+        A row for each of ``result``'s, with ``source`` and ``id``. Copies share a ``group``, and any other image has
+        one to itself. ``copies`` is how many other images the group has. ``keep`` is false for a copy of a better
+        image, and ``original_source`` and ``original_id`` then name that. The best has the most pixels and then, if
+        ``quality`` was scored, has colour and the fewest faults.
+    """
+    require(method in METHODS, f"method must be {', '.join(METHODS[:-1])} or {METHODS[-1]}, not {method!r}")
+    results = [Result.of(result, where=where, table=table)]
+    results += [] if against is None else [Result.of(against, "against")]
+    parts = [_names(each) for each in results]
+    names, own = pa.concat_tables(parts), len(parts[0])
+    evidence = _evidence(results, [len(part) for part in parts], method, embedding, device, progress)
+    order = np.concatenate([*(own + _best_first(each) for each in results[1:]), _best_first(results[0])])
+    originals = _originals(evidence, order, None if against is None else own)[:own]
+
+    _, firsts, groups, sizes = np.unique(originals, return_index=True, return_inverse=True, return_counts=True)
+    keep = originals == np.arange(own)
+    kept = names.take(pa.array(originals, mask=keep))
+    columns = {
+        "group": firsts.argsort().argsort()[groups],
+        "keep": keep,
+        "copies": sizes[groups] - (originals < own),
+        "original_source": kept["source"],
+        "original_id": kept["id"],
+    }
+    record = {"method": method, "against": None if against is None else results[1].name, "where": where}
+    found = pa.table({"source": parts[0]["source"], "id": parts[0]["id"], **columns})
+    return Provenance(results[0].settings or Provenance.new(), keep=[]).mark(found, duplicates=record)
+
+
+def _names(result: Result) -> pa.Table:
+    table = result.read(["id", "source"] if result.find("source") else ["id"])
+    return pa.table({name: text_of(table, name) for name in ("source", "id")})
+
+
+def _evidence(
+    results: list[Result], sizes: list[int], method: str, embedding: str | None, device: str, progress: bool
+) -> list[Evidence]:
+    """About the rows of all the results, one after another."""
+    wanted = HASH_COLUMNS[:1] if method == "exact" else HASH_COLUMNS
+    lacking = [(result.name, name) for result in results for name in wanted if not result.find(name)]
+    columns = {embedding or embedding_of(result) for result in results} if method in ("auto", "embedding") else {None}
+    column = columns.pop() if len(columns) == 1 else None
+    whose = " and ".join(result.name for result in results)
+    require(column or method != "embedding", f"no embedding is stored throughout {whose}: score with -m fc6")
+    for name, absent in [] if column else lacking:
+        require(False, f"{name} has no column {absent}: make it with pixmetrics score -m hash -o FILE.parquet")
+
+    evidence: list[Evidence] = []
+    if not lacking and method != "embedding":
+        contents = _digits(results, "content_hash", 32)
+        numbers = pc.dictionary_encode(contents).indices.fill_null(-1)
+        evidence.append(same := Identical(np.asarray(numbers)))
+        if method != "exact":
+            require_alike(results, list(HASH_COLUMNS))
+            digits = _digits(results, "perceptual_hash", 64).fill_null("0" * 64)
+            pieces = ("".join(digits[k : k + (1 << 16)].to_pylist()) for k in range(0, len(digits), 1 << 16))
+            words = np.frombuffer(b"".join(map(bytes.fromhex, pieces)), np.uint64).reshape(-1, 4).T.copy()
+            miniatures = _matrix(results, sizes, "miniature", np.uint8)
+            require(miniatures.shape[1] == 256, f"a miniature has 256 values, unlike those of {whose}: score again")
+            evidence.append(Hashes(words, miniatures, same.distinct, progress))
+    if column:
+        require_alike(results, [column])
+        vectors = _matrix(results, sizes, column, np.float32)
+        lengths = np.sqrt(np.einsum("ij,ij->i", vectors, vectors))
+        require(np.isfinite(lengths).all(), f"{column} has values that are missing or infinite, in {whose}")
+        vectors /= np.where(lengths, lengths, 1)[:, None]
+        digests = np.fromiter((xxhash.xxh3_64_intdigest(vector) >> 1 for vector in vectors), np.int64)
+        evidence.append(same := Identical(np.where(lengths, digests, -1)))
+        evidence.append(Directions(vectors, same, choose(device), progress))
+    return evidence
+
+
+def _digits(results: list[Result], column: str, count: int) -> Any:
+    """A column of hashes."""
+    parts = [text_of(result.read([column]), column) for result in results]
+    for result, part in zip(results, parts, strict=True):
+        is_valid = pc.all(pc.match_substring_regex(part, f"^[0-9a-f]{{{count}}}$"), min_count=0).as_py()
+        require(is_valid, f"in {result.name}, {column} must be {count} hexadecimal digits: score it again")
+    return pa.chunked_array([chunk for part in parts for chunk in part.chunks], pa.string()).combine_chunks()
+
+
+def _matrix(results: list[Result], sizes: list[int], column: str, dtype: type) -> Array:
+    """A column of lists, with zeros for the rows that have none."""
+    parts = [vectors_of(result, column, dtype) for result in results]
+    for result, (rows, _) in zip(results, parts, strict=True):
+        require(len(rows), f"{result.name} has no row with a value of {column}")
+    require(len({matrix.shape[1] for _, matrix in parts}) == 1, f"{column} differs in length between the two results")
+    if len(parts[0][0]) == sum(sizes):
+        return parts[0][1]
+    whole: Array = np.zeros((sum(sizes), parts[0][1].shape[1]), dtype)
+    for start, (rows, matrix) in zip([0, sizes[0]], parts, strict=False):
+        whole[start + rows] = matrix
+    return whole
+
+
+def _best_first(result: Result) -> Array:
+    """The rows, by the most pixels, colour, the fewest faults, and then their order."""
+    count = len(result.read(["id"]))
+
+    def values(name: str) -> Array:
+        return np.nan_to_num(result.numbers(name)) if name in result.schema.names else np.zeros(count)
+
+    faults = sum(map(values, ("blur", "blockiness", "clipped_dark", "clipped_light")))
+    return np.lexsort((faults, values("is_grey"), -values("width") * values("height")))
+
+
+def _confirmed(evidence: list[Evidence], first: Array, second: Array) -> Array:
+    is_copy = np.zeros(len(first), bool)
+    for each in evidence:
+        is_copy[~is_copy] = each.confirms(first[~is_copy], second[~is_copy])
+    return is_copy
+
+
+def _components(evidence: list[Evidence], count: int) -> Array:
+    """A number for each row, which it shares with all that a chain of copies leads to."""
+    labels = np.arange(count)
+    for each in evidence:
+        for first, second in each.candidates():
+            is_new = labels[first] != labels[second]
+            first, second = first[is_new], second[is_new]
+            if (is_copy := each.confirms(first, second)).any():
+                links = coo_array((is_copy[is_copy], (labels[first[is_copy]], labels[second[is_copy]])), (count, count))
+                labels = connected_components(links, directed=False)[1][labels]
+    return labels
+
+
+def _originals(evidence: list[Evidence], order: Array, own: int | None) -> Array:
+    """For each row, the first row in ``order`` that is kept and that it is a copy of, or else itself.
+
+    A chain is not enough, or the steps of a morph would all be one image. If ``own`` is given, only rows below it can
+    be copies, and only the others can be originals.
+    """
+    labels, originals = _components(evidence, len(order)), np.arange(len(order))
+    left = order[labels[order].argsort(kind="stable")]
+    while len(left):
+        is_leader = np.diff(labels[left], prepend=-1) != 0
+        leaders = left[is_leader][is_leader.cumsum() - 1]
+        is_open = ~is_leader if own is None else ~is_leader & (leaders >= own)
+        left, leaders = left[is_open], leaders[is_open]
+        is_copy = np.ones(len(left), bool) if own is None else left < own
+        is_wanted = np.isin(leaders, leaders[is_copy], kind="table")
+        is_copy[is_copy] = _confirmed(evidence, left[is_copy], leaders[is_copy])
+        originals[left[is_copy]] = leaders[is_copy]
+        left = left[is_wanted & ~is_copy]
+    return originals
