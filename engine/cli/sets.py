@@ -1,12 +1,14 @@
 """The commands that look at whole sets of images: their copies, and how far apart they are."""
 
+import sys
 from collections.abc import Iterator
 from typing import Annotated, Any
 
 from typer import Argument, Option
 
 import pixmetrics as pm
-from pixmetrics.cli.common import Device, Output, Table, Where, check_output, deliver
+from pixmetrics.cli.common import Device, Output, Table, Where, check_output, deliver, say
+from pixmetrics.core.text import counted
 
 Embedding = Annotated[
     str | None, Option(metavar="COLUMN", help="The column of embeddings. The default is fc6, or the only one.")
@@ -21,6 +23,37 @@ _READINGS = {
 }
 
 
+def duplicates(
+    result: Annotated[str, Argument(metavar="SCORES", help="A result of `score -m hash`, or one with embeddings.")],
+    output: Output = None,
+    against: Annotated[
+        str | None, Option(metavar="SCORES", help="Instead, find copies of this other result's images.")
+    ] = None,
+    method: Annotated[
+        str, Option(metavar="auto|exact|hash|embedding", help="auto uses all that the results have.")
+    ] = "auto",
+    embedding: Embedding = None,
+    where: Where = None,
+    table: Table = None,
+    device: Device = "auto",
+) -> None:
+    """Group exact and near copies, and mark the best to keep."""
+    import pyarrow.compute as pc
+
+    from pixmetrics.cli.display import table_lines
+
+    check_output(output, result, against, *table or ())
+    found = pm.duplicates(
+        result, against, method=method, embedding=embedding, where=where, table=table, device=device, progress=True
+    )
+    grouped = found.filter(pc.field("copies") > 0).sort_by([("group", "ascending"), ("keep", "descending")])
+    shown = grouped.select(["source", "id", "group", "keep", *(["original_id"] if against else [])])
+    deliver(found, output, table_lines(shown) if len(shown) else iter(()))
+    copies = len(found.filter(~pc.field("keep")))
+    whose = f"an image in {against}" if against else "a better one"
+    say([f"Copies of {whose}: {copies:,} of {counted(len(found), 'image')}."], sys.stderr)
+
+
 def distance(
     a: Annotated[str, Argument(metavar="A", help="A result of `score -m fc6`, or a .npy file of embeddings.")],
     b: Annotated[str, Argument(metavar="B", help="The same, for the reference set.")],
@@ -33,7 +66,7 @@ def distance(
     device: Device = "auto",
 ) -> None:
     """Measure how far one set of images is from another."""
-    check_output(output, a, b, table)
+    check_output(output, a, b, *table or ())
     found = pm.distance(
         a, b, k=k, embedding=embedding, seed=seed, where=where, table=table, device=device, progress=True
     )

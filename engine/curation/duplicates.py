@@ -56,9 +56,7 @@ def duplicates(
     results += [] if against is None else [Result.of(against, "against")]
     parts = [_names(each) for each in results]
     names, own = pa.concat_tables(parts), len(parts[0])
-    evidence = _evidence(results, [len(part) for part in parts], method, embedding, device, progress)
-    order = np.concatenate([*(own + _best_first(each) for each in results[1:]), _best_first(results[0])])
-    originals = _originals(evidence, order, None if against is None else own)[:own]
+    originals = originals_of(results, method, embedding, device, progress)
 
     _, firsts, groups, sizes = np.unique(originals, return_index=True, return_inverse=True, return_counts=True)
     keep = originals == np.arange(own)
@@ -73,6 +71,16 @@ def duplicates(
     record = {"method": method, "against": None if against is None else results[1].name, "where": where}
     found = pa.table({"source": parts[0]["source"], "id": parts[0]["id"], **columns})
     return Provenance(results[0].settings or Provenance.new(), keep=[]).mark(found, duplicates=record)
+
+
+def originals_of(
+    results: list[Result], method: str, embedding: str | None = None, device: str = "cpu", progress: bool = False
+) -> Array:
+    """For each row of the first result, the number of the row that is kept for it. A second result's rows count on."""
+    own, *others = orders = [_best_first(result) for result in results]
+    evidence = _evidence(results, [len(order) for order in orders], method, embedding, device, progress)
+    order = np.concatenate([*(len(own) + other for other in others), own])
+    return _originals(evidence, order, len(own) if others else None)[: len(own)]
 
 
 def _names(result: Result) -> pa.Table:
@@ -143,7 +151,7 @@ def _matrix(results: list[Result], sizes: list[int], column: str, dtype: type) -
 
 def _best_first(result: Result) -> Array:
     """The rows, by the most pixels, colour, the fewest faults, and then their order."""
-    count = len(result.read(["id"]))
+    count = len(result.read(result.schema.names[:1]))
 
     def values(name: str) -> Array:
         return np.nan_to_num(result.numbers(name)) if name in result.schema.names else np.zeros(count)

@@ -22,6 +22,8 @@ class Group:
     name: str
     result: Result
     table: pa.Table
+    rows: Array
+    """Each row's number in the result."""
     places: Array
     """Each row's number among the result's rows of its source: where that source should have it."""
     labels: tuple[str | None, ...] = ()
@@ -35,12 +37,12 @@ class Group:
         order, counts = sources.argsort(kind="stable"), np.bincount(sources)
         places = np.empty(len(table), np.int64)
         places[order] = np.arange(len(table)) - np.repeat(counts.cumsum() - counts, counts)
-        return cls(name, result, table, places, tuple(result.find(label) for label in labels if label))
+        return cls(name, result, table, np.arange(len(table)), places, tuple(result.find(label) for label in labels if label))
 
     def split(self, column: str) -> list["Group"]:
         """A group for each value, in the order in which they first appear."""
         parts = self.result.split(column, MOST_GROUPS).items()
-        return [replace(self, name=name, table=rows, places=self.places[chosen]) for name, (chosen, rows) in parts]
+        return [replace(self, name=name, table=t, rows=rows, places=self.places[rows]) for name, (rows, t) in parts]
 
     @functools.cached_property
     def failed(self) -> int:

@@ -16,7 +16,9 @@ from pixmetrics.core.threads import cores, in_order
 from pixmetrics.metrics.meanings import SURROGATES
 from pixmetrics.pictures import summaries
 from pixmetrics.pictures.comparisons import Comparison
+from pixmetrics.pictures.galleries import galleries
 from pixmetrics.pictures.groups import Group, listed
+from pixmetrics.pictures.spectra import Spectra
 from pixmetrics.pictures.summaries import Score
 from pixmetrics.pictures.thumbnails import Finder, Thumbnail, Whereabouts
 from pixmetrics.pipeline.settings import Options
@@ -57,16 +59,18 @@ def report(
     names = dict.fromkeys(name for group in groups for name in group.numbers if name not in labels)
     scores = list(in_order(lambda name: Score.of(name, groups, thumbnails), names, cores()))
     outliers = {group: summaries.outliers(group, scores) for group in groups}
+    faults = galleries(groups)
 
     shown = [(g, example.row) for s in scores for g, d in s.of_group.items() for example in d.examples]
     shown += [(group, row) for group in groups for _, row in outliers[group][1] if thumbnails]
+    shown += [(e.group, e.row) for f in faults for exhibits in f.exhibits.values() for e in exhibits if thumbnails]
     pictures = _pictures(shown, given)
     obstacles = Counter(picture.obstacle for picture in pictures.values() if picture.obstacle).most_common(5)
     notes = [f"Images not shown: {count:,} of {len(pictures):,}. {obstacle}" for obstacle, count in obstacles]
 
     page = _template().generate(
         vars(comparison), notes=comparison.notes + notes, scores=scores, outliers=outliers, pictures=pictures,
-        thumbnails=thumbnails, settings=_settings(groups),
+        galleries=faults, spectra=Spectra.of(groups), thumbnails=thumbnails, settings=_settings(groups),
     )  # fmt: skip
     with atomically(Path(output)) as file:
         file.writelines(piece.encode(errors="backslashreplace") for piece in page)
