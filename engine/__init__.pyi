@@ -11,6 +11,8 @@ from .core.errors import IncompleteError as IncompleteError
 from .core.errors import PixmetricsError as PixmetricsError
 from .core.errors import PixmetricsWarning as PixmetricsWarning
 from .core.outcome import Outcome as Outcome
+from .curation.distance import distance as distance
+from .curation.duplicates import duplicates as duplicates
 from .embeddings.ensemble import Ensemble as Ensemble
 from .embeddings.similarity import similar as similar
 from .embeddings.similarity import similarity_test as similarity_test

@@ -8,7 +8,6 @@ import pixmetrics as pm
 from pixmetrics.curation import distance_pairs
 from pixmetrics.curation.distance import MEASURES, _halves
 from pixmetrics.synthetic import dead_leaves, noise
-from tests.commands import run
 
 
 def features(count, shift=0.0, dimensions=24, seed=0):

@@ -38,6 +38,7 @@ def test_quality_and_hash_are_the_references(device, shape, size):
         for name, value in (reference.quality(prepared) | {"blockiness": reference.blockiness(image)}).items():
             assert found[name][row] == pytest.approx(value, abs=1e-9, nan_ok=True), name
         np.testing.assert_array_equal(found["perceptual_hash"][row], reference.perceptual_hash(prepared))
+        np.testing.assert_array_equal(found["miniature"][row], reference.miniature(prepared))
 
 
 def test_known_faults():

@@ -18,12 +18,13 @@ def content_hashes(pixels: Array) -> Array:
 @metric(
     Column("content_hash", vector=True, dtype="hex"),
     Column("perceptual_hash", vector=True, dtype="hex"),
+    Column("miniature", vector=True, dtype="uint8"),
     version=1,
     uses_seed=False,
     note=content_hashes,
 )
 def hash(planes: Planes) -> Values:
-    """One hash that exact copies share, and one in which near copies differ little."""
-    from pixmetrics.kernels.hashes import perceptual_hash  # SciPy's sparse matrices are slow to import
+    """Fingerprints, by which exact and near copies are found."""
+    from pixmetrics.kernels.hashes import miniature, perceptual_hash  # SciPy's sparse matrices are slow to import
 
-    return planes.noted(content_hashes), perceptual_hash(planes.grey)
+    return planes.noted(content_hashes), perceptual_hash(planes.grey), miniature(planes.grey)

@@ -13,7 +13,7 @@ from pixmetrics.kernels.reference.distributions import (
     complexity, entropy, power, spectrum, stationarity, stationarity_five_way,
 )  # fmt: skip
 from pixmetrics.kernels.reference.evolution import evolution_step
-from pixmetrics.kernels.reference.faults import blockiness, perceptual_hash, quality
+from pixmetrics.kernels.reference.faults import blockiness, miniature, perceptual_hash, quality
 from pixmetrics.kernels.reference.pixels import color, lightness, luminance, prepare, resize, resize_matrix
 from pixmetrics.kernels.reference.regions import parts, points, segment
 from pixmetrics.kernels.reference.textures import edge_bins, orientation_dominance, tamura, window_sizes
@@ -24,4 +24,4 @@ __all__ = [
     "stationarity_five_way", "tamura", "window_sizes",
 ]  # fmt: skip
 __all__ += ["colorfulness", "edge_pairs", "edges", "fractal", "gabor_edges", "layout", "linear_contrast", "phog"]
-__all__ += ["blockiness", "cielab", "congestion", "grey", "perceptual_hash", "quality", "subband_entropy"]
+__all__ += ["blockiness", "cielab", "congestion", "grey", "miniature", "perceptual_hash", "quality", "subband_entropy"]

@@ -50,3 +50,11 @@ def perceptual_hash(rgb: Array) -> Array:
     waves = (down @ (plane - plane[0, 0]) @ across.T).ravel()
     waves[0] = 0
     return np.packbits(waves > np.median(waves))
+
+
+def miniature(rgb: Array) -> Array:
+    plane = grey(rgb)
+    plane = np.kron(plane, np.ones([16 if side < 16 else 1 for side in plane.shape]))
+    rows, columns = (np.arange(1, 16) * side // 16 for side in plane.shape)
+    means = [tile.mean() for band in np.split(plane, rows) for tile in np.split(band, columns, axis=1)]
+    return np.rint(means).astype(np.uint8)
