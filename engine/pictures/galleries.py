@@ -24,9 +24,9 @@ class Fault(NamedTuple):
 BLANK = Fault("Blank", "Nearly all of the image has no detail.", {"flat_share": 0.98})
 FAULTS = (
     BLANK,
-    Fault("Blurred", "Nothing in the image is sharp.", {"blur": 0.6}),
+    Fault("Blurred", "Little of the image is sharp.", {"blur": 0.5}),
     Fault("Clipped", "Much of the image is pure white or black. A plain backdrop counts too.", {"clipped_light": 0.25, "clipped_dark": 0.25}),
-    Fault("Blocky", "The blocks of a harsh JPEG show.", {"blockiness": 0.5}),
+    Fault("Blocky", "The blocks of a harsh JPEG show.", {"blockiness": 0.3}),
 )  # fmt: skip
 
 
