@@ -59,7 +59,7 @@ def test_each_gallery_shows_its_fault_and_its_condition_drops_only_that(scores):
 
 
 def test_a_copy_is_shown_with_an_original_from_another_group(scores):
-    table = scores.append_column("side", [[name < "d" for name in table["id"].to_pylist()]])
+    table = scores.append_column("side", [[name < "d" for name in scores["id"].to_pylist()]])
     shown, commands = galleries(table, by="side")["Duplicates"]
     assert shown == ["good", "copy"]
     assert commands[0][:3] == ["pixmetrics", "duplicates", "SCORES"]
@@ -83,3 +83,10 @@ def test_mean_spectra_are_by_group_over_the_images_that_reach_each_radius():
     decades = np.interp(y, (0, 100), (spectra.decades[-1], spectra.decades[0]))
     np.testing.assert_allclose(10**decades, spectra.means[groups[1]], rtol=1e-2)
     assert Spectra.of(groups_of(pm.score(np.zeros((16, 16), np.uint8), "spectrum", size=16), None)) is None
+
+
+def test_a_report_takes_a_condition_on_joined_columns(scores):
+    facts = {"id": scores["id"].to_pylist(), "wanted": [name != "copy.png" for name in scores["id"].to_pylist()]}
+    found = galleries(RESULT, where="wanted", table=facts)
+    assert (found["Duplicates"], found["Blocky"][0]) == (([], []), ["blocky"])
+    assert groups_of(RESULT, None, where="id > 'd'")[0].places.tolist() == [5, 6, 7]

@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 import pixmetrics as pm
-from pixmetrics.cli.common import Assignments, By, ImageColumn, PairBy, Seed, Size, Unit, keywords_of, say
+from pixmetrics.cli.common import Assignments, By, ImageColumn, PairBy, Seed, Size, Table, Unit, Where, keywords_of, say
 
 
 def report(
@@ -17,6 +17,8 @@ def report(
     by: By = None,
     unit: Unit = None,
     pair_by: PairBy = None,
+    where: Where = None,
+    table: Table = None,
     images: Annotated[
         list[str] | None, Option(metavar="PLACE", help="A folder, shard or URL where the images now are.")
     ] = None,
@@ -27,7 +29,10 @@ def report(
 ) -> None:
     """Describe results in one HTML file, with thumbnails."""
     options = keywords_of(assignments, "", None, None)["options"]
-    pm.report(results, output, by=by, unit=unit, pair_by=pair_by, images=images, thumbnails=thumbnails, options=options)
+    pm.report(
+        results, output, by=by, unit=unit, pair_by=pair_by, where=where, table=table, images=images,
+        thumbnails=thumbnails, options=options,
+    )  # fmt: skip
     say([f"Wrote {output}."], sys.stderr)
 
 

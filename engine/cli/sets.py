@@ -83,4 +83,6 @@ def _distance_lines(row: dict[str, Any]) -> Iterator[str]:
         yield from blocks({"": labels, "A against B": values, "halves of B": halves})
     if "columns" in row:
         yield "\nThe scores that differ most, by their Kolmogorov–Smirnov distance from 0 to 1:\n"
-        yield from blocks({"": row["columns"], "A against B": row["columns_ks"], "halves of B": row["columns_ks_halves"]})
+        yield from blocks(
+            {"": row["columns"], "A against B": row["columns_ks"], "halves of B": row["columns_ks_halves"]}
+        )

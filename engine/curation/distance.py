@@ -66,7 +66,7 @@ def distance(
     is_valid = isinstance(k, int | np.integer) and 1 <= k <= MOST_NEIGHBOURS
     require(is_valid, f"k must be a whole number from 1 to {MOST_NEIGHBOURS}")
     require(isinstance(seed, int | np.integer) and seed >= 0, "seed must be a whole number from 0")
-    homes = [home for home in map(home_of, (a, b)) if home.is_gpu]
+    home = max(map(home_of, (a, b)), key=lambda each: each.is_gpu)
     sets = [_opened(given, name, where, table) for given, name in ((a, "a"), (b, "b"))]
     names = [given.name if isinstance(given, Result) else name for given, name in zip(sets, "ab", strict=True)]
     results = [given for given in sets if isinstance(given, Result)]
@@ -81,14 +81,18 @@ def distance(
     else:
         for result, column in zip(results, columns, strict=True):
             require(column, f"{result.name} has no embeddings: make them with pixmetrics score -m fc6 -o FILE.parquet")
-        require(len({*columns}) < 2, f"{names[0]} and {names[1]} have different embeddings, {columns[0]} and {columns[-1]}")
-        chosen = choose(device, *homes[:1])
+        require(len({*columns}) < 2, f"the sets have different embeddings, {' and '.join(map(str, columns))}")
+        chosen = choose(device, home=home)
         with chosen.active():
-            ours, theirs = (_points(*named, str(next(iter(columns), "")), k, chosen) for named in zip(sets, names, strict=True))
+            ours, theirs = (
+                _points(*named, str(next(iter(columns), "")), k, chosen) for named in zip(sets, names, strict=True)
+            )
             row |= _distances(ours, theirs, int(k), seed, progress)
     found = pa.table({name: pa.array([v], pa.int64() if name[:2] == "n_" else pa.float64()) for name, v in row.items()})
     for name, values in _most_different(results, scores, seed).items():
-        found = found.append_column(name, pa.array([values], pa.list_(pa.string() if name == "columns" else pa.float64())))
+        found = found.append_column(
+            name, pa.array([values], pa.list_(pa.string() if name == "columns" else pa.float64()))
+        )
     for note in unlike_sizes(results):
         warn(note)
     record = {"a": names[0], "b": names[1], "k": int(k), "seed": int(seed), "where": where}

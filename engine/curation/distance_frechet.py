@@ -31,7 +31,7 @@ class Moments(NamedTuple):
     def of(cls, points: Array, rows: Array) -> "Moments":
         xp = namespace(points)
         blocks = [xp.asarray(rows[start : start + _BLOCK]) for start in range(0, len(rows), _BLOCK)]
-        mean = sum(points[block].sum(axis=0, dtype=np.float64) for block in blocks) / len(rows)
+        mean = xp.stack([points[block].sum(axis=0, dtype=np.float64) for block in blocks]).sum(axis=0) / len(rows)
         scatter = xp.zeros((points.shape[1], points.shape[1]))
         for block in blocks:
             centred = points[block] - mean

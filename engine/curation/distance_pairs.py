@@ -57,7 +57,8 @@ class Cloud:
 
     def explore(self, rows: Array) -> Generator[int, None, float]:
         """Find neighbours among these rows. Yields counts of pairs done, and returns the kernel's sum over all."""
-        xp, total, done = namespace(self.points), 0.0, []
+        xp, total = namespace(self.points), 0.0
+        done: list[Array] = []
         for block in map(self.block, self.blocks(rows)):
             gaps, kernel = _compare(block, block)
             nearest = xp.argpartition(gaps, self.k - 1, axis=1)[:, : self.k]
@@ -91,7 +92,8 @@ class Cloud:
             steps = self.points[xp.asarray(rows[part])].astype(np.float64)
             steps -= other.points[xp.asarray(partners[part])]
             gaps[part] = to_host(xp.einsum("ij,ij->i", steps, steps))
-        return gaps * (self.scale**2 / 2)
+        gaps *= self.scale**2 / 2
+        return gaps
 
 
 class Balls:
@@ -117,7 +119,9 @@ class Balls:
         self.visits += np.bincount(guests[is_inside], minlength=len(self.visits))
 
 
-def between(a: Balls, b: Balls, within_a: float, within_b: float) -> Generator[int, None, tuple[dict[str, float], float]]:
+def between(
+    a: Balls, b: Balls, within_a: float, within_b: float
+) -> Generator[int, None, tuple[dict[str, float], float]]:
     """The five measures of ``a`` against ``b``, given their own sums of the kernel; and its sum between them.
 
     If both are parts of one cloud, that cloud learns of the neighbours that each has in the other.
@@ -171,7 +175,7 @@ def _pairs(a: Balls, b: Balls) -> Iterator[tuple[Block, Block]]:
 def _compare(down: Block, across: Block) -> tuple[Array, float]:
     """The gaps between two blocks, and the sum of KID's kernel. A point is not paired with itself.
 
-    The kernel is taken as (1 + e)³ − 1, relative to its value at the centre. The constant cancels, and would cost digits.
+    The kernel is taken as (1 + e)³ − 1, relative to its value at the centre. The constant would cost digits.
     """
     xp = namespace(down.points)
     gaps, total = down.points @ across.points.T, xp.zeros((), np.float64)

@@ -156,7 +156,7 @@ def _best_first(result: Result) -> Array:
     def values(name: str) -> Array:
         return np.nan_to_num(result.numbers(name)) if name in result.schema.names else np.zeros(count)
 
-    faults = sum(map(values, ("blur", "blockiness", "clipped_dark", "clipped_light")))
+    faults = values("blur") + values("blockiness") + values("clipped_dark") + values("clipped_light")
     return np.lexsort((faults, values("is_grey"), -values("width") * values("height")))
 
 

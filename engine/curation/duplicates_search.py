@@ -14,7 +14,7 @@ MOST_BITS = 32  # of 256, in which the hashes of copies differ
 LEAST_CORRELATION = 0.985  # of their miniatures
 MOST_GAIN = 4 / 3  # between their miniatures' means, and between their contrasts
 LEAST_COSINE, MARGIN, SURE_COSINE, NEIGHBOURS = 0.85, 0.25, 0.995, 10
-_TABLES, _SAMPLED_BITS, _WINDOW = 256, 24, 4
+_TABLES, _SAMPLED_BITS, _SAMPLED_TILES, _WINDOW = 256, 24, 8, 4
 _CHUNK = 1 << 20  # values that are gathered at once
 
 
@@ -66,9 +66,11 @@ class Hashes:
             is_crowded = np.zeros(len(entries), bool)
             is_crowded[shares] = is_crowded[shares + 1] = True
             keys, members = entries[is_crowded] >> 32, entries[is_crowded].astype(np.uint32)
-            # A bucket may hold thousands of similar stimuli, so only neighbours in a second sample's order are tried.
-            finer = _digest(self.words[:, members], bits[_SAMPLED_BITS : 2 * _SAMPLED_BITS])
-            members = members[np.argsort(keys << 32 | finer, kind="stable")]
+            # A bucket may hold thousands of similar stimuli, so only neighbours along a random direction are tried.
+            tiles, weights = bits[-_SAMPLED_TILES:], random.normal(size=_SAMPLED_TILES)
+            levels = np.einsum("ij,j->i", self.miniatures[members[:, None], tiles], weights)
+            along = (levels - self.means[members] * weights.sum()) / self.contrasts[members]
+            members = members[np.argsort(keys << 32 | (along * 2**20 + 2**31).astype(np.uint64))]
             for step in range(1, _WINDOW + 1):
                 places = np.flatnonzero(keys[step:] == keys[:-step])
                 yield members[places], members[places + step]

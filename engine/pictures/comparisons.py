@@ -38,27 +38,30 @@ class Comparison:
     """By column, how single images stand against their own surrogates."""
 
     @classmethod
-    def of(cls, results: Any, by: str | None, unit: str | None, pair_by: str | None) -> "Comparison":
+    def of(
+        cls, results: Any, by: str | None, unit: str | None, pair_by: str | None, where: str | None, table: Any
+    ) -> "Comparison":
         given = listed(results)
         if any(map(_is_null_run, given)):
             require(len(given) == 1, "a null run is reported alone: to use its images' scores, give its observed/")
             require(not (by or unit or pair_by), "a null run has its own groups: drop --by, --unit and --pair-by")
+            require(where is None and table is None, "a null run's tests are of all its rows: drop --where and --table")
             return cls._of_null_run(given[0])
 
-        self = cls(groups_of(results, by, unit, pair_by), unit, pair_by)
+        self = cls(groups_of(results, by, unit, pair_by, where=where, table=table), unit, pair_by)
         *others, baseline = self.groups
         require(others or not (unit or pair_by), "--unit and --pair-by need groups: give more results, or --by")
         for group in others:
             try:
-                table = compare(*(Result(g.scored(), g.name) for g in (group, baseline)), unit=unit, pair_by=pair_by)
+                found = compare(*(Result(g.scored(), g.name) for g in (group, baseline)), unit=unit, pair_by=pair_by)
             except PixmetricsError as error:
                 if unit or pair_by:  # the user asked for this very comparison
                     raise
                 remarks = [f"There are no effect sizes for {group.name}, as {error}."]
                 warn(remarks[0])  # as compare does its own notes
             else:
-                remarks = Result(table).settings["comparison"]["notes"]
-                self._add(group, table)
+                remarks = Result(found).settings["comparison"]["notes"]
+                self._add(group, found)
             self.notes += [remark for remark in remarks if remark not in self.notes]
         rows = list(self.effects.values())
         for row, p in zip(rows, adjusted([row["p"] for row in rows]), strict=True):  # over the groups as well

@@ -25,9 +25,13 @@ BLANK = Fault("Blank", "Nearly all of the image has no detail.", {"flat_share": 
 FAULTS = (
     BLANK,
     Fault("Blurred", "Little of the image is sharp.", {"blur": 0.5}),
-    Fault("Clipped", "Much of the image is pure white or black. A plain backdrop counts too.", {"clipped_light": 0.25, "clipped_dark": 0.25}),
+    Fault(
+        "Clipped",
+        "Much of the image is pure white or black. A plain backdrop counts too.",
+        {"clipped_light": 0.25, "clipped_dark": 0.25},
+    ),
     Fault("Blocky", "The blocks of a harsh JPEG show.", {"blockiness": 0.3}),
-)  # fmt: skip
+)
 
 
 class Exhibit(NamedTuple):
@@ -64,9 +68,9 @@ def _faulty(fault: Fault, groups: list[Group]) -> Gallery:
         gallery.counts[group] = len(rows)
         if fault is not BLANK and all(name in group.numbers for name in BLANK.limits):
             rows = rows[~(_excess(BLANK, group)[0, rows] > 0)]
-        rows = _spread(rows[np.argsort(-worst[rows], kind="stable")], _SHOWN)
-        causes = (names[np.nanargmax(excess[:, row])] for row in rows)
-        gallery.exhibits[group] = [Exhibit(group, r, c, group.numbers[c][r]) for r, c in zip(rows, causes, strict=True)]
+        shown = _spread(rows[np.argsort(-worst[rows], kind="stable")], _SHOWN)
+        causes = {row: names[np.nanargmax(excess[:, row])] for row in shown}
+        gallery.exhibits[group] = [Exhibit(group, row, name, group.numbers[name][row]) for row, name in causes.items()]
     # A row whose condition is null would be dropped too, though nothing is known against it.
     terms = (f"{f'coalesce({name}, 0)' if has_gaps else name} <= {limit}" for name, limit in fault.limits.items())
     condition = " AND ".join(terms)

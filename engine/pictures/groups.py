@@ -1,5 +1,6 @@
 """The sets of rows that a report shows side by side."""
 
+import copy
 import functools
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
@@ -33,11 +34,15 @@ class Group:
     def of(cls, name: str, result: Result, labels: Iterable[str | None] = ()) -> "Group":
         table = result.read()
         require(len(table), f"{result.name} has no rows")
-        sources = numbered(text_of(table, "source"))[0]
+        (stored := copy.copy(result)).chosen = None  # rows that a condition left out still have places
+        sources = numbered(text_of(table if result.chosen is None else stored.read(), "source"))[0]
         order, counts = sources.argsort(kind="stable"), np.bincount(sources)
-        places = np.empty(len(table), np.int64)
-        places[order] = np.arange(len(table)) - np.repeat(counts.cumsum() - counts, counts)
-        return cls(name, result, table, np.arange(len(table)), places, tuple(result.find(label) for label in labels if label))
+        places = np.empty(len(sources), np.int64)
+        places[order] = np.arange(len(sources)) - np.repeat(counts.cumsum() - counts, counts)
+        places = places if result.chosen is None else places[result.chosen]
+        return cls(
+            name, result, table, np.arange(len(table)), places, tuple(result.find(label) for label in labels if label)
+        )
 
     def split(self, column: str) -> list["Group"]:
         """A group for each value, in the order in which they first appear."""
@@ -81,7 +86,9 @@ def listed(results: Any) -> list[Any]:
     return list(results) if isinstance(results, list | tuple) else [results]
 
 
-def groups_of(results: Any, by: str | None, *labels: str | None) -> list[Group]:
+def groups_of(
+    results: Any, by: str | None, *labels: str | None, where: str | None = None, table: Any = None
+) -> list[Group]:
     """``labels`` are further columns that are used as names."""
     given = listed(results)
     names = (r if isinstance(r, str | Path) else f"table {k}" for k, r in enumerate(given, 1))
@@ -89,6 +96,6 @@ def groups_of(results: Any, by: str | None, *labels: str | None) -> list[Group]:
     require(1 <= len(named) <= MOST_GROUPS, f"a report takes from 1 to {MOST_GROUPS} results")
     for name in (str(result) for result in given if isinstance(result, str | Path)):
         require(not name.lower().endswith(IMAGE_SUFFIXES), f"{name} is an image, not a result: try pixmetrics explain")
-    groups = [Group.of(name, Result(result, name), (by, *labels)) for name, result in named]
+    groups = [Group.of(name, Result(result, name, where=where, table=table), (by, *labels)) for name, result in named]
     require(by is None or len(groups) == 1, "--by divides a single result: give only one")
     return groups if by is None else groups[0].split(by)

@@ -36,6 +36,8 @@ def report(
     by: str | None = None,
     unit: str | None = None,
     pair_by: str | None = None,
+    where: str | None = None,
+    table: Any = None,
     images: Any = None,
     thumbnails: int = 8,
     options: Options = None,
@@ -47,6 +49,7 @@ def report(
             each is compared with the last.
         by: Divide a single result into groups by this column.
         unit, pair_by: As for :func:`pixmetrics.compare`.
+        where, table: A condition on the rows of every result, and a table whose columns join them.
         images: Folders, shards or URLs where the images now are, or the images in memory that were scored.
         thumbnails: How many to show for each score and group. With 0, no image is read.
         options: ``{"codes": {...}}``, to name the generator or the weights that made the images.
@@ -54,7 +57,7 @@ def report(
     require(0 <= thumbnails <= _MOST_THUMBNAILS, f"thumbnails must be from 0 to {_MOST_THUMBNAILS}")
     check_output(output, listed(results), (".html", ".htm"))
     given = Whereabouts.of(images, options)
-    comparison = Comparison.of(results, by, unit, pair_by)
+    comparison = Comparison.of(results, by, unit, pair_by, where, table)
     groups, labels = comparison.groups, (by, comparison.unit, pair_by)
     names = dict.fromkeys(name for group in groups for name in group.numbers if name not in labels)
     scores = list(in_order(lambda name: Score.of(name, groups, thumbnails), names, cores()))
@@ -70,7 +73,8 @@ def report(
 
     page = _template().generate(
         vars(comparison), notes=comparison.notes + notes, scores=scores, outliers=outliers, pictures=pictures,
-        galleries=faults, spectra=Spectra.of(groups), thumbnails=thumbnails, settings=_settings(groups),
+        where=where, galleries=faults, spectra=Spectra.of(groups), thumbnails=thumbnails,
+        settings=_settings(groups),
     )  # fmt: skip
     with atomically(Path(output)) as file:
         file.writelines(piece.encode(errors="backslashreplace") for piece in page)
