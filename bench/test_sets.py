@@ -70,7 +70,7 @@ def test_planted_copies(data):
     """It downloads a network."""
     plants = dict(zip(("JPEG of quality 35", "half the size", "15% brighter", "grey"), PLANTS, strict=True))
     plants["a tenth cut from two sides"] = lambda i: i.crop((0, 0, i.width * 0.9, i.height * 0.9))
-    plants["a tenth cut from all sides"] = lambda i: i.crop(np.multiply(i.size * 2, [0.1, 0.1, 0.9, 0.9]))
+    plants["a tenth cut from all sides"] = lambda i: i.crop(tuple(np.multiply(i.size * 2, [0.1, 0.1, 0.9, 0.9])))
     photographs = [Image.open(file).convert("RGB") for file in sorted((data / "imagenet").iterdir())]
     gabors = [Image.open(file) for file in sorted((data / "gabors").rglob("*.jpg"))]
     images = photographs + [plant(image) for plant in plants.values() for image in photographs]
