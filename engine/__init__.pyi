@@ -13,6 +13,8 @@ from .core.errors import PixmetricsWarning as PixmetricsWarning
 from .core.outcome import Outcome as Outcome
 from .curation.distance import distance as distance
 from .curation.duplicates import duplicates as duplicates
+from .curation.select import select as select
+from .curation.summary import summary as summary
 from .embeddings.ensemble import Ensemble as Ensemble
 from .embeddings.similarity import similar as similar
 from .embeddings.similarity import similarity_test as similarity_test

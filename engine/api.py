@@ -1,6 +1,7 @@
 """The functions that take images. :func:`score` describes the keywords that they share."""
 
 from collections.abc import Callable, Iterable
+from itertools import chain
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -10,6 +11,7 @@ import pyarrow as pa
 from pixmetrics.core.errors import require
 from pixmetrics.core.outcome import Outcome
 from pixmetrics.corpus import joining
+from pixmetrics.corpus.in_place import score_in_place
 from pixmetrics.corpus.pack import PackedBytes, PackedPixels
 from pixmetrics.corpus.pool import TIMEOUT, Pool
 from pixmetrics.corpus.run import run
@@ -20,6 +22,7 @@ from pixmetrics.pipeline.job import Job
 from pixmetrics.pipeline.settings import MetricNames, Options, Settings
 from pixmetrics.results.facts import Facts
 from pixmetrics.results.output import check_output, new_folder, plain, write, write_png
+from pixmetrics.sources.chunked import is_chunked
 from pixmetrics.sources.files import Files
 
 
@@ -47,7 +50,7 @@ def score(
     Args:
         images: A file, shard or folder (or its URL), a PIL image, a NumPy, torch or CuPy array (one image or a
             batch, with channels first or last), or an iterable of those. An iterator or a ``DataLoader`` is scored
-            as it is read.
+            as it is read. A pattern or a list of paths, a data frame, a ``Dataset`` or a Dask array will also do.
         metrics: Names, or metrics made with :func:`metric`. ``"default"``, ``"standard"`` and ``"all"`` are sets.
         output: A .parquet, .csv or .mat file to which the table is also written.
         table: Columns to add: a table of yours, which joins by ``id``; a pattern for the images' paths, such as
@@ -76,19 +79,23 @@ def score(
         [100.0]
     """
     settings = Settings.of(metrics, options, size, seed, value_range, column, keep, root)
-    facts, job = Facts(table), Job(images, settings, device, workers, persevere=skip_unreadable)
-    joining.rehearse(facts, job.inputs)
-    if output is not None:
+    facts = Facts(table)
+    if is_chunked(images):
+        check_output(output, facts.files)
+        scores, outcome = score_in_place(images, settings, device, workers)
+    else:
+        job = Job(images, settings, device, workers, persevere=skip_unreadable)
+        joining.rehearse(facts, job.inputs)
         read = zip(job.inputs.sources, job.surveys, strict=True)
         shards = (source.location for source, survey in read if survey.rows and not isinstance(source, Files))
-        check_output(output, [*job.inputs.named, *shards, settings.codes.table, *facts.files])
-    scores = job.table(progress=progress)
+        check_output(output, chain(job.inputs.named, shards, [settings.codes.table], facts.files))
+        scores = job.table(progress=progress)
+        outcome = job.outcome(len(scores), len(scores) - scores["error"].null_count)
     try:
         scores = joining.joined(scores, facts)
     finally:  # a table that does not fit costs no work
         if output is not None:
             write(scores, Path(output))
-    outcome = job.outcome(len(scores), len(scores) - scores["error"].null_count)
     if on_finish:
         on_finish(outcome)
     return scores

@@ -11,7 +11,7 @@ from typing import Annotated
 import typer
 
 from pixmetrics import __version__
-from pixmetrics.cli import images, networks, nulls, pictures, sets, statistics, throughput, viewing
+from pixmetrics.cli import curation, images, networks, nulls, pictures, sets, statistics, throughput, viewing
 from pixmetrics.cli.common import say
 from pixmetrics.core.errors import IncompleteError, PixmetricsError, PixmetricsWarning, one_line
 from pixmetrics.core.text import printable
@@ -29,6 +29,7 @@ app = typer.Typer(
 )
 for _command in (
     images.score, images.pack, pictures.report, pictures.explain, statistics.compare, nulls.null, nulls.evolve,
+    curation.select, curation.summary,
     statistics.success, viewing.gaze, viewing.labels, networks.similar, images.generate, networks.fetch,
     sets.duplicates, sets.distance,
     throughput.bench, images.demo, images.info,

@@ -24,7 +24,7 @@ from pixmetrics.pipeline.tabulating import carried_arrays, merged, size_arrays
 from pixmetrics.results.manifest import Entry, Manifest, Segment
 from pixmetrics.results.tables import FEATURE_KEY, IDENTITY_FIELDS, carried_fields
 from pixmetrics.sources.base import READ_ROWS, Source
-from pixmetrics.sources.columns import PACKED_FORMAT, PACKED_KEY
+from pixmetrics.sources.columns import FILE, PACKED_FORMAT, PACKED_KEY
 from pixmetrics.sources.files import Files
 from pixmetrics.sources.rows import Encoded, Failure, Piece, Rows
 
@@ -102,8 +102,7 @@ class PackedBytes(_Pack):
         return [entry.bytes / (entry.rows or 1)] * segment.rows
 
     def _fields(self) -> list[pa.Field]:
-        kind = pa.struct({"bytes": pa.binary(), "path": pa.string()})
-        return [pa.field("image", kind, metadata={PACKED_KEY: json.dumps({"format": PACKED_FORMAT})})]
+        return [pa.field("image", FILE, metadata={PACKED_KEY: json.dumps({"format": PACKED_FORMAT})})]
 
     def _batches(self, part: Part) -> Iterator[tuple[Rows, list[str | None], Any]]:
         pipeline = part.pipeline(self.settings)

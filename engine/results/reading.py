@@ -111,7 +111,7 @@ class Result:
             self.chosen = chosen
         if condition:
             require((passes := self.passing(condition)).any(), f"no row of {self.name} passes {where!r}")
-            self.keep(passes)
+            self.chosen = self.only(passes).chosen
 
     def _add(self, columns: pa.Table) -> None:
         for field, column in zip(columns.schema, columns.columns, strict=True):
@@ -138,13 +138,17 @@ class Result:
                 table = table.set_column(place, name, typed(table.select([name]))[name])
         return condition.passing(table)
 
-    def keep(self, wanted: Array) -> None:
-        """From now on, read only the rows for which this is true."""
-        if self.chosen is None:
-            self.chosen = wanted
-        else:
-            self.chosen = self.chosen.copy()
-            self.chosen[np.flatnonzero(self.chosen)] = wanted
+    def only(self, wanted: Array) -> Self:
+        """The same result, with just the rows for which this is true."""
+        narrowed = copy.copy(self)
+        narrowed.chosen = np.ones(len(wanted), bool) if self.chosen is None else self.chosen.copy()
+        narrowed.chosen[np.flatnonzero(narrowed.chosen)] = wanted
+        return narrowed
+
+    def count(self) -> int:
+        if self.chosen is not None:
+            return int(self.chosen.sum())
+        return sum(pq.read_metadata(path).num_rows for path in self.files) if self.table is None else len(self.table)
 
     @property
     def kept(self) -> list[str]:

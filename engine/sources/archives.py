@@ -118,7 +118,13 @@ class Archive(NamedShard):
         is_renamed = has_repeats(list(map(row_id, images))) or any(map(is_garbled, images))
         # WebDataset keeps a class number in .cls; all else is taken as text.
         carried = pa.schema({column: pa.int64() if column == "cls" else pa.string() for column in reading.keep})
-        return Survey(len(images), [mark._replace(has_repeats=is_renamed) for mark in marks], carried, passed_over)
+        return Survey(
+            len(images),
+            [mark._replace(has_repeats=is_renamed) for mark in marks],
+            carried,
+            passed_over,
+            sorted(endings),
+        )
 
     def _batches(self, members: Iterable[Member], reading: Reading) -> Iterator[Rows]:
         batch, held = [], 0

@@ -56,6 +56,8 @@ class Survey(NamedTuple):
     """The types of the columns to keep."""
     passed_over: int = 0
     """Members that give no row."""
+    endings: Sequence[str] = ()
+    """Of an archive's members that are not images."""
 
     def mark_before(self, row: int) -> Mark:
         return self.marks[bisect.bisect_right(self.marks, row, key=lambda mark: mark.row) - 1]

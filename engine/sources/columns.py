@@ -24,6 +24,7 @@ from pixmetrics.sources.storage import is_url, public
 
 PACKED_KEY = b"pixmetrics"  # in the metadata of a packed shard's image field
 PACKED_FORMAT = 1
+FILE = pa.struct({"bytes": pa.binary(), "path": pa.string()})  # as `datasets` stores an image
 
 _LISTS = pa.ListType | pa.LargeListType | pa.FixedSizeListType | pa.ListViewType | pa.LargeListViewType
 
@@ -46,10 +47,10 @@ def _is_file(kind: pa.DataType) -> bool:
     return _plain(kind) in (pa.binary(), pa.large_binary())
 
 
-def _holds_images(field: pa.Field) -> bool:
+def holds_images(field: pa.Field) -> bool:
     """At any depth, so that none go unnoticed."""
     inner = (field.type.field(child) for child in range(field.type.num_fields))
-    return _is_file(field.type) or len(_shape(field)) in (2, 3) or any(map(_holds_images, inner))
+    return _is_file(field.type) or len(_shape(field)) in (2, 3) or any(map(holds_images, inner))
 
 
 def _shape(field: pa.Field) -> tuple[int, ...]:
@@ -82,7 +83,7 @@ class Layout:
     @classmethod
     def of(cls, schema: pa.Schema, source: Source, reading: Reading) -> "Layout | None":
         """None if the table holds no images."""
-        found = {field.name: field for field in schema if _holds_images(field)}
+        found = {field.name: field for field in schema if holds_images(field)}
         name, choices = reading.column, ", ".join(found)
         if not found:
             require(name not in schema.names, f"the column {name!r} of {source.name} is not of images")
@@ -108,7 +109,7 @@ class Layout:
         return math.prod(self.shape)
 
     @property
-    def _is_list(self) -> bool:
+    def is_list(self) -> bool:
         return not self.shape and isinstance(self.schema.field(self.image).type, _LISTS)
 
     @property
@@ -120,7 +121,7 @@ class Layout:
         """The columns that it takes to count the rows and to name them. A pack's paths are its ids."""
         has_paths = pa.types.is_struct(self.schema.field(self.image).type) and not self.is_packed
         return [
-            name for name, is_needed in [(self.image, has_paths or self._is_list), ("id", self._has_ids)] if is_needed
+            name for name, is_needed in [(self.image, has_paths or self.is_list), ("id", self._has_ids)] if is_needed
         ]
 
     @property
@@ -130,11 +131,11 @@ class Layout:
         return list(dict.fromkeys([self.image, *self.naming, *own, *kept]))
 
     def empty_lists(self, batch: pa.RecordBatch) -> int:
-        return int((self._lengths(batch) == 0).sum()) if self._is_list else 0
+        return int((self._lengths(batch) == 0).sum()) if self.is_list else 0
 
     def flat(self, batch: pa.RecordBatch) -> pa.RecordBatch:
         """With a row for each image, where a row has a list of them."""
-        if not self._is_list:
+        if not self.is_list:
             return batch
         owners = np.repeat(np.arange(len(batch)), self._lengths(batch))
         others = {name: _as_plain(batch[name]).take(owners) for name in batch.schema.names if name != self.image}
@@ -215,6 +216,8 @@ class Layout:
         is_local = not (is_url(path) or is_url(self.source.location) or path.replace("\\", "/").startswith("//"))
         if not is_local or "\0" in path or not path.lower().endswith(IMAGE_SUFFIXES):
             return Failure("the row holds only a path, which is not that of a local image: embed its bytes")
+        if not self.source.location:  # a table in memory is the user's own
+            return Encoded(str(Path(self.reading.root or "", path).absolute()))
         folder = Path(self.source.location).parent
         target = Path(os.path.realpath(folder / path))  # a link can lead outside too
         if not any(target.is_relative_to(os.path.realpath(place)) for place in (folder, self.reading.root or folder)):

@@ -4,6 +4,7 @@ import contextlib
 import functools
 import itertools
 import os
+import re
 from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -17,10 +18,13 @@ from pixmetrics.images.arrays import as_batch, is_array
 from pixmetrics.images.decode import hold
 from pixmetrics.nets.options import Codes
 from pixmetrics.sources.base import Reading, Shard, Source
+from pixmetrics.sources.chunked import chunks_of, is_chunked
 from pixmetrics.sources.code_files import CODE_SUFFIXES
 from pixmetrics.sources.files import Files
 from pixmetrics.sources.folders import IMAGE_SUFFIXES, SHARD_SUFFIXES, TABLE_SUFFIXES, find_files, is_hidden, is_wanted
+from pixmetrics.sources.frames import Frame, is_frame, objects_in
 from pixmetrics.sources.generated import RANDOM, Generated
+from pixmetrics.sources.listings import LIST_SUFFIXES, listed_in, matching
 from pixmetrics.sources.memory import MEMORY, ArrayFile, Memory, images_in
 from pixmetrics.sources.packs import Pack
 from pixmetrics.sources.rows import Encoded, Piece, Pixels, Rows, failure
@@ -66,10 +70,17 @@ class Inputs:
         lazily: bool = False,
         place: Callable[[Any], contextlib.AbstractContextManager[Any]] = contextlib.nullcontext,
     ) -> None:
-        self.reading, self._avoid, self._place = reading, avoid, place
+        self.reading, self._avoid, self._place, self._repeats = reading, avoid, place, repeats
         self.named: list[str] = []  # the paths and URLs that were given
         self.passed_over = self.repeated = 0
-        is_one = isinstance(images, str | bytes | os.PathLike) or is_array(images) or hasattr(images, "read")
+        if is_chunked(images):
+            images = (chunk.compute() for chunk in chunks_of(images, reading.image))
+        is_one = (
+            is_frame(images)
+            or isinstance(images, str | bytes | os.PathLike)
+            or is_array(images)
+            or hasattr(images, "read")
+        )
         is_many = not is_one and (isinstance(images, Iterable) or hasattr(images, "__getitem__"))
         items = images if is_many else [images]
         self._is_fleeting = not isinstance(items, Collection)  # an iterator may reuse or close what it has yielded
@@ -94,7 +105,9 @@ class Inputs:
         require(rows or not self.named, f"no images in {', '.join(self.named)}")
 
     def _sources_in(self, item: Any) -> Iterator[Source]:
-        if (
+        if is_frame(item):
+            yield from self._frame(item)
+        elif (
             self._is_many
             and not isinstance(item, str | bytes)
             and isinstance(item, list | tuple) | hasattr(item, "keys")
@@ -114,6 +127,12 @@ class Inputs:
         else:
             yield Memory(MEMORY, "", Rows([], [], [piece]))  # an empty batch still has a shape
 
+    def _frame(self, frame: Any) -> Iterator[Source]:
+        if (objects := objects_in(frame, self.reading.column)) is None:
+            yield from self._once(Frame.of(frame, self.reading.column))
+        for image in objects or ():
+            yield from self._sources_in(image[None] if getattr(image, "ndim", 0) == 3 else image)
+
     def _piece(self, item: Any) -> Piece:
         if is_array(item):
             with self._place(item):
@@ -126,11 +145,11 @@ class Inputs:
         require(isinstance(content, bytes), f"cannot score a {type(item).__name__}: pass paths, PIL images or arrays")
         return Encoded(content)
 
-    def _named(self, given: str) -> Iterator[Source]:
+    def _named(self, given: str, *, is_listed: bool = False) -> Iterator[Source]:
         if names_codes(given, self.reading):
             yield from self._once(ArrayFile.of(given, self.reading) or Generated.of(given, None, self.reading))
             return
-        self.named.append(public(given))
+        self.named += [] if is_listed else [public(given)]
         # One missing image among many is that row's error; anything else missing is taken for a typing mistake.
         may_fail = not self._is_alone and public(given).lower().endswith(IMAGE_SUFFIXES)
         try:
@@ -144,6 +163,15 @@ class Inputs:
             names, passed_over = find_files(path, self._avoid)
             self.passed_over += passed_over
             yield from self._folder(given, Files(public(given), self._real(given), names))
+        elif given.lower().endswith(LIST_SUFFIXES) and path.is_file():
+            self._is_alone, self._seen = False, self._seen or (None if self._repeats else set())
+            for listed in listed_in(given, self.reading.column):
+                require(not listed.lower().endswith(LIST_SUFFIXES), f"{given} lists another list: {public(listed)}")
+                yield from self._named(local_path(listed), is_listed=True)
+        elif not os.path.lexists(given) and re.search(r"[*?]" if may_fail else r"[*?[]", given):
+            folder, names, passed_over = matching(given)
+            self.passed_over += passed_over
+            yield from self._folder(folder, Files(public(folder), self._real(folder), names))
         elif not (may_fail or (given and path.exists())):
             raise FileNotFoundError
         elif given.lower().endswith(SHARD_SUFFIXES):

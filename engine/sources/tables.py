@@ -17,7 +17,7 @@ from pixmetrics.sources.storage import is_url, open_file
 _MOST_ROWS = 8192  # in a batch of names, or of pixels that are only viewed
 
 
-class _Table(NamedShard):
+class Table(NamedShard):
     @abstractmethod
     def _schema(self) -> pa.Schema: ...
 
@@ -42,7 +42,7 @@ class _Table(NamedShard):
 
     def all_ids(self, reading: Reading) -> list[str]:
         """Where paths repeat, as the base names that ``datasets`` keeps do, the ``id`` column may do better."""
-        layout = self._layout(reading)
+        layout = self.layout(reading)
         by_path: list[str] = []
         by_id: list[str] = []
         for _, batch in self._batches(0, layout, names_only=True):
@@ -52,7 +52,7 @@ class _Table(NamedShard):
         return distinct(max(by_path, by_id, key=lambda names: len(set(names))))
 
     def named_rows(self, start: int, stop: int, mark: Mark, reading: Reading) -> Iterator[Rows]:
-        layout, row = self._layout(reading), mark.row
+        layout, row = self.layout(reading), mark.row
         for _, batch in self._batches(mark.position, layout, names_only=False):
             batch = layout.flat(batch)
             # Pixels are only viewed, but bytes are copied.
@@ -63,7 +63,7 @@ class _Table(NamedShard):
             if row >= stop:
                 break
 
-    def _layout(self, reading: Reading) -> Layout:
+    def layout(self, reading: Reading) -> Layout:
         if not (layout := Layout.of(self._schema(), self, reading)):
             raise EOFError("it no longer holds images")
         return layout
@@ -74,7 +74,7 @@ def _fitting(rows: int, size: int, most: int) -> int:
     return max(1, min(most, READ_BYTES * rows // max(size, 1)))
 
 
-class Parquet(_Table):
+class Parquet(Table):
     """A position is a row group's number."""
 
     def _schema(self) -> pa.Schema:
@@ -118,7 +118,7 @@ def _is_joined(file: IO[bytes], metadata: Any) -> bool:
     return b"PAR1PAR1" in file.read(max(0, unexplained - start))
 
 
-class Arrow(_Table):
+class Arrow(Table):
     """In the IPC file format a position is a batch's number, and in the stream format it is a byte's."""
 
     def _open(self) -> pa.NativeFile:

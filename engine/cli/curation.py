@@ -1,0 +1,68 @@
+"""The commands that choose from a result and summarise it."""
+
+import sys
+from typing import Annotated
+
+from typer import Argument, Option
+
+import pixmetrics as pm
+from pixmetrics.cli.common import Output, Root, Table, Unit, Where, Workers, check_output, deliver, say
+from pixmetrics.core.text import counted
+
+Scores = Annotated[str, Argument(metavar="SCORES", help="A result of `score`.")]
+Groups = Annotated[
+    list[str] | None, Option("--by", metavar="COLUMNS", help="The columns that make the groups, with commas between.")
+]
+_OUTPUT_HELP = (
+    "A .parquet, .csv or .mat file for the rows, or a FOLDER/ for their images too. Otherwise they are printed."
+)
+
+
+def select(
+    result: Scores,
+    output: Annotated[str | None, Option("-o", "--output", metavar="OUT", help=_OUTPUT_HELP)] = None,
+    where: Where = None,
+    top: Annotated[int | None, Option(metavar="N", help="Take the N rows with the highest values.")] = None,
+    bottom: Annotated[int | None, Option(metavar="N", help="Take the N rows with the lowest values.")] = None,
+    of: Annotated[str | None, Option(metavar="COLUMN", help="The column for --top or --bottom.")] = None,
+    sample: Annotated[int | None, Option(metavar="N", help="Take N rows at random.")] = None,
+    by: Groups = None,
+    seed: Annotated[int, Option(metavar="N", help="Seeds the sample.")] = 0,
+    table: Table = None,
+    layout: Annotated[
+        str, Option(metavar="auto|files|shards", help="With auto, files stay files, and all else becomes shards.")
+    ] = "auto",
+    shard_size: Annotated[float, Option(metavar="MB", help="About the most that a shard holds.")] = 256,
+    images: Annotated[
+        list[str] | None, Option(metavar="PLACE", help="A folder, shard or URL where the images now are.")
+    ] = None,
+    root: Root = None,
+    workers: Workers = None,
+) -> None:
+    """Choose rows of a result, and copy their images."""
+    rows = pm.select(
+        result, where, output, top=top, bottom=bottom, of=of, sample=sample, by=",".join(by or []), seed=seed,
+        table=table, layout=layout, shard_size=shard_size, images=images or None, root=root, workers=workers,
+        progress=True,
+    )  # fmt: skip
+    if not output:
+        deliver(rows, None)
+    say([f"Chose {counted(len(rows), 'row')}."], sys.stderr)
+
+
+def summary(
+    result: Scores,
+    output: Output = None,
+    by: Groups = None,
+    metrics: Annotated[
+        list[str] | None,
+        Option("-m", "--metrics", metavar="NAMES", help="Metrics or columns, with commas between. The default is all."),
+    ] = None,
+    unit: Unit = None,
+    where: Where = None,
+    table: Table = None,
+) -> None:
+    """Count each group, and give its medians with intervals."""
+    check_output(output, result, *table or ())
+    names = ",".join(metrics) if metrics else None
+    deliver(pm.summary(result, ",".join(by or []), metrics=names, unit=unit, where=where, table=table), output)

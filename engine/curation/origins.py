@@ -1,0 +1,246 @@
+"""Finding the images of chosen rows again, and reading just those, with the columns that they have there.
+
+A result may come from anyone. So its names lead only to images within their source, and to no URL that the user has
+not named too.
+"""
+
+import contextlib
+import io
+import itertools
+import json
+import os
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from pathlib import Path, PureWindowsPath
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from PIL import Image
+
+from pixmetrics.core.errors import PixmetricsError, require
+from pixmetrics.core.text import counted, listed, warn
+from pixmetrics.corpus.contents import file_digest
+from pixmetrics.images.decode import is_image
+from pixmetrics.kernels.team import Array
+from pixmetrics.pipeline.settings import Settings
+from pixmetrics.results.manifest import NAME, Manifest, digest
+from pixmetrics.results.parts import file_digests
+from pixmetrics.results.reading import Result
+from pixmetrics.results.tables import FEATURE_KEY
+from pixmetrics.sources.base import Mark, Reading, Shard, Source, Survey, rows_of
+from pixmetrics.sources.columns import FILE
+from pixmetrics.sources.files import Files
+from pixmetrics.sources.folders import IMAGE_SUFFIXES, SHARD_SUFFIXES
+from pixmetrics.sources.frames import HELD
+from pixmetrics.sources.inputs import Inputs, local_path
+from pixmetrics.sources.memory import MEMORY
+from pixmetrics.sources.rows import Encoded, Failure, Piece, Pixels, Rows
+from pixmetrics.sources.shards import NamedShard
+from pixmetrics.sources.storage import Stamp, is_url, public
+from pixmetrics.sources.tables import Table
+
+_BESIDE = ("cls", "json", "txt")  # the members of an archive that are copied as columns
+
+
+@dataclass(frozen=True)
+class Chosen(Source):
+    """Some rows of a source. Their images are files, and the images' column is carried along without its bytes."""
+
+    whole: Source
+    reading: Reading
+    found: Survey
+    places: Array = field(compare=False)
+    """In ``whole``, rising."""
+    numbers: Array = field(compare=False)
+    """The same rows, among the chosen ones."""
+    image: str
+    columns: pa.Schema
+    features: dict[str, Any]
+    """Of its columns, in ``datasets``."""
+    state: Stamp
+
+    def identity(self) -> Stamp:
+        return self.state
+
+    def survey(self, reading: Reading) -> Survey:
+        return Survey(len(self.places))
+
+    def read(self, start: int, stop: int, mark: Mark, reading: Reading) -> Iterator[Rows]:
+        places = self.places[start:stop]
+        row, end = int(places[0]), int(places[-1]) + 1
+        for rows in rows_of(self.whole, row, end, self.found.mark_before(row), self.reading):
+            first, last = places.searchsorted([row, row + len(rows)])
+            wanted, row = places[first:last] - row, row + len(rows)
+            if len(wanted):
+                ids = [rows.ids[k] for k in wanted]
+                pieces = [_as_file(rows[k : k + 1].images[0], self.name) for k in wanted]
+                carried = rows.carried and rows.carried.take(wanted).cast(self.found.carried)
+                own = dict(zip(carried.column_names, carried.columns, strict=True)) if carried else {}
+                own[self.image] = with_bytes(own.get(self.image), ids, [None] * len(ids))
+                yield Rows([self.name] * len(ids), ids, pieces, pa.table({n: own[n] for n in self.columns.names}))
+
+
+def with_bytes(column: Any, ids: list[str], files: list[bytes | None]) -> pa.Array:
+    """A column of images, of the same type, that holds these files. A new one has the ids as its paths."""
+    if column is None:
+        column = pa.array([{"path": name} for name in ids], FILE)
+    if not pa.types.is_struct(column.type):
+        return pa.array(files, column.type)
+    column = column.combine_chunks() if isinstance(column, pa.ChunkedArray) else column
+    fields = list(column.type)
+    parts = [pa.array(files, f.type) if f.name == "bytes" else column.field(f.name) for f in fields]
+    return pa.StructArray.from_arrays(parts, fields=fields, mask=column.is_null())
+
+
+def _as_file(piece: Piece, source: str) -> Piece:
+    """Pixels have no original bytes, so they become a PNG, which loses nothing."""
+    image = piece.content if isinstance(piece, Encoded) else None
+    if isinstance(piece, Pixels) and piece.array.dtype == np.uint8 and isinstance(piece.array, np.ndarray):
+        image = Image.fromarray(piece.array[0, ..., 0] if piece.array.shape[3] == 1 else piece.array[0])
+    if isinstance(image, Image.Image):
+        image.save(file := io.BytesIO(), "PNG")
+        return Encoded(file.getvalue())
+    cure = "write only the rows, with -o FILE.parquet"
+    require(isinstance(piece, Encoded | Failure), f"{source} holds neither image files nor 8-bit pixels: {cure}")
+    return piece
+
+
+class Origins:
+    """The sources of a result. ``images`` is what the user has said of them: paths and URLs, or the images."""
+
+    def __init__(self, result: Result, images: Any, settings: Settings) -> None:
+        self.result, self.settings = result, settings
+        items = [] if images is None else images if isinstance(images, list | tuple) else [images]
+        are_places = all(isinstance(item, str | os.PathLike) for item in items)
+        self.places = [local_path(os.fspath(item)) for item in items] if are_places else []
+        self.held = {} if are_places else {source.name: source for source in Inputs(images, settings).sources}
+        folder = Path(result.name)
+        plan = Manifest.read(folder) if result.files and (folder / NAME).exists() else None
+        self.entries = {entry.name: entry for entry in plan.sources.values()} if plan else {}
+        self.is_checked = bool(plan and plan.kind == "scores" and plan.format > 1)
+        self.digests = file_digests(folder) if self.is_checked else {}
+
+    def chosen(self, name: str, ids: list[str], numbers: Array, *, is_only: bool) -> Chosen:
+        whole = self._open(name, ids, is_only)
+        reading, image, features = self.settings, "image", dict[str, Any]()
+        with whole.blamed():
+            found = whole.survey(reading)
+            if isinstance(whole, Table):
+                layout = whole.layout(reading)
+                keep = [n for n in layout.schema.names if n != layout.image or not (layout.shape or layout.is_list)]
+                reading, image = replace(reading, keep=tuple(keep)), layout.image
+                features = json.loads((layout.schema.metadata or {}).get(FEATURE_KEY, "{}")).get("info", {})
+                found = found._replace(carried=whole.layout(reading).carried)
+            elif found.endings:
+                reading, found = _with_partners(whole, reading, found)
+            known = {one: place for place, one in enumerate(_ids_of(whole, found, reading))}
+        _require_all(name, [one for one in ids if one not in known])
+        places = np.array([known[one] for one in ids])
+        columns = found.carried or pa.schema([])
+        columns = columns if image in columns.names else columns.insert(0, pa.field(image, FILE))
+        order, state = places.argsort(), _state(whole, len(ids) / found.rows)
+        own = features.get("features") or {}
+        return Chosen(
+            name, whole.location, whole, reading, found, places[order], numbers[order], image, columns, own, state
+        )
+
+    def _open(self, name: str, ids: list[str], is_only: bool) -> Source:
+        if name in self.held:
+            return self.held[name]
+        if (held := HELD.get(self.result.settings.get(f"held as {name}", ""))) is not None and not self.places:
+            return replace(Inputs(held, self.settings).sources[0], name=name)
+        is_held = name.partition(" (")[0] == MEMORY and not (self.places or Path(name).exists())
+        require(not is_held, "these images were scored from memory: pass them to pixmetrics.select as images")
+        location = self._location(name, is_only)
+        if Path(location).is_file() or (is_url(location) and public(location).lower().endswith(SHARD_SUFFIXES)):
+            require(not location.lower().endswith(IMAGE_SUFFIXES), f"{location} is one image: give its folder")
+            (shard, *_) = Inputs(location, self.settings).sources
+            is_same = not (self.is_checked and isinstance(shard, Shard)) or shard.stamp[0] == self.entries[name].bytes
+            require(is_same, f"{location} has changed since it was scored: score it again")
+            return replace(shard, name=name)  # ids such as FILE#ROW come from the name
+        return self._files(name, location, ids)
+
+    def _location(self, name: str, is_only: bool) -> str:
+        if not self.places:
+            named = [self.entries[name].location] if name in self.entries else []
+            guesses = [*named, name, str(Path(self.result.name).parent / name)]
+            is_remote = any(is_url(guess) or guess.replace("\\", "/").startswith("//") for guess in guesses[:-1])
+            require(
+                not is_remote, f"{name} is on another machine, which is contacted only if you name it with --images"
+            )
+        else:
+            parts = [part for part in name.rpartition("://")[2].replace("\\", "/").split("/") if part not in ("", ".")]
+            guesses = [place for place in self.places if public(place).rstrip("/") == name.rstrip("/")]
+            guesses += [name for place in self.places if is_url(place) and name.startswith(f"{place.rstrip('/')}/")]
+            for tail in ("/".join(parts[k:]) for k in range(len(parts))):
+                guesses += [place for place in self.places if f"/{public(place).rstrip('/')}".endswith(f"/{tail}")]
+                guesses += [f"{place}/{tail}" for place in self.places if not is_url(place)]
+            guesses += self.places if is_only else []
+        for guess in guesses:
+            if is_url(guess) or os.path.exists(guess):  # noqa: PTH110 (Path.exists can raise)
+                return guess if is_url(guess) else os.path.abspath(guess)  # noqa: PTH100
+        raise PixmetricsError(f"{name} has moved or gone: say where it is with --images")
+
+    def _files(self, name: str, location: str, ids: list[str]) -> Files:
+        for one in filter(leads_outside, ids):
+            raise PixmetricsError(f"the id {one!r} leads outside {name}, so it is not copied")
+        if is_url(location):
+            found = next(
+                (s for s in Inputs(f"{location.rstrip('/')}/", self.settings).sources if isinstance(s, Files)), None
+            )
+            _require_all(name, [one for one in ids if not found or one not in found.remote])
+            assert found
+            return replace(found.only(ids), name=name)
+        # An id spells out the bytes of a name that are not UTF-8.
+        raw = (re.sub(r"\\x([89a-f][0-9a-f])", lambda byte: chr(0xDC00 + int(byte[1], 16)), one) for one in ids)
+        files = Files(name, location, list(raw), is_list=True)
+        _require_all(name, [one for one in files.names if not _is_image_file(Path(files.locate(one)))])
+        for one in files.names:
+            stored = self.digests.get(f"{name.rstrip('/')}/{one}")
+            is_same = not stored or stored == file_digest(files.locate(one))
+            require(is_same, f"{files.locate(one)} has changed since it was scored: score it again")
+        return files
+
+
+def leads_outside(name: str) -> bool:
+    path = PureWindowsPath(name)  # which takes both kinds of slash
+    return bool(path.anchor) or ".." in path.parts or "\0" in name
+
+
+def _is_image_file(path: Path) -> bool:
+    return path.is_file() and (path.name.lower().endswith(IMAGE_SUFFIXES) or is_image(path))
+
+
+def _require_all(source: str, missing: list[str]) -> None:
+    if missing:
+        cure = "score it again, or say where the originals are with --images"
+        raise PixmetricsError(f"{source} lacks {counted(len(missing), 'chosen image')}, such as {missing[0]!r}: {cure}")
+
+
+def _with_partners(archive: Source, reading: Reading, found: Survey) -> tuple[Reading, Survey]:
+    """To read an archive with as many of the members beside its images as can be columns."""
+    endings, offered = found.endings, [ending for ending in _BESIDE if ending in found.endings]
+    for keep in (some for count in range(len(offered), 0, -1) for some in itertools.combinations(offered, count)):
+        with contextlib.suppress(PixmetricsError):  # as for a README.txt, which is beside no image
+            found, reading = archive.survey(replace(reading, keep=keep)), replace(reading, keep=keep)
+            break
+    if others := [f".{ending}" for ending in endings if ending not in reading.keep]:
+        warn(f"Not copied from {archive.name}: its members that end in {listed(others)}.")
+    return reading, found
+
+
+def _ids_of(source: Source, found: Survey, reading: Reading) -> list[str]:
+    if isinstance(source, NamedShard):
+        return source.all_ids(reading)
+    return [one for rows in rows_of(source, 0, found.rows, Mark(), reading) for one in rows.ids]
+
+
+def _state(source: Source, share: float) -> Stamp:
+    """About how many bytes are chosen, and the source's version."""
+    if isinstance(source, Files):
+        stamps = [source.stamp(name) for name in source.names]
+        return sum(size for size, _ in stamps), digest(repr(stamps).encode())
+    size, version = source.stamp if isinstance(source, Shard) else (0, "")
+    return int(size * share), version

@@ -1,0 +1,116 @@
+"""Choosing rows of a result."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from pixmetrics.core.errors import require
+from pixmetrics.core.text import counted, warn
+from pixmetrics.curation.groups import By, Groups, grouped, names_in
+from pixmetrics.kernels.team import Array
+from pixmetrics.results.facts import Facts
+from pixmetrics.results.output import check_output, is_folder, write
+from pixmetrics.results.reading import Result
+from pixmetrics.tables.cells import typed
+
+
+def select(
+    result: Any,
+    where: str | None = None,
+    output: str | Path | None = None,
+    *,
+    top: int | None = None,
+    bottom: int | None = None,
+    of: str | None = None,
+    sample: int | None = None,
+    by: By = None,
+    seed: int = 0,
+    table: Any = None,
+    layout: str = "auto",
+    shard_size: float = 256,
+    images: Any = None,
+    root: str | os.PathLike[str] | None = None,
+    workers: int | None = None,
+    progress: bool = False,
+) -> pa.Table:
+    """The rows that pass a condition, or the top or a sample of those, and perhaps a copy of their images.
+
+    Args:
+        result: A result of scoring: a table, a file or a folder.
+        where: A condition, such as ``"blur < 0.5 AND label = 'cat'"``.
+        output: A .parquet, .csv or .mat file for the rows, or a folder for the rows and their images. The same call
+            again finishes a folder that was interrupted. No source is ever changed.
+        top, bottom, of: Take this many rows with the highest, or the lowest, values of the column ``of``.
+        sample, seed: Take this many at random from the rows that did not fail.
+        by: A column, or several. ``top``, ``bottom`` or ``sample`` then counts within each group.
+        table: Further columns, as for :func:`score`.
+        layout: ``"files"`` or ``"shards"``. With ``"auto"``, separate files stay files, and all else becomes shards.
+        shard_size: About the most MB that a shard holds.
+        images: Where the images are, if they have moved or are at a URL. Or what was scored, if it is in memory.
+        root: As for :func:`score`.
+        workers, progress: How many threads copy, and whether to report long work on stderr.
+
+    Returns:
+        The chosen rows, with all their columns. They are in the result's order, or for ``top`` and ``bottom`` by group
+        and then from the most extreme. Of rows that tie, the earlier is taken.
+
+    Example:
+        >>> select({"id": list("abc"), "blur": [0.2, 0.9, 0.4]}, "blur < 0.5", top=1, of="blur")["id"].to_pylist()
+        ['c']
+    """
+    counts, names = [count for count in (top, bottom, sample) if count is not None], names_in(by)
+    require(len(counts) < 2, "choose one of --top, --bottom and --sample")
+    require(all(isinstance(n, int | np.integer) and n > 0 for n in counts), "choose a whole number of rows, above 0")
+    require((of is None) == (top is None and bottom is None), "--top or --bottom goes with --of, the column to rank by")
+    require(counts or not names, "--by needs --top, --bottom or --sample")
+    require(seed >= 0, "the seed must be at least 0")
+    require(layout in ("auto", "files", "shards"), f"the layout must be auto, files or shards, not {layout!r}")
+    facts, wants_images = Facts(table), output is not None and is_folder(str(output))
+    require(wants_images or (layout == "auto" and images is None), "--layout and --images need a folder: -o FOLDER/")
+    check_output(None if wants_images else output, [result, *facts.files])
+
+    given = Result.of(result, table=None if table is None else facts)
+    chosen = given if where is None else given.only(given.passing(where))
+    order = None
+    if counts:
+        if of is None:
+            keys = np.random.default_rng(seed).random(chosen.count())
+            keys[np.asarray(chosen.text("error").is_valid()) if chosen.find("error") else []] = np.nan
+        else:
+            keys = chosen.numbers(of) * (1 if top is None else -1)
+        numbers = _least(keys, counts[0], grouped(chosen, names)[0])
+        chosen, order = chosen.only(np.bincount(numbers, minlength=len(keys)) > 0), numbers.argsort().argsort()
+    rows = chosen.read(chosen.schema.names)
+    rows = rows if of is None else rows.take(order)
+    if given.settings:
+        record = {"where": where, "top": top, "bottom": bottom, "of": of, "sample": sample, "by": names, "seed": seed}
+        rows = given.settings.mark(rows, selection=[*given.settings.get("selection", []), record])
+    else:  # as from CSV, where all is text
+        for place, name in enumerate(rows.column_names):
+            rows = rows if name in ("source", "id") else rows.set_column(place, name, typed(rows.select([name]))[0])
+
+    if output is not None and wants_images:
+        from pixmetrics.curation.copying import copy_images
+
+        require(len(rows), f"no row of {given.name} was chosen, so there is nothing to write")
+        copy_images(given, rows, output, layout, shard_size, images, root, workers, progress)
+    elif output is not None:
+        write(rows, Path(output))
+    return rows
+
+
+def _least(keys: Array, count: int, codes: Array) -> Array:
+    """The rows with the least keys in each group, by group and then by key. NaN is never among them."""
+    groups = Groups(codes, int(codes.max(initial=0)) + 1)
+    ordered, sizes = groups.ordered(keys)
+    count = min(count, np.iinfo(np.int64).max)
+    if short := int((sizes < count).sum()):
+        which = f"in {counted(short, 'group')} of {len(sizes):,}" if len(sizes) > 1 else f"only {sizes[0]:,}"
+        warn(f"There were fewer than {count:,} rows to choose from: {which}.")
+    limits = ordered[np.where(sizes > 0, groups.starts + np.minimum(sizes, count) - 1, -1)]
+    rows = np.flatnonzero(keys <= limits[codes])
+    rows = rows[np.lexsort((keys[rows], codes[rows]))]
+    return rows[np.arange(len(rows)) - codes[rows].searchsorted(codes[rows]) < count]
