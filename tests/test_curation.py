@@ -76,6 +76,8 @@ def test_a_sample_is_seeded_and_even_and_passes_over_failed_rows(caplog):
     assert draws[0] == draws[1] and {(len(draw), draw[2]) for draw in draws} == {(3, "f")}
     assert stats.chisquare(np.unique(draws[1:], return_counts=True)[1]).pvalue > 0.01 and len(set(draws)) == 10
     assert "fewer than 2 rows to choose from: in 1 group of 2" in caplog.text
+    assert pm.select(table, "kind = 'y'")["id"].to_pylist() == ["f"] and "Failed rows left out" in caplog.text
+    assert pm.select(table, "error IS NOT NULL")["id"].to_pylist() == ["g"]
 
 
 @pytest.mark.parametrize(

@@ -123,6 +123,7 @@ def test_a_dask_array_is_scored_on_the_cluster_and_no_pixels_come_back(expected)
     def on_worker(planes):
         return np.full(len(planes.pixels), float(bool(get_worker().address)))
 
-    with Client(processes=False, host="127.0.0.1", n_workers=2, threads_per_worker=1, dashboard_address=None):
+    local = {"host": "127.0.0.1", "protocol": "tcp://", "dashboard_address": "127.0.0.1:0", "scheduler_port": 0}
+    with Client(processes=False, n_workers=2, threads_per_worker=1, **local):
         found = pm.score(dask.array.from_array(PIXELS, (4, 16, 16, 3)).persist(), ["luminance", on_worker], size=16)
     assert found["luminance"].to_pylist() == expected and found["on_worker"].to_pylist() == [1] * 6

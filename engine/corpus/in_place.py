@@ -1,6 +1,7 @@
 """Scoring a Dask array where its chunks lie, so that only the scores travel."""
 
 import functools
+import sys
 from collections import Counter
 from typing import Any
 
@@ -15,7 +16,7 @@ from pixmetrics.sources.chunked import chunks_of
 
 def score_in_place(array: Any, settings: Settings, device: str, workers: int | None) -> tuple[pa.Table, Outcome]:
     """On the scheduler that Dask would use for the array itself."""
-    import dask
+    dask: Any = sys.modules["dask"]
 
     chunks = chunks_of(array, settings.image)
     work = dask.delayed(functools.partial(_score, settings, device, workers if len(chunks) == 1 else 1), name="score")

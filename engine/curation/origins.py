@@ -124,7 +124,8 @@ class Origins:
 
     def chosen(self, name: str, ids: list[str], numbers: Array, *, is_only: bool) -> Chosen:
         whole = self._open(name, ids, is_only)
-        reading, image, features = self.settings, "image", dict[str, Any]()
+        reading: Reading = self.settings
+        image, features = "image", dict[str, Any]()
         with whole.blamed():
             found = whole.survey(reading)
             if isinstance(whole, Table):

@@ -11,6 +11,7 @@ from pixmetrics.core.errors import require
 from pixmetrics.core.text import counted, warn
 from pixmetrics.curation.groups import By, Groups, grouped, names_in
 from pixmetrics.kernels.team import Array
+from pixmetrics.results.conditions import Condition
 from pixmetrics.results.facts import Facts
 from pixmetrics.results.output import check_output, is_folder, write
 from pixmetrics.results.reading import Result
@@ -40,11 +41,11 @@ def select(
 
     Args:
         result: A result of scoring: a table, a file or a folder.
-        where: A condition, such as ``"blur < 0.5 AND label = 'cat'"``.
+        where: A condition, such as ``"blur < 0.5 AND label = 'cat'"``. Failed rows pass only one that names ``error``.
         output: A .parquet, .csv or .mat file for the rows, or a folder for the rows and their images. The same call
             again finishes a folder that was interrupted. No source is ever changed.
         top, bottom, of: Take this many rows with the highest, or the lowest, values of the column ``of``.
-        sample, seed: Take this many at random from the rows that did not fail.
+        sample, seed: Take this many at random.
         by: A column, or several. ``top``, ``bottom`` or ``sample`` then counts within each group.
         table: Further columns, as for :func:`score`.
         layout: ``"files"`` or ``"shards"``. With ``"auto"``, separate files stay files, and all else becomes shards.
@@ -73,14 +74,11 @@ def select(
     check_output(None if wants_images else output, [result, *facts.files])
 
     given = Result.of(result, table=None if table is None else facts)
-    chosen = given if where is None else given.only(given.passing(where))
+    chosen = _passing(given, None if where is None else Condition(where))
     order = None
     if counts:
-        if of is None:
-            keys = np.random.default_rng(seed).random(chosen.count())
-            keys[np.asarray(chosen.text("error").is_valid()) if chosen.find("error") else []] = np.nan
-        else:
-            keys = chosen.numbers(of) * (1 if top is None else -1)
+        sign = 1 if top is None else -1
+        keys = np.random.default_rng(seed).random(chosen.count()) if of is None else sign * chosen.numbers(of)
         numbers = _least(keys, counts[0], grouped(chosen, names)[0])
         chosen, order = chosen.only(np.bincount(numbers, minlength=len(keys)) > 0), numbers.argsort().argsort()
     rows = chosen.read(chosen.schema.names)
@@ -100,6 +98,18 @@ def select(
     elif output is not None:
         write(rows, Path(output))
     return rows
+
+
+def _passing(result: Result, condition: Condition | None) -> Result:
+    """Rows that failed are left out, unless the condition asks about them."""
+    wanted = np.ones(result.count(), bool) if condition is None else result.passing(condition)
+    is_asked = condition is not None and "error" in map(result.find, condition.columns)
+    if "error" in result.schema.names and result.schema.field("error").type == pa.string() and not is_asked:
+        has_failed = wanted & np.asarray(result.text("error").is_valid())
+        if has_failed.any():
+            warn(f"Failed rows left out of {result.name}: {has_failed.sum():,}.")
+        wanted &= ~has_failed
+    return result.only(wanted)
 
 
 def _least(keys: Array, count: int, codes: Array) -> Array:

@@ -3,7 +3,7 @@
 import copy
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, Self, cast
+from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
@@ -98,9 +98,9 @@ class Result:
         """Of something that may be one already."""
         if not isinstance(result, cls):
             return cls(result, name, where=where, table=table)
-        narrowed = copy.copy(result) if where is not None or table is not None else result
+        narrowed: Self = copy.copy(result) if where is not None or table is not None else result
         narrowed._narrow(where, table)
-        return cast(Self, narrowed)
+        return narrowed
 
     def _narrow(self, where: str | None, table: Any) -> None:
         condition = None if where is None else Condition(where)

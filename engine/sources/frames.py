@@ -7,7 +7,7 @@ import uuid
 import weakref
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, cast
 
 import pyarrow as pa
 
@@ -34,7 +34,9 @@ def _is_dataset(value: Any) -> bool:
 def is_frame(value: Any) -> bool:
     """A ``Dataset`` with a transform, or of arrays, is not one: it is read sample by sample, like any other."""
     if isinstance(value, getattr(sys.modules.get("datasets"), "DatasetDict", ())):
-        raise PixmetricsError(f"this data set has splits ({', '.join(value)}): choose one, as in data['train']")
+        raise PixmetricsError(
+            f"this data set has splits ({', '.join(cast(Any, value))}): choose one, as in data['train']"
+        )
     if _is_dataset(value):
         kinds = value.features.arrow_schema
         is_readable = any(map(holds_images, kinds)) or _path_columns(value.with_format("arrow")[:_ROWS])
@@ -62,10 +64,10 @@ def _path_columns(table: pa.Table) -> list[str]:
 
 def path_column(table: pa.Table, column: str | None, name: str) -> str:
     """Which column names the images."""
-    found = [column] if column in table.column_names else _path_columns(table)
+    found = [column] if column and column in table.column_names else _path_columns(table)
     require(found, f"{name} has no column of images or of their paths, only {', '.join(table.column_names)}")
     require(len(found) == 1, f"{name} has several columns of paths ({', '.join(found)}): name one with --column")
-    return str(found[0])
+    return found[0]
 
 
 @dataclass(frozen=True)

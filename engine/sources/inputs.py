@@ -153,11 +153,11 @@ class Inputs:
         # One missing image among many is that row's error; anything else missing is taken for a typing mistake.
         may_fail = not self._is_alone and public(given).lower().endswith(IMAGE_SUFFIXES)
         try:
-            yield from self._remote(given, may_fail) if is_url(given) else self._local(given, may_fail)
+            yield from self._remote(given, may_fail) if is_url(given) else self._local(given, may_fail, is_listed)
         except FileNotFoundError:
             raise PixmetricsError(f"no such file or folder: {public(given)!r}") from None
 
-    def _local(self, given: str, may_fail: bool) -> Iterator[Source]:
+    def _local(self, given: str, may_fail: bool, is_listed: bool) -> Iterator[Source]:
         path = Path(given)
         if given and path.is_dir():
             names, passed_over = find_files(path, self._avoid)
@@ -168,7 +168,7 @@ class Inputs:
             for listed in listed_in(given, self.reading.column):
                 require(not listed.lower().endswith(LIST_SUFFIXES), f"{given} lists another list: {public(listed)}")
                 yield from self._named(local_path(listed), is_listed=True)
-        elif not os.path.lexists(given) and re.search(r"[*?]" if may_fail else r"[*?[]", given):
+        elif not (is_listed or os.path.lexists(given)) and re.search(r"[*?]" if may_fail else r"[*?[]", given):
             folder, names, passed_over = matching(given)
             self.passed_over += passed_over
             yield from self._folder(folder, Files(public(folder), self._real(folder), names))
