@@ -24,6 +24,7 @@ from pixmetrics.results.facts import Facts
 from pixmetrics.results.output import check_output, new_folder, plain, write, write_png
 from pixmetrics.sources.chunked import is_chunked
 from pixmetrics.sources.files import Files
+from pixmetrics.sources.inputs import Inputs
 
 
 def score(
@@ -168,6 +169,8 @@ def score_corpus(
     """
     product = Scores(Settings.of(metrics, options, size, seed, value_range, column, keep, root), device)
     facts, pool = Facts(table), Pool(client, workers, device, timeout, dashboard)
+    if facts.givers:
+        joining.rehearse(facts, sources := Inputs(sources, product.settings, avoid=Path(output).resolve()))
     outcome = run(product, sources, output, pool, share=part, redo=redo, progress=progress)
     if outcome.finished:
         joining.store(Path(output), facts)

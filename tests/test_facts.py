@@ -9,6 +9,7 @@ from PIL import Image
 
 import pixmetrics as pm
 from pixmetrics.results.conditions import Condition
+from pixmetrics.results.provenance import Provenance
 from pixmetrics.results.reading import Result
 from tests.commands import run
 
@@ -70,9 +71,12 @@ def test_a_key_may_be_any_end_of_the_path(photos, scores, spell):
         ("hive", "no path .* fits"),
     ],
 )
-def test_facts_that_do_not_fit_are_refused_before_scoring(photos, table, message):
+def test_facts_that_do_not_fit_are_refused_before_scoring(photos, tmp_path, table, message):
     with pytest.raises(pm.PixmetricsError, match=message):
         pm.score(photos, pm.metric()(lambda planes: 1 / 0), table=table)
+    with pytest.raises(pm.PixmetricsError, match=message):
+        pm.score_corpus(photos, tmp_path / "out", table=table)
+    assert not (tmp_path / "out").exists()
 
 
 def test_scores_are_saved_even_if_the_table_turns_out_not_to_fit(tmp_path):
@@ -180,3 +184,13 @@ def test_analyses_take_where_and_table(scores):
     assert pm.label_enrichment(labels, scores, where="luminance < 20")["with_chosen"].to_pylist() == [3, 0]
     printed = run("compare", scores, "--by", "label", "--table", "{label}/*", "--where", "luminance > 20").stdout
     assert pa.csv.read_csv(pa.py_buffer(printed.encode()))["n_a"][0].as_py() == 3
+
+
+def test_embeddings_are_read_through_a_condition():
+    record = {"options": {"fc6": {"model": "m", "layer": "l", "sha256": "0"}, "image": {}}, "size": 8, "versions": {}}
+    vectors = pa.array([[1, 0], [0, 1], [3, 4]], pa.list_(pa.float32()))
+    result = Provenance(record).mark(pa.table({"source": ["s"] * 3, "id": list("abc"), "fc6": vectors}))
+    found = pm.similar(result, result[:1], where="age > 1", table={"id": list("cba"), "age": [3, 2, 1]})
+    assert found["age"].to_pylist() == [2, 3] and found["similarity"].to_pylist() == pytest.approx([0, 0.6])
+    ensemble = pm.Ensemble([1], 0.05, record["options"]["fc6"], 8, {})
+    assert ensemble.score(result, where="id <> 'b'")["ensemble"].to_pylist() == pytest.approx([-(0.5**0.5), 0.5**0.5])

@@ -133,7 +133,7 @@ class Result:
         table = self.read(condition.columns)
         for place, name in enumerate(condition.columns):
             if table[name].type == pa.string() and name in condition.numeric:
-                table = table.set_column(place, name, [as_numbers(table, name, self.name)])
+                table = table.set_column(place, name, [as_numbers(table, name, self._holder(name))])
             elif not self.settings and self.find(name) not in IDENTITY:  # as from CSV, where all is text
                 table = table.set_column(place, name, typed(table.select([name]))[name])
         return condition.passing(table)
@@ -169,14 +169,18 @@ class Result:
         """A column's name as this table spells it, if it has one."""
         return find(self.schema.names, column)
 
+    def _holder(self, column: str) -> str:
+        """For an error about a cell."""
+        return f"the columns that --table adds to {self.name}" if self.find(column) in self._joined else self.name
+
     def numbers(self, column: str) -> Array:
         """float64, with NaN for all that is missing or infinite."""
-        return as_numbers(self.read([column]), column, self.name)
+        return as_numbers(self.read([column]), column, self._holder(column))
 
     def text(self, column: str) -> Any:
         """A column as names, null where it is empty. Two spellings of one name are refused, except among ids."""
         text = text_of(self.read([column]), column)
-        return as_groups(text, f"in {self.name}, {column}", are_ids=self.find(column) in IDENTITY)
+        return as_groups(text, f"in {self._holder(column)}, {column}", are_ids=self.find(column) in IDENTITY)
 
     def batches(self, columns: list[str], rows: int = 1 << 16) -> Iterator[Any]:
         joined = [name for name in columns if self.table is None and name in self._joined]
