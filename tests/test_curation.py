@@ -140,10 +140,12 @@ def test_images_that_moved_are_found_and_those_that_changed_are_refused(photos, 
 
 def test_a_result_leads_only_to_local_images_within_its_sources(photos, tmp_path):
     (photos / "notes").write_text("private")
+    (photos / "notes.txt").write_text(IDS[1])
     for source, name, message in (
         (photos / "cat", "../dog/1.jpg", "leads outside"),
         (photos / "cat", str(photos / IDS[9]), "leads outside"),
         (photos, "notes", "lacks 1"),
+        (photos / "notes.txt", "1.jpg", "not a folder or a shard"),
         ("memory://bucket", "1.jpg", "another machine"),
     ):
         with pytest.raises(pm.PixmetricsError, match=message):
@@ -189,6 +191,8 @@ def test_unnamed_rows_of_packs_tables_and_arrays_are_found_again(photos, tmp_pat
             out, images = tmp_path / f"{layout}{k}", pixels if source is pixels else None
             chosen = pm.select(scored(source), f"{BRIGHT} AND luminance < 70", out, layout=layout, images=images)
             assert len(chosen) == 5 and scored(out)["luminance"] == chosen["luminance"]
+    with pytest.raises(pm.PixmetricsError, match="replace an input"):
+        pm.select(scored(tmp_path / "t.parquet"), BRIGHT, tmp_path / "t.parquet")
     with pytest.raises(pm.PixmetricsError, match="scored from memory"):
         pm.select(scored(pixels), None, tmp_path / "none")
 

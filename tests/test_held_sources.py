@@ -66,6 +66,8 @@ def test_a_dataset_is_read_as_its_user_sees_it(paths, expected):
     assert found["k"].to_pylist() == [4, 1, 2] and found["luminance"].to_pylist() == [expected[k] for k in (4, 1, 2)]
     whitened = data.with_transform(lambda batch: {"img": [Image.new("L", (16, 16), 255) for _ in batch["img"]]})
     assert values(whitened) == [100] * 6
+    arrays = data.add_column("pixels", PIXELS[::-1].tolist()).with_format("numpy")
+    assert values(arrays, column="pixels", value_range=(0, 255)) == expected[::-1]
     with pytest.raises(pm.PixmetricsError, match=r"has splits \(train\)"):
         scored(datasets.DatasetDict(train=data))
 

@@ -35,7 +35,7 @@ from pixmetrics.sources.files import Files
 from pixmetrics.sources.folders import IMAGE_SUFFIXES, SHARD_SUFFIXES
 from pixmetrics.sources.frames import HELD
 from pixmetrics.sources.inputs import Inputs, local_path
-from pixmetrics.sources.memory import MEMORY
+from pixmetrics.sources.memory import MEMORY, ArrayFile
 from pixmetrics.sources.rows import Encoded, Failure, Piece, Pixels, Rows
 from pixmetrics.sources.shards import NamedShard
 from pixmetrics.sources.storage import Stamp, is_url, public
@@ -156,9 +156,11 @@ class Origins:
         require(not is_held, "these images were scored from memory: pass them to pixmetrics.select as images")
         location = self._location(name, is_only)
         if Path(location).is_file() or (is_url(location) and public(location).lower().endswith(SHARD_SUFFIXES)):
-            require(not location.lower().endswith(IMAGE_SUFFIXES), f"{location} is one image: give its folder")
-            (shard, *_) = Inputs(location, self.settings).sources
-            is_same = not (self.is_checked and isinstance(shard, Shard)) or shard.stamp[0] == self.entries[name].bytes
+            is_shard = public(location).lower().endswith(SHARD_SUFFIXES)  # and no list, which could lead anywhere
+            shard = Inputs(location, self.settings).sources[0] if is_shard else ArrayFile.of(location, self.settings)
+            if not isinstance(shard, Shard):
+                raise PixmetricsError(f"{location} is not a folder or a shard of images")
+            is_same = not self.is_checked or shard.stamp[0] == self.entries[name].bytes
             require(is_same, f"{location} has changed since it was scored: score it again")
             return replace(shard, name=name)  # ids such as FILE#ROW come from the name
         return self._files(name, location, ids)

@@ -1,6 +1,8 @@
 """Choosing rows of a result."""
 
 import os
+from collections.abc import Iterator
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +15,7 @@ from pixmetrics.curation.groups import By, Groups, grouped, names_in
 from pixmetrics.kernels.team import Array
 from pixmetrics.results.conditions import Condition
 from pixmetrics.results.facts import Facts
+from pixmetrics.results.manifest import NAME, Manifest
 from pixmetrics.results.output import check_output, is_folder, write
 from pixmetrics.results.reading import Result
 from pixmetrics.tables.cells import typed
@@ -71,9 +74,9 @@ def select(
     require(layout in ("auto", "files", "shards"), f"the layout must be auto, files or shards, not {layout!r}")
     facts, wants_images = Facts(table), output is not None and is_folder(str(output))
     require(wants_images or (layout == "auto" and images is None), "--layout and --images need a folder: -o FOLDER/")
-    check_output(None if wants_images else output, [result, *facts.files])
 
     given = Result.of(result, table=None if table is None else facts)
+    check_output(None if wants_images else output, chain([result], facts.files, _sources_of(given)))
     chosen = _passing(given, None if where is None else Condition(where))
     order = None
     if counts:
@@ -103,13 +106,19 @@ def select(
 def _passing(result: Result, condition: Condition | None) -> Result:
     """Rows that failed are left out, unless the condition asks about them."""
     wanted = np.ones(result.count(), bool) if condition is None else result.passing(condition)
-    is_asked = condition is not None and "error" in map(result.find, condition.columns)
-    if "error" in result.schema.names and result.schema.field("error").type == pa.string() and not is_asked:
-        has_failed = wanted & np.asarray(result.text("error").is_valid())
-        if has_failed.any():
+    if condition is None or "error" not in map(result.find, condition.columns):
+        if (has_failed := wanted & result.failed()).any():
             warn(f"Failed rows left out of {result.name}: {has_failed.sum():,}.")
         wanted &= ~has_failed
     return result.only(wanted)
+
+
+def _sources_of(result: Result) -> Iterator[Path]:
+    """Wherever they may be."""
+    if (plan := Path(result.name, NAME)).is_file():
+        yield from (Path(entry.location) for entry in Manifest.read(plan.parent).sources.values())
+    for name in result.text("source").unique().drop_null().to_pylist() if result.find("source") else ():
+        yield from (Path(name), Path(result.name).parent / name)
 
 
 def _least(keys: Array, count: int, codes: Array) -> Array:

@@ -47,8 +47,7 @@ def summary(
     codes, keys = grouped(result, names)
     count = len(keys[names[0]]) if names else 1
     columns = shared_columns([result], metrics, exclude=(*names, unit))
-    has_failed = np.asarray(result.text("error").is_valid()) if result.find("error") else np.zeros(len(codes), bool)
-    found = {"n": np.bincount(codes, minlength=count), "failed": np.bincount(codes[has_failed], minlength=count)}
+    found = {"n": np.bincount(codes, minlength=count), "failed": np.bincount(codes[result.failed()], minlength=count)}
 
     units = None
     if unit is not None:

@@ -19,7 +19,7 @@ from pixmetrics.results.parts import Stock
 from pixmetrics.results.provenance import Provenance
 from pixmetrics.results.tables import IDENTITY, JOINED, METADATA_KEY
 from pixmetrics.results.usual import of_numbers, with_usual_names
-from pixmetrics.tables.cells import as_numbers, as_text, typed
+from pixmetrics.tables.cells import as_numbers, as_text, holds_numbers, typed
 from pixmetrics.tables.names import as_groups
 from pixmetrics.tables.reading import find, plain_schema, read_table
 
@@ -181,6 +181,12 @@ class Result:
         """A column as names, null where it is empty. Two spellings of one name are refused, except among ids."""
         text = text_of(self.read([column]), column)
         return as_groups(text, f"in {self._holder(column)}, {column}", are_ids=self.find(column) in IDENTITY)
+
+    def failed(self) -> Array:
+        """For each row, whether it has an error. A column of numbers by that name is someone's own measure."""
+        if "error" not in self.schema.names or (not self.settings and holds_numbers(self.read(["error"])[0])):
+            return np.zeros(self.count(), bool)
+        return np.asarray(self.text("error").is_valid())
 
     def batches(self, columns: list[str], rows: int = 1 << 16) -> Iterator[Any]:
         joined = [name for name in columns if self.table is None and name in self._joined]

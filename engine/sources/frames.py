@@ -31,15 +31,15 @@ def _is_dataset(value: Any) -> bool:
     return isinstance(value, getattr(sys.modules.get("datasets"), "Dataset", ()))
 
 
-def is_frame(value: Any) -> bool:
+def is_frame(value: Any, column: str | None) -> bool:
     """A ``Dataset`` with a transform, or of arrays, is not one: it is read sample by sample, like any other."""
     if isinstance(value, getattr(sys.modules.get("datasets"), "DatasetDict", ())):
         raise PixmetricsError(
             f"this data set has splits ({', '.join(cast(Any, value))}): choose one, as in data['train']"
         )
     if _is_dataset(value):
-        kinds = value.features.arrow_schema
-        is_readable = any(map(holds_images, kinds)) or _path_columns(value.with_format("arrow")[:_ROWS])
+        first = value.with_format("arrow", [column] if column in value.column_names else None)[:_ROWS]
+        is_readable = any(map(holds_images, first.schema)) or _path_columns(first)
         return bool(is_readable) and value.format["type"] != "custom"
     return hasattr(value, "__arrow_c_stream__") and hasattr(value, "columns")
 

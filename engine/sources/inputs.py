@@ -76,7 +76,7 @@ class Inputs:
         if is_chunked(images):
             images = (chunk.compute() for chunk in chunks_of(images, reading.image))
         is_one = (
-            is_frame(images)
+            is_frame(images, reading.column)
             or isinstance(images, str | bytes | os.PathLike)
             or is_array(images)
             or hasattr(images, "read")
@@ -105,7 +105,7 @@ class Inputs:
         require(rows or not self.named, f"no images in {', '.join(self.named)}")
 
     def _sources_in(self, item: Any) -> Iterator[Source]:
-        if is_frame(item):
+        if is_frame(item, self.reading.column):
             yield from self._frame(item)
         elif (
             self._is_many
