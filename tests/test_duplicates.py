@@ -128,6 +128,13 @@ def test_embeddings_find_what_stands_out_from_its_neighbours(device, monkeypatch
     assert column(leaks, "original_id") == [None, "0", "1"]
 
 
+def test_with_hashes_a_network_is_believed_only_about_images_of_different_sizes():
+    table = scored([leaves(0), leaves(1), leaves(0).crop((0, 0, 100, 100))])
+    table = table.append_column("clip", [[[1.0, 0.0], [1.0, 0.2], [1.0, 0.1]]])
+    for method, groups in {"auto": [0, 1, 0], "hash": [0, 1, 2], "embedding": [0, 0, 0]}.items():
+        assert column(pm.duplicates(table, method=method), "group") == groups
+
+
 def test_bad_input_is_refused():
     table = scored([leaves(0)])
     for result, keywords, message in [

@@ -53,8 +53,8 @@ def test_each_gallery_shows_its_fault_and_its_condition_drops_only_that(scores):
     assert list(found) == ["Blank", "Blurred", "Clipped", "Blocky"]
     for title, (shown, (command,)) in found.items():
         assert shown == [title.lower()]
-        assert command[:3] == ["pixmetrics", "select", RESULT]
-        dropped = set(names[~Result(RESULT).passing(command[3])]) - {"failed"}
+        assert command[:4] == ["pixmetrics", "select", RESULT, "--where"]
+        dropped = set(names[~Result(RESULT).passing(command[4])]) - {"failed"}
         assert dropped == {title.lower(), *(["blank"] if title == "Blurred" else [])}
 
 

@@ -39,7 +39,8 @@ def duplicates(
         result: A result with the ``hash`` metric, embeddings or both.
         against: Another result. Then only copies of its images are sought, and none of those is kept.
         method: ``exact`` finds equal pixels. ``hash`` adds copies that were compressed, resized, brightened or made
-            grey. ``embedding`` finds crops too. ``auto`` uses all that the results have.
+            grey. ``embedding`` finds crops too. ``auto`` uses what the results have. Given both, it trusts
+            embeddings only for images of different sizes.
         embedding: The column of embeddings. The default is ``fc6``, or else the only one that there is.
         where, table: A condition on the rows of ``result``, and a table that it may use.
         device: Where embeddings are compared: ``auto``, ``cpu``, ``cuda`` or ``cuda:N``.
@@ -89,7 +90,7 @@ def _names(result: Result) -> pa.Table:
 
 
 def _evidence(
-    results: list[Result], sizes: list[int], method: str, embedding: str | None, device: str, progress: bool
+    results: list[Result], counts: list[int], method: str, embedding: str | None, device: str, progress: bool
 ) -> list[Evidence]:
     """About the rows of all the results, one after another."""
     wanted = HASH_COLUMNS[:1] if method == "exact" else HASH_COLUMNS
@@ -111,18 +112,22 @@ def _evidence(
             digits = _digits(results, "perceptual_hash", 64).fill_null("0" * 64)
             pieces = ("".join(digits[k : k + (1 << 16)].to_pylist()) for k in range(0, len(digits), 1 << 16))
             words = np.frombuffer(b"".join(map(bytes.fromhex, pieces)), np.uint64).reshape(-1, 4).T.copy()
-            miniatures = _matrix(results, sizes, "miniature", np.uint8)
+            miniatures = _matrix(results, counts, "miniature", np.uint8)
             require(miniatures.shape[1] == 256, f"a miniature has 256 values, unlike those of {whose}: score again")
             evidence.append(Hashes(words, miniatures, same.distinct, progress))
     if column:
         require_alike(results, [column])
-        vectors = _matrix(results, sizes, column, np.float32)
+        vectors = _matrix(results, counts, column, np.float32)
         lengths = np.sqrt(np.einsum("ij,ij->i", vectors, vectors))
         require(np.isfinite(lengths).all(), f"{column} has values that are missing or infinite, in {whose}")
         vectors /= np.where(lengths, lengths, 1)[:, None]
         digests = np.fromiter((xxhash.xxh3_64_intdigest(vector) >> 1 for vector in vectors), np.int64)
+        # Hashes tell stimuli apart far better than a network, and a crop seldom has its original's size.
+        sizes = np.full(len(vectors), np.nan)
+        if evidence and all(result.find("width") and result.find("height") for result in results):
+            sizes = np.concatenate([result.numbers("width") + 1j * result.numbers("height") for result in results])
         evidence.append(same := Identical(np.where(lengths, digests, -1)))
-        evidence.append(Directions(vectors, same, choose(device), progress))
+        evidence.append(Directions(vectors, same, sizes, choose(device), progress))
     return evidence
 
 
@@ -135,16 +140,16 @@ def _digits(results: list[Result], column: str, count: int) -> Any:
     return pa.chunked_array([chunk for part in parts for chunk in part.chunks], pa.string()).combine_chunks()
 
 
-def _matrix(results: list[Result], sizes: list[int], column: str, dtype: type) -> Array:
+def _matrix(results: list[Result], counts: list[int], column: str, dtype: type) -> Array:
     """A column of lists, with zeros for the rows that have none."""
     parts = [vectors_of(result, column, dtype) for result in results]
     for result, (rows, _) in zip(results, parts, strict=True):
         require(len(rows), f"{result.name} has no row with a value of {column}")
     require(len({matrix.shape[1] for _, matrix in parts}) == 1, f"{column} differs in length between the two results")
-    if len(parts[0][0]) == sum(sizes):
+    if len(parts[0][0]) == sum(counts):
         return parts[0][1]
-    whole: Array = np.zeros((sum(sizes), parts[0][1].shape[1]), dtype)
-    for start, (rows, matrix) in zip([0, sizes[0]], parts, strict=False):
+    whole: Array = np.zeros((sum(counts), parts[0][1].shape[1]), dtype)
+    for start, (rows, matrix) in zip([0, counts[0]], parts, strict=False):
         whole[start + rows] = matrix
     return whole
 

@@ -91,11 +91,11 @@ class Directions:
     """``vectors`` is embeddings of length 1, with 0 for none.
 
     A network finds all of a family of stimuli alike. So copies must be far more alike than either is to its tenth
-    neighbour, or else all but the same.
+    neighbour, or else all but the same. Rows with equal ``sizes`` are left to other evidence, unless that is NaN.
     """
 
-    def __init__(self, vectors: Array, same: Identical, device: Device, progress: bool) -> None:
-        self.vectors, self.rows = vectors, same.distinct
+    def __init__(self, vectors: Array, same: Identical, sizes: Array, device: Device, progress: bool) -> None:
+        self.vectors, self.rows, self.sizes = vectors, same.distinct, sizes
         self.needed = np.full(len(vectors), LEAST_COSINE)
         self.neighbours = np.broadcast_to(self.rows, (len(self.rows), len(self.rows)))
         if (count := len(self.rows)) > NEIGHBOURS:
@@ -112,7 +112,9 @@ class Directions:
 
     def confirms(self, first: Array, second: Array) -> Array:
         needed = np.maximum(self.needed[first], self.needed[second])
-        return _products(self.vectors, first, second, np.float32) >= needed  # type: ignore[no-any-return]
+        is_copy: Array = self.sizes[first] != self.sizes[second]
+        is_copy &= _products(self.vectors, first, second, np.float32) >= needed
+        return is_copy
 
 
 def _digest(words: Array, bits: Array) -> Array:

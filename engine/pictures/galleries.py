@@ -74,7 +74,7 @@ def _faulty(fault: Fault, groups: list[Group]) -> Gallery:
     # A row whose condition is null would be dropped too, though nothing is known against it.
     terms = (f"{f'coalesce({name}, 0)' if has_gaps else name} <= {limit}" for name, limit in fault.limits.items())
     condition = " AND ".join(terms)
-    gallery.commands.extend(f'pixmetrics select {name} "{condition}" -o kept/' for name in _names(gallery))
+    gallery.commands.extend(f'pixmetrics select {name} --where "{condition}" -o kept/' for name in _names(gallery))
     return gallery
 
 
@@ -98,7 +98,7 @@ def _copies(groups: list[Group]) -> Gallery:
                     gallery.exhibits[group].append(Exhibit(group, int(rows[firsts[k]]), "copy"))
     for name in _names(gallery):
         gallery.commands.append(f"pixmetrics duplicates {name} --method hash -o copies.parquet")
-        gallery.commands.append(f"pixmetrics select {name} keep --table copies.parquet -o kept/")
+        gallery.commands.append(f"pixmetrics select {name} --table copies.parquet --where keep -o kept/")
     return gallery
 
 
