@@ -121,7 +121,7 @@ def test_scores_alone_are_compared_if_they_were_made_alike(caplog):
         (pa.table({"id": ["x"]}), {}, "no embeddings"),
         (stored([[1.0], [1.0, 2]]), {}, "differ in length"),
         (stored(features(9), dino=list(features(9))), {}, "several embeddings"),
-        (stored(["[1,2]"], "fc6"), {}, "use Parquet"),
+        (stored(["[1,x]"], "fc6"), {}, "lists of numbers"),
         ("absent.npy", {}, "cannot be read"),
     ],
 )

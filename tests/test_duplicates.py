@@ -11,6 +11,7 @@ from PIL import Image, ImageEnhance
 
 import pixmetrics as pm
 from pixmetrics.curation import distance_pairs
+from pixmetrics.results.output import write
 from pixmetrics.synthetic import dead_leaves
 from tests.commands import run
 
@@ -133,6 +134,11 @@ def test_with_hashes_a_network_is_believed_only_about_images_of_different_sizes(
     table = table.append_column("clip", [[[1.0, 0.0], [1.0, 0.2], [1.0, 0.1]]])
     for method, groups in {"auto": [0, 1, 0], "hash": [0, 1, 2], "embedding": [0, 0, 0]}.items():
         assert column(pm.duplicates(table, method=method), "group") == groups
+
+
+def test_a_csv_file_gives_what_its_table_gives(tmp_path):
+    write(table := scored([leaves(0), b"junk", leaves(1), compressed(leaves(0))]), tmp_path / "s.csv")
+    assert pm.duplicates(tmp_path / "s.csv").to_pylist() == pm.duplicates(table).to_pylist()
 
 
 def test_bad_input_is_refused():

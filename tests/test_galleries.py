@@ -11,6 +11,7 @@ import pytest
 from PIL import Image, ImageFilter
 
 import pixmetrics as pm
+from pixmetrics.cli import app
 from pixmetrics.pictures.groups import groups_of
 from pixmetrics.pictures.spectra import Spectra
 from pixmetrics.results.reading import Result
@@ -58,11 +59,24 @@ def test_each_gallery_shows_its_fault_and_its_condition_drops_only_that(scores):
         assert dropped == {title.lower(), *(["blank"] if title == "Blurred" else [])}
 
 
+def test_the_commands_for_copies_write_the_other_images(scores):
+    for _, *arguments in galleries(RESULT)["Duplicates"][1]:
+        app(arguments, standalone_mode=False)
+    kept = {path.stem for path in Path("kept").rglob("*.png")}
+    assert kept - {"failed"} == {"blank", "blocky", "blurred", "clipped", "good", "tiny"}
+
+
 def test_a_copy_is_shown_with_an_original_from_another_group(scores):
     table = scores.append_column("side", [[name < "d" for name in scores["id"].to_pylist()]])
     shown, commands = galleries(table, by="side")["Duplicates"]
     assert shown == ["good", "copy"]
     assert commands[0][:3] == ["pixmetrics", "duplicates", "SCORES"]
+
+
+def test_damaged_hashes_cost_only_their_gallery(scores, caplog):
+    damaged = scores.drop_columns("content_hash").append_column("content_hash", [["1E+31"] * len(scores)])
+    assert list(galleries(damaged, thumbnails=0)) == ["Blank", "Blurred", "Clipped", "Blocky"]
+    assert "Copies are not shown" in caplog.text
 
 
 def test_a_report_without_their_columns_has_neither(tmp_path):

@@ -6,6 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from pixmetrics.core.errors import PixmetricsError
+from pixmetrics.core.text import warn
 from pixmetrics.curation.duplicates import HASH_COLUMNS, originals_of
 from pixmetrics.kernels.team import Array
 from pixmetrics.pictures.groups import Group
@@ -86,16 +88,21 @@ def _copies(groups: list[Group]) -> Gallery:
     gallery = Gallery("Duplicates", "Each copy is shown after the image that is kept in its place.", {}, {}, [])
     for result in dict.fromkeys(group.result for group in groups):
         parts = [group for group in groups if group.result is result]
-        if all(map(result.find, HASH_COLUMNS)) and any(group.failed < len(group.table) for group in parts):
+        if not all(map(result.find, HASH_COLUMNS)):
+            continue
+        try:
             originals = originals_of([result], "hash")
-            for group in parts:
-                rows = np.flatnonzero(originals[group.rows] != group.rows)
-                gallery.counts[group], gallery.exhibits[group] = len(rows), []
-                kept, firsts = np.unique(originals[group.rows[rows]], return_index=True)
-                for k in _spread(np.arange(len(kept)), _SHOWN // 2):
-                    home = next(part for part in parts if kept[k] in part.rows)
-                    gallery.exhibits[group].append(Exhibit(home, int(home.rows.searchsorted(kept[k])), "kept"))
-                    gallery.exhibits[group].append(Exhibit(group, int(rows[firsts[k]]), "copy"))
+        except PixmetricsError as error:  # as when a spreadsheet has rounded a hash
+            warn(f"Copies are not shown, as {error}.")
+            continue
+        for group in parts:
+            rows = np.flatnonzero(originals[group.rows] != group.rows)
+            gallery.counts[group], gallery.exhibits[group] = len(rows), []
+            kept, firsts = np.unique(originals[group.rows[rows]], return_index=True)
+            for k in _spread(np.arange(len(kept)), _SHOWN // 2):
+                home = next(part for part in parts if kept[k] in part.rows)
+                gallery.exhibits[group].append(Exhibit(home, int(home.rows.searchsorted(kept[k])), "kept"))
+                gallery.exhibits[group].append(Exhibit(group, int(rows[firsts[k]]), "copy"))
     for name in _names(gallery):
         gallery.commands.append(f"pixmetrics duplicates {name} --method hash -o copies.parquet")
         gallery.commands.append(f"pixmetrics select {name} --table copies.parquet --where keep -o kept/")
