@@ -17,7 +17,7 @@ pytestmark = pytest.mark.slow
 
 PARTS, ROWS = 100, 100_000
 JOBS = {
-    "select a tenth by a condition": ["select", "--where", "luminance < 0.2 AND entropy < 0.5"],
+    "select nine tenths by a condition": ["select", "--where", "luminance < 0.95 AND entropy < 0.95"],
     "select the top 100 of 1,000 labels": ["select", "--top", 100, "--of", "entropy", "--by", "label"],
     "summary of 1,000 labels": ["summary", "--by", "label"],
 }

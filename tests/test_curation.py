@@ -89,6 +89,15 @@ def test_choices_that_mean_nothing_are_refused(rows, keywords):
         pm.select(rows, **keywords)
 
 
+@pytest.mark.parametrize("keywords", [{"where": BRIGHT}, {"where": "luminance < 0"}, {"top": 3, "of": "luminance"}])
+def test_rows_that_are_written_as_they_come_equal_those_that_are_held(photos, tmp_path, keywords):
+    pm.score_corpus(photos, scores := tmp_path / "scores", "complexity,luminance", size=16, table="{label}/*")
+    held = pm.select(scores, output=tmp_path / "a.parquet", **keywords)
+    assert len(pm.select(scores, output=tmp_path / "b.parquet", returning=(), **keywords)) == len(held)
+    assert pq.read_table(tmp_path / "a.parquet").equals(pq.read_table(tmp_path / "b.parquet"), check_metadata=True)
+    assert pq.read_table(tmp_path / "b.parquet").to_pylist() == held.to_pylist() and "label" in held.column_names
+
+
 def test_files_stay_files_and_the_output_is_a_result(photos, tmp_path):
     before, out = files_in(photos), tmp_path / "out"
     chosen = pm.select(scored(photos), BRIGHT, out, table="{label}/*")

@@ -43,7 +43,7 @@ def select(
     rows = pm.select(
         result, where, output, top=top, bottom=bottom, of=of, sample=sample, by=",".join(by or []), seed=seed,
         table=table, layout=layout, shard_size=shard_size, images=images or None, root=root, workers=workers,
-        progress=True,
+        returning=() if output else None, progress=True,
     )  # fmt: skip
     if not output:
         deliver(rows, None)

@@ -1,7 +1,7 @@
 """Choosing rows of a result."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -33,6 +33,7 @@ def select(
     by: By = None,
     seed: int = 0,
     table: Any = None,
+    returning: Iterable[str] | None = None,
     layout: str = "auto",
     shard_size: float = 256,
     images: Any = None,
@@ -51,6 +52,7 @@ def select(
         sample, seed: Take this many at random.
         by: A column, or several. ``top``, ``bottom`` or ``sample`` then counts within each group.
         table: Further columns, as for :func:`score`.
+        returning: Return only these columns. The output has them all, but a Parquet file is then not held whole.
         layout: ``"files"`` or ``"shards"``. With ``"auto"``, separate files stay files, and all else becomes shards.
         shard_size: About the most MB that a shard holds.
         images: Where the images are, if they have moved or are at a URL. Or what was scored, if it is in memory.
@@ -84,23 +86,33 @@ def select(
         keys = np.random.default_rng(seed).random(chosen.count()) if of is None else sign * chosen.numbers(of)
         numbers = _least(keys, counts[0], grouped(chosen, names)[0])
         chosen, order = chosen.only(np.bincount(numbers, minlength=len(keys)) > 0), numbers.argsort().argsort()
-    rows = chosen.read(chosen.schema.names)
-    rows = rows if of is None else rows.take(order)
-    if given.settings:
-        record = {"where": where, "top": top, "bottom": bottom, "of": of, "sample": sample, "by": names, "seed": seed}
-        rows = given.settings.mark(rows, selection=[*given.settings.get("selection", []), record])
-    else:  # as from CSV, where all is text
-        for place, name in enumerate(rows.column_names):
-            rows = rows if name in ("source", "id") else rows.set_column(place, name, typed(rows.select([name]))[0])
+    record = {"where": where, "top": top, "bottom": bottom, "of": of, "sample": sample, "by": names, "seed": seed}
+    metadata = given.metadata(selection=[*given.settings.get("selection", []), record]) if given.settings else None
 
-    if output is not None and wants_images:
+    def rows(columns: list[str]) -> pa.Table:
+        found = chosen.read(columns) if columns else pa.table([pa.nulls(chosen.count())], [""]).select([])
+        for place, name in enumerate(() if metadata else columns):  # as from CSV, where all is text
+            found = found if name in ("source", "id") else found.set_column(place, name, typed(found.select([name]))[0])
+        return (found if of is None else found.take(order)).replace_schema_metadata(metadata) if columns else found
+
+    every = chosen.schema.names
+    wanted = rows(every if returning is None else list(returning))
+    if output is None:
+        return wanted
+    is_parquet = not wants_images and Path(output).suffix.lower() == ".parquet"
+    if is_parquet and returning is not None and metadata and of is None:
+        schema = chosen.schema.with_metadata(metadata)
+        batches = (batch.cast(schema) for batch in chosen.batches(every) if len(batch))
+        write(pa.RecordBatchReader.from_batches(schema, batches), Path(output))
+    elif wants_images:
         from pixmetrics.curation.copying import copy_images
 
-        require(len(rows), f"no row of {given.name} was chosen, so there is nothing to write")
-        copy_images(given, rows, output, layout, shard_size, images, root, workers, progress)
-    elif output is not None:
-        write(rows, Path(output))
-    return rows
+        require(len(wanted), f"no row of {given.name} was chosen, so there is nothing to write")
+        whole = wanted if returning is None else rows(every)
+        copy_images(given, whole, output, layout, shard_size, images, root, workers, progress)
+    else:
+        write(wanted if returning is None else rows(every), Path(output))
+    return wanted
 
 
 def _passing(result: Result, condition: Condition | None) -> Result:

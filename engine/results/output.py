@@ -84,13 +84,14 @@ def write_array(array: Any, path: Path) -> None:
         np.save(file, array)
 
 
-def write_parquet(table: pa.Table, file: IO[bytes]) -> None:
+def write_parquet(table: pa.Table | pa.RecordBatchReader, file: IO[bytes]) -> None:
     import pyarrow.parquet
 
     try:
-        pyarrow.parquet.write_table(
-            table, file, row_group_size=1 << 16, use_dictionary=["source", "error"], write_page_checksum=True
-        )
+        options = {"use_dictionary": ["source", "error"], "write_page_checksum": True}
+        with pyarrow.parquet.ParquetWriter(file, table.schema, **options) as writer:
+            for rows in [table] if isinstance(table, pa.Table) else table:
+                writer.write(rows, row_group_size=1 << 16)
     except pa.ArrowNotImplementedError as error:
         raise PixmetricsError(f"Parquet cannot hold a kept column ({one_line(error)}): leave it out") from error
 
