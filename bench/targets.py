@@ -19,6 +19,8 @@ NATIVE = "the default set on one core, at native size"
 SIDES = 256, 810, 2560  # each has ten times the pixels of the last
 PIXELS, SHARDS = "the default set on CUDA, from packed pixels", "the default set on CUDA, from JPEG shards"
 STANDARD, DECODING = "the standard measures on one core", "cv2.imread"
+ROSENHOLTZ = {"congestion": 100, "subband_entropy": 50}  # how many times as fast as visual-clutter
+FAULTS, NETWORK = "quality and hash from JPEG files, on one core", "one pass through ResNet-18"
 OVER_DECODING = {"layout": 0.5, "fractal": 0.5, "phog": 1, "edges": 10, "edge_pairs": 250}
 
 
@@ -69,6 +71,11 @@ def targets():
         )
     for metric, most in OVER_DECODING.items():
         yield f"{metric}, over imread", STANDARD, lambda t, m=metric: t[m] / t[DECODING], "≤", most
+    for metric, least in ROSENHOLTZ.items():
+        yield f"{metric} against visual-clutter", on_one_core(metric), lambda t: min(rest(t)) / t[OURS], "≥", least
+    yield "quality and hash against cleanvision", FAULTS, lambda t: t["cleanvision"] / t[OURS], "≥", 4
+    for metric, other in ("clutter", "the default set"), ("perceived_complexity", NETWORK):
+        yield f"{metric}, over {other}", on_one_core(metric), lambda t, o=other: t[OURS] / t[o], "≤", 1
     yield "the dearest content, over photographs", CONTENT, lambda t: max(t.values()) / t[PHOTOGRAPHS], "≤", 10
     for small, large in pairwise(SIDES):
         yield f"time at {large}², over {small}²", NATIVE, lambda t, a=f"{small}²", b=f"{large}²": t[b] / t[a], "≤", 13

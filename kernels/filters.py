@@ -28,7 +28,7 @@ the weights that fall on the image count, and they are scaled up to the sum of a
 BINOMIAL = (1 / 16, 4 / 16, 6 / 16, 4 / 16, 1 / 16)
 _GROUP = 4  # outputs that share each input that is read
 _BAND = _CHUNK = 32  # the rows and columns that one task makes
-_AT_ONCE = 1 << 16, 1 << 25  # the values that a CPU and a GPU take through a program
+_GPU_VALUES = 1 << 25  # that are taken through a program at once
 
 
 def gaussian(sigma: float, radius: int | None = None, centre: float = 0) -> Array:
@@ -58,8 +58,8 @@ def separable(
     Returns:
         (…, ⌈H / step⌉, ⌈W / step⌉), in float32 unless ``planes`` is float64.
     """
-    vertical = tuple(vertical)
-    horizontal = vertical if horizontal is None else tuple(horizontal)
+    vertical = tuple(map(float, vertical))
+    horizontal = vertical if horizontal is None else tuple(map(float, horizontal))
     height, width = planes.shape[-2:]
     return transform(planes, _filter(height, vertical, border, step), _filter(width, horizontal, border, step))
 
@@ -119,15 +119,16 @@ def transform(planes: Array, vertical: Banded, horizontal: Banded) -> Array:
     return _turn(_turn(planes.astype(planes.dtype if is_read else np.float32, "C", copy=False), vertical), horizontal)
 
 
-def piecemeal(program: Callable[[Array], Array], images: Array) -> Array:
+def piecemeal(program: Callable[[Array], Array], images: Array, values: int = 1 << 16) -> Array:
     """``program(images)``, for one that treats each image of (N, …) by itself.
 
-    It is given a few at a time, and never none, so that its planes fit a CPU's cache or a GPU's memory.
+    It is given a few at a time, and never none, so that its planes fit a CPU's cache or a GPU's memory. On a CPU that
+    is as many as hold this number of ``values``.
     """
     xp = namespace(images)
     if not len(images):
         return program(xp.zeros((1, *images.shape[1:]), images.dtype))[:0]
-    step = max(_AT_ONCE[on_gpu(images)] // math.prod(images.shape[1:]), 1)
+    step = max((_GPU_VALUES if on_gpu(images) else values) // math.prod(images.shape[1:]), 1)
     return xp.concatenate([program(images[k : k + step]) for k in range(0, len(images), step)])  # type: ignore[no-any-return]
 
 

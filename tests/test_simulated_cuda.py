@@ -11,6 +11,7 @@ import pytest
 import pixmetrics as pm
 from pixmetrics import kernels
 from pixmetrics.kernels import coarseness, dct, reference, team
+from pixmetrics.kernels.cues import cues
 from pixmetrics.kernels.levels import to_levels
 from pixmetrics.kernels.team import Pointer, barrier, cuda, each, float32, kernel, launch, shared
 from pixmetrics.metrics.builtin import METRICS
@@ -130,6 +131,11 @@ def test_the_counts_of_faults_are_the_cpus(request, simulator, shape):
     expected = pm.measure(images, "quality", size="native", device="cpu", workers=1)
     request.getfixturevalue(simulator)
     np.testing.assert_equal(pm.measure(images, "quality", size="native", device="cpu", workers=1), expected)
+
+
+def test_the_cues_of_clutter_on_the_host(on_host):
+    image = dead_leaves((128, 128), 60)
+    np.testing.assert_allclose(cues(image[None])[0], reference.cues(image), atol=1e-4)
 
 
 def reverser(waits):

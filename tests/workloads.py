@@ -53,7 +53,7 @@ def every_kernel(device="cpu"):
     pm.measure(images, "tamura", options={"tamura": {"border": "black"}}, **where)
     for small in images[:, :37, :141], images[:, :3, :2]:
         pm.measure(small, "all, colorfulness, linear_contrast, layout, fractal, phog", size="native", **where)
-    pm.measure(images[:, :37, :141], "congestion, subband_entropy, quality, hash", size="native", **where)
+    pm.measure(images[:, :37, :141], "congestion, subband_entropy, quality, hash, clutter", size="native", **where)
     with (chosen := choose(device)).active():
         random_work(put=chosen.put)
         contour_work((20, 150), 4000, 300, chosen.put)

@@ -1,6 +1,6 @@
 """The built-in metrics. The schema, the command line and the benchmarks all read these lists."""
 
-from pixmetrics.metrics.clutter import congestion, subband_entropy
+from pixmetrics.metrics.clutter import clutter, congestion, perceived_complexity, subband_entropy
 from pixmetrics.metrics.contours import edge_pairs, edges, phog
 from pixmetrics.metrics.fractal import fractal
 from pixmetrics.metrics.frequency import complexity, spectrum
@@ -18,6 +18,6 @@ STANDARD = (
     luminance, spectrum, color, colorfulness, linear_contrast, layout, fractal, phog, edges, congestion,
     subband_entropy, compression, quality,
 )  # fmt: skip
-FURTHER = {m.name: m for m in (*STANDARD, edge_pairs, hash) if m.name not in METRICS}  # the rest that need none
-KNOWN = METRICS | FURTHER | {fc6.name: fc6}
+FURTHER = {m.name: m for m in (*STANDARD, edge_pairs, hash, clutter) if m.name not in METRICS}  # nor do these
+KNOWN = METRICS | FURTHER | {m.name: m for m in (perceived_complexity, fc6)}
 SETS = {"default": DEFAULT, "standard": STANDARD, "all": tuple(METRICS.values())}

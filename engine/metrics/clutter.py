@@ -3,7 +3,9 @@
 The kernels are imported when first used, since they need SciPy's sparse matrices, which the default set does not.
 """
 
+from pixmetrics.metrics.ratings import fit_of, fitted
 from pixmetrics.metrics.record import Column, Planes, Values, metric
+from pixmetrics.nets.options import PerceivedOptions
 
 
 @metric(
@@ -20,7 +22,7 @@ def congestion(planes: Planes) -> Values:
     """Rosenholtz's feature congestion."""
     from pixmetrics.kernels import congestion, filters, sums
 
-    return filters.piecemeal(lambda pixels: sums.means(congestion.congestion_map(pixels)), planes.pixels)
+    return filters.piecemeal(lambda pixels: sums.means(congestion.congestion_map(pixels)), planes.pixels, 3 << 18)
 
 
 @metric(
@@ -29,7 +31,7 @@ def congestion(planes: Planes) -> Values:
         null_if="a side is under 32 pixels",
         tolerance=0.01,
         meaning="How much information it takes to describe the image at each scale and orientation. A blank image "
-        "has 0, photographs about 3, and noise nearly 4.",
+        "has 0, photographs about 3, and noise about 4.",
     ),
     version=1,
     uses_seed=False,
@@ -39,3 +41,38 @@ def subband_entropy(planes: Planes) -> Values:
     from pixmetrics.kernels import filters, subbands
 
     return filters.piecemeal(subbands.subband_entropy, planes.pixels)
+
+
+@metric(
+    Column(
+        "clutter",
+        tolerance=0.05,
+        meaning="How complex people would find the image, predicted from its edges, corners and colours. Most "
+        "pictures lie between 0 and 100, and a blank one below 0.",
+    ),
+    version=f"1.{fit_of('clutter')}",
+    uses_seed=False,
+)
+def clutter(planes: Planes) -> Values:
+    """People's rating of complexity, predicted from cheap measures."""
+    from pixmetrics.kernels.cues import cues
+
+    return fitted("clutter").rate(cues(planes.pixels))
+
+
+@metric(
+    Column(
+        "perceived_complexity",
+        tolerance=0.05,
+        meaning="How complex people would find the image, predicted from what a small neural network sees in it. "
+        "Most pictures lie between 0 and 100, and a blank one below 0.",
+    ),
+    options=PerceivedOptions,
+    version=f"1.{fit_of('perceived_complexity')}",
+    uses_seed=False,
+)
+def perceived_complexity(planes: Planes, options: PerceivedOptions) -> Values:
+    """People's rating of complexity, predicted by ResNet-18."""
+    from pixmetrics.nets.responses import responses  # torch is an extra
+
+    return fitted("perceived_complexity").rate(responses(planes.pixels, options.weights))

@@ -8,6 +8,8 @@ from pixmetrics.core.errors import require
 from pixmetrics.core.options import option
 
 LAYER_NAMES = {"alexnet": {"fc6": "classifier.1", "relu6": "classifier.2"}}
+PERCEIVER = "timm/resnet18.a1_in1k"
+PERCEIVER_SHA256 = "80c49dee3da4822c009c5a7fe591e9223c5a2cfcf95a4067ca4dfb5a7b89c612"
 
 
 @dataclass(frozen=True)
@@ -26,6 +28,18 @@ class Fc6Options:
         object.__setattr__(self, "sha256", sha256(path))
         object.__setattr__(self, "weights", self.weights and str(Path(self.weights).absolute()))
         object.__setattr__(self, "layer", LAYER_NAMES.get(self.model, {}).get(self.layer, self.layer))
+
+
+@dataclass(frozen=True)
+class PerceivedOptions:
+    weights: str | None = option(None, f"model.safetensors of {PERCEIVER}; otherwise it is downloaded")
+
+    def __post_init__(self) -> None:
+        from pixmetrics.nets.weights import locate, sha256
+
+        path = locate(PERCEIVER, self.weights, "perceived_complexity.weights")
+        require(sha256(path) == PERCEIVER_SHA256, f"{path} is not the model.safetensors of {PERCEIVER}")
+        object.__setattr__(self, "weights", self.weights and str(Path(self.weights).absolute()))
 
 
 @dataclass(frozen=True)

@@ -42,22 +42,22 @@ def timm_config(model: str) -> Any:
     return config
 
 
-def locate(model: str, given: str | None = None) -> Path:
-    """The file that was given, or the model's own, which is downloaded once."""
+def locate(model: str, given: str | None = None, option: str = "fc6.weights") -> Path:
+    """The file that was given as ``option``, or the model's own, which is downloaded once."""
     require_torch()
     if given:
         require(Path(given).is_file(), f"no such weights file: {given!r}")
         return Path(given)
     if model == DEEPSIM:
         repository, name, revision = DEEPSIM_FILE
-        return _from_hugging_face(model, repository, [name], revision)
+        return _from_hugging_face(model, repository, [name], revision, "codes.weights")
     if entry := torchvision_weights(model):
         return _from_torch_hub(model, entry.url)
     config = timm_config(model)
     if config.hf_hub_id:
         repository, _, revision = config.hf_hub_id.partition("@")
         names = [config.hf_hub_filename] if config.hf_hub_filename else ["model.safetensors", "pytorch_model.bin"]
-        return _from_hugging_face(model, repository, names, revision or "main")
+        return _from_hugging_face(model, repository, names, revision or "main", option)
     require(config.url, f"{model} has no published weights: give a file as fc6.weights")
     return _from_torch_hub(model, config.url)
 
@@ -77,7 +77,7 @@ def _from_torch_hub(model: str, url: str) -> Path:
     return path
 
 
-def _from_hugging_face(model: str, repository: str, names: list[str], revision: str) -> Path:
+def _from_hugging_face(model: str, repository: str, names: list[str], revision: str, option: str) -> Path:
     """The first of the files that is in the cache, or else the first that the repository has."""
     import huggingface_hub
     from huggingface_hub.errors import EntryNotFoundError, LocalEntryNotFoundError
@@ -94,7 +94,6 @@ def _from_hugging_face(model: str, repository: str, names: list[str], revision: 
         except Exception as error:
             # A passing fault must not change which file is used, since results are told apart by its hash.
             if not others or not isinstance(error, EntryNotFoundError) or isinstance(error, LocalEntryNotFoundError):
-                option = "codes.weights" if model == DEEPSIM else "fc6.weights"
                 url = f"https://huggingface.co/{repository}/resolve/{revision}/{name}"
                 raise _unavailable(model, error, f"download {url}, and give its path as {option}") from error
         name, *others = others

@@ -9,6 +9,7 @@ from matplotlib.colors import hsv_to_rgb
 from scipy import ndimage
 
 from pixmetrics.kernels import gabor, gradients
+from pixmetrics.kernels.congestion import congestion_map
 from pixmetrics.kernels.team import Array
 from pixmetrics.metrics.contours import strongest
 from pixmetrics.metrics.fractal import dark_regions, mixed_boxes
@@ -58,10 +59,15 @@ def _edges(axes: Axes, planes: Planes) -> None:
     axes.imshow(_by_direction(0.25 - directions / gabor.FILTERS, strongest(strengths)[0]))  # in the gradients' hues
 
 
+def _congestion(axes: Axes, planes: Planes) -> None:
+    axes.imshow(congestion_map(planes.pixels)[0], "magma", vmin=1, vmax=12)
+
+
 MAPS = (
     Map("layout", "Symmetry: {mirror_symmetry}", "where the halves differ", _asymmetry),
     Map("layout", "Balance: {balance}", "mass, and its centre", _mass),
     Map("fractal", "Fractal: {fractal_dimension}", "where dark meets light", _boundary),
     Map("phog", "Self-similarity: {self_similarity}", "gradients, by direction", _gradients),
     Map("edges", "Edge entropy: {edge_entropy}", "the strongest edges", _edges),
+    Map("congestion", "Congestion: {feature_congestion}", "where features vary most", _congestion),
 )

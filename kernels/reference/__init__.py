@@ -9,6 +9,7 @@ from pixmetrics.kernels.reference.channels import cielab, grey
 from pixmetrics.kernels.reference.composition import colorfulness, fractal, layout, linear_contrast
 from pixmetrics.kernels.reference.contours import edge_pairs, edges, gabor_edges, phog
 from pixmetrics.kernels.reference.clutter import congestion, subband_entropy
+from pixmetrics.kernels.reference.cues import cues
 from pixmetrics.kernels.reference.distributions import (
     complexity, entropy, power, spectrum, stationarity, stationarity_five_way,
 )  # fmt: skip
@@ -24,4 +25,5 @@ __all__ = [
     "stationarity_five_way", "tamura", "window_sizes",
 ]  # fmt: skip
 __all__ += ["colorfulness", "edge_pairs", "edges", "fractal", "gabor_edges", "layout", "linear_contrast", "phog"]
-__all__ += ["blockiness", "cielab", "congestion", "grey", "miniature", "perceptual_hash", "quality", "subband_entropy"]
+__all__ += ["blockiness", "cielab", "congestion", "cues", "grey", "miniature", "perceptual_hash", "quality"]
+__all__ += ["subband_entropy"]
