@@ -128,10 +128,12 @@ def test_a_result_folder_keeps_its_joined_columns_in_step(photos, tmp_path):
         ('"Rated As" BETWEEN 1.1 AND 1.15', [0, 1]),
         ("rated_as = '1.10'", [1]),
         ("id = '007'", [0]),
+        ("keep", [0, 3]),
     ],
 )
 def test_conditions(condition, rows):
     columns = {"id": ["007", "7", "8", "9"], "x": [0, 2, np.nan, 3], "kind": list("aabb")}
+    columns["keep"] = ["true", "FALSE", None, "TRUE"]
     result = Result(columns | {"Rated As": ["1.1", "1.10", "NA", "10"]})
     assert np.flatnonzero(result.passing(condition)).tolist() == rows
 
@@ -146,7 +148,7 @@ def test_conditions(condition, rows):
         "id = 'a' FROM '{file}'",
         "id < current_setting('home_directory')",
         "x < random()",
-        "x", "x <", "", "true", 'id = "a"', "max(x) > 1", "id > 1",
+        "x", "id", "x <", "", "true", 'id = "a"', "max(x) > 1", "id > 1",
     ],
 )  # fmt: skip
 def test_a_condition_is_one_expression_of_the_result(condition, tmp_path):

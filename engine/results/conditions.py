@@ -50,8 +50,11 @@ class Condition:
             database.register("result", pa.table(columns | {_ROW: np.arange(len(table))}))
             query = f'SELECT ({self.text}\n) AS passes, "{_ROW}" AS number FROM result'
             kind = database.execute(f"DESCRIBE {query}").fetchall()[0][1]
-            require(kind == "BOOLEAN", f"the condition {self.text!r} must be true or false: add a comparison")
-            passes[database.execute(f"SELECT number FROM ({query}) WHERE passes").fetchnumpy()["number"]] = True
+            is_flag = kind in ("BOOLEAN", "VARCHAR")  # as CSV holds true and false; any other text is an error
+            require(is_flag, f"the condition {self.text!r} must be true or false: add a comparison")
+            passes[database.execute(f"SELECT number FROM ({query}) WHERE passes::BOOLEAN").fetchnumpy()["number"]] = (
+                True
+            )
         return passes
 
     @contextlib.contextmanager
