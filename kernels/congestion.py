@@ -45,13 +45,13 @@ def _colour(lab: Array) -> Array:
     noise = 0.0007**2, 0.1**2, 0.05**2
     ll, la, lb, aa, ab, bb = _covariance([lab[:, k].astype(np.float64) for k in range(3)], _NEAR, noise)
     determinant = ll * (aa * bb - ab * ab) - la * (la * bb - 2 * ab * lb) - lb * lb * aa
-    return determinant.astype(np.float32) ** (1 / 6)
+    return determinant.astype(np.float32) ** (1 / 6)  # type: ignore[no-any-return]
 
 
 def _contrast(lab: Array) -> Array:
     centre, surround = (separable(lab[:, 0], gaussian(sigma, 3), border="reflect") for sigma in (0.71, 1.14))
     (variance,) = _covariance([abs(centre - surround)], _NEAR, [0])
-    return abs(variance) ** 0.5  # type: ignore[no-any-return]
+    return abs(variance) ** 0.5
 
 
 def _orientation(lab: Array) -> Array:

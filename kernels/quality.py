@@ -29,8 +29,8 @@ def faults(pixels: Array, grey: Array) -> tuple[Array, ...]:
     sums = xp.zeros((count, _SUMS), np.int64)
     if count:
         padded = xp.pad(grey, ((0, 0), (_MARGIN, _MARGIN), (_MARGIN, _MARGIN)), "symmetric")
-        strides = map(int64, pixels.strides)
-        _tally[count * -(-height // _BAND)](padded, Strided(pixels), *strides, height, width, sums)
+        image, row, step, channel = map(int64, pixels.strides)
+        _tally[count * -(-height // _BAND)](padded, Strided(pixels), image, row, step, channel, height, width, sums)
     sharp, kept, (ripple, dark, light, flat, tinted) = sums[:, 0:2], sums[:, 2:4], sums[:, 4:].T
     blur = xp.where(sharp > 0, kept / (11 * xp.maximum(sharp, 1)), 1.0).max(axis=1)
     inner = (height - 2) * (width - 2) if min(height, width) > 2 else math.nan
@@ -51,15 +51,14 @@ def block_steps(pixels: Array) -> Array:
 
 
 def blockiness(steps: Array) -> Array:
-    """From 0 to 1: how far the greatest step stands above the median, on the axis where it does so less."""
+    """How many levels the greatest mean step lies above the median one, on the axis where that is less."""
     ordered = namespace(steps).sort(steps, axis=2)
-    greatest, median = ordered[..., 7], (ordered[..., 3] + ordered[..., 4]) / 2
-    return ((greatest - median) / (greatest + 0.1)).min(axis=1)  # type: ignore[no-any-return]
+    return (ordered[..., 7] - (ordered[..., 3] + ordered[..., 4]) / 2).min(axis=1)  # type: ignore[no-any-return]
 
 
 @routine
 def _smoothed(place: Bytes, side: int) -> int:
-    return int32(place[-side]) + 2 * place[0] + place[side]
+    return int32(2 * place[0] + place[-side] + place[side])
 
 
 @routine
@@ -73,13 +72,13 @@ def _gradients(place: Bytes, step: int, side: int) -> tuple[int, int]:
 
 @routine
 def _bend(place: Bytes) -> int:
-    return int32(place[-1]) - 2 * place[0] + place[1]
+    return int32(place[-1] - 2 * place[0] + place[1])
 
 
 @routine
 def _tint(pixel: Bytes, channel: int) -> int:
     red, green, blue = pixel[0], pixel[channel], pixel[2 * channel]
-    return max(red, green, blue) - min(red, green, blue)
+    return uint8(max(red, green, blue) - min(red, green, blue))
 
 
 @kernel()

@@ -45,12 +45,12 @@ def test_known_faults():
     grain = np.random.default_rng(0).normal(128, 10, (256, 256, 1)).round().astype(np.uint8).repeat(3, 2)
     thirds = flat((256, 256), 0)
     thirds[64:], thirds[128:] = 255, (200, 100, 0)
-    blocks = noise((32, 32)).repeat(8, 0).repeat(8, 1)
+    blocks = (np.indices((32, 32)).sum(axis=0) % 2 * 6).astype(np.uint8).repeat(8, 0).repeat(8, 1)
     blank, grain, thirds, blocks = pm.score([flat((256, 256), 90), grain, thirds, blocks], "quality").to_pylist()
     assert [blank[name] for name in ("blur", "blockiness", "noise", "flat_share", "is_grey")] == [1, 0, 0, 1, 1]
     assert grain["noise"] == pytest.approx(10, rel=0.02) and grain["flat_share"] == 0 and grain["is_grey"] == 1
     assert [thirds[name] for name in ("clipped_dark", "clipped_light", "is_grey")] == [0.25, 0.25, 0]
-    assert thirds["flat_share"] == 252 / 256 and blocks["blockiness"] > 0.99 and grain["blockiness"] < 0.02
+    assert thirds["flat_share"] == 252 / 256 and blocks["blockiness"] == 6 and grain["blockiness"] < 0.2
 
 
 def test_faults_stand_apart_from_real_photographs(data):

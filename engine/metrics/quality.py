@@ -24,8 +24,8 @@ _LONGEST_JPEG = 65_500
         "blockiness",
         null_if="a side is under 17 pixels, or the image was shrunk before it was read",
         tolerance=1e-9,
-        meaning="How plainly the 8×8 blocks of JPEG show in the image at its full size, from 0 for not at all to "
-        "nearly 1.",
+        meaning="How plainly the 8×8 blocks of JPEG show in the image at its full size: the extra step at their "
+        "borders, in levels. Clean photographs lie near 0, and badly compressed ones above 1.",
     ),
     Column(
         "noise",

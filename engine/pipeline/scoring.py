@@ -8,7 +8,7 @@ from pixmetrics.core.errors import PixmetricsError, require
 from pixmetrics.images.arrays import check_size, is_tensor, to_host, to_rgb, unwrap
 from pixmetrics.kernels import resize
 from pixmetrics.kernels.team import Array, namespace
-from pixmetrics.metrics.record import Notes, Planes
+from pixmetrics.metrics.record import Note, Notes, Planes
 from pixmetrics.pipeline.settings import Settings
 from pixmetrics.sources.rows import Pixels
 
@@ -30,7 +30,8 @@ def prepare(pixels: Array, settings: Settings) -> Array:
 
 def prepare_noting(images: Pixels, settings: Settings) -> Pixels:
     """``prepare``, with the notes that metrics take of the images as they were."""
-    array, notes = images.array, {}
+    array = images.array
+    notes: dict[Note, Array] = {}
     for note in (metric.note for metric in settings.metrics if metric.note):
         check_size(array.shape[2], array.shape[1], settings.image)
         array = to_rgb(array, settings.image) if not notes else array

@@ -8,7 +8,7 @@ _TO_XYZ = np.array([[0.412456, 0.357576, 0.180438], [0.212673, 0.715152, 0.07217
 
 
 def grey(rgb: Array) -> Array:
-    return np.floor(rgb @ np.array([19595, 38470, 7471]) / 65536 + 0.5).astype(np.uint8)
+    return np.asarray(np.floor(rgb @ np.array([19595, 38470, 7471]) / 65536 + 0.5), np.uint8)
 
 
 def cielab(rgb: Array, white: float = 1) -> Array:

@@ -43,7 +43,7 @@ def _opponent_energies(plane: Array) -> Array:
         bar, padded = 2 * blob(0, 0) - blob(y, x) - blob(-y, -x), np.pad(plane, 6, "reflect")
         energy = ndimage.correlate(padded, bar)[6:-6, 6:-6] ** 2
         energies.append(_filter(4 * _average(_spread(energy), window), window)[::2, ::2])
-    return np.array([energies[0] - energies[1], energies[2] - energies[3]]) / (np.sum(energies, axis=0) + 1)
+    return np.asarray([energies[0] - energies[1], energies[2] - energies[3]] / (np.sum(energies, axis=0) + 1))
 
 
 def congestion(rgb: Array) -> Scores:

@@ -23,7 +23,7 @@ def blockiness(rgb: Array) -> float:
     for axis in range(2):
         steps = np.minimum(abs(np.diff(rgb.astype(float), axis=axis)), 15)[:rows, :columns].swapaxes(0, axis)
         means = [steps[place::8].mean() for place in range(8)]
-        excesses.append((max(means) - np.median(means)) / (max(means) + 0.1))
+        excesses.append(max(means) - np.median(means))
     return float(min(excesses))
 
 
