@@ -161,7 +161,7 @@ def _best_first(result: Result) -> Array:
     def values(name: str) -> Array:
         return np.nan_to_num(result.numbers(name)) if name in result.schema.names else np.zeros(count)
 
-    faults = values("blur") + values("blockiness") + values("clipped_dark") + values("clipped_light")
+    faults = values("blur") + values("blockiness") / 8 + values("clipped_dark") + values("clipped_light")
     return np.lexsort((faults, values("is_grey"), -values("width") * values("height")))
 
 

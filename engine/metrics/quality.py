@@ -18,14 +18,14 @@ _LONGEST_JPEG = 65_500
         null_if="a side is under 4 pixels",
         tolerance=1e-9,
         meaning="How little a further blur would change the image, from 0 for sharp to 1 for blank. Sharp "
-        "photographs lie near 0.33.",
+        "photographs lie near 0.3.",
     ),
     Column(
         "blockiness",
         null_if="a side is under 17 pixels, or the image was shrunk before it was read",
         tolerance=1e-9,
         meaning="How plainly the 8×8 blocks of JPEG show in the image at its full size: the extra step at their "
-        "borders, in levels. Clean photographs lie near 0, and badly compressed ones above 1.",
+        "borders, in levels. Clean photographs lie near 0.2, and badly compressed ones above 1.5.",
     ),
     Column(
         "noise",

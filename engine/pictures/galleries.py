@@ -32,7 +32,7 @@ FAULTS = (
         "Much of the image is pure white or black. A plain backdrop counts too.",
         {"clipped_light": 0.25, "clipped_dark": 0.25},
     ),
-    Fault("Blocky", "The blocks of a harsh JPEG show.", {"blockiness": 0.3}),
+    Fault("Blocky", "The blocks of a harsh JPEG show.", {"blockiness": 1.5}),
 )
 
 
