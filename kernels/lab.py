@@ -13,42 +13,42 @@ from pixmetrics.kernels.team import (
     routine, shared, sqrt, team_sum,
 )  # fmt: skip
 
-_CHUNK = 2048  # pixels in a task
+CHUNK = 2048  # pixels in a task
 
 _LEVELS = np.arange(256) / 255
 _LINEAR = np.where(_LEVELS <= 0.04045, _LEVELS / 12.92, ((_LEVELS + 0.055) / 1.055) ** 2.4)
 _TO_XYZ = np.array([[0.412456, 0.357576, 0.180438], [0.212673, 0.715152, 0.072175], [0.019334, 0.119192, 0.950304]])
 _TO_XYZ /= _TO_XYZ.sum(axis=1, keepdims=True)  # relative to white
 _SHARES = Table(_TO_XYZ[1, :, None] * _LINEAR, np.float32)  # what each level of each channel adds to Y
-_COLOR_TABLES = Table(_LINEAR, np.float32), Table(_TO_XYZ, np.float32)
+COLOR_TABLES = Table(_LINEAR, np.float32), Table(_TO_XYZ, np.float32)
 
 
 def lightness(pixels: Array) -> Array:
     """L* of uint8 (N, H, W, 3), as float32 (N, H, W)."""
     result = empty(pixels, pixels.shape[:3], np.float32)
-    chunks, layout = _layout(pixels)
+    chunks, layout = pixel_layout(pixels)
     _lightness[len(pixels) * chunks](*layout, _SHARES, result)
     return result
 
 
 def color(pixels: Array) -> Array:
     """The means of a*, b* and chroma of uint8 (N, H, W, 3), as (N, 3)."""
-    chunks, layout = _layout(pixels)
+    chunks, layout = pixel_layout(pixels)
     shares = empty(pixels, (len(pixels), 3, chunks), np.float64)
-    _color[len(pixels) * chunks](*layout, *_COLOR_TABLES, shares)
+    _color[len(pixels) * chunks](*layout, *COLOR_TABLES, shares)
     return shares.sum(axis=2)  # type: ignore[no-any-return]
 
 
-def _layout(pixels: Array) -> tuple[int, tuple[Strided, int, int, int, int]]:
+def pixel_layout(pixels: Array) -> tuple[int, tuple[Strided, int, int, int, int]]:
     """The tasks in an image, and the pixels with their count and their image, pixel and channel strides."""
     count, height, width, _ = pixels.shape
     pixels = pixels.reshape(count, height * width, 3)  # a copy only if rows have gaps between them
     image, pixel, channel = map(int64, pixels.strides)
-    return -(-height * width // _CHUNK), (Strided(pixels), height * width, image, pixel, channel)
+    return -(-height * width // CHUNK), (Strided(pixels), height * width, image, pixel, channel)
 
 
 @routine
-def _curve(y: float) -> float:
+def curve(y: float) -> float:
     """116·∛y − 16, with its linear toe. The root is a guess from the bits, then a Halley and a Newton step."""
     root = from_bits(int32(float32(bits(y)) * (1 / 3)) + 709921077)
     cube = root * root * root
@@ -62,22 +62,22 @@ def _curve(y: float) -> float:
 def _lightness(
     task: int, pixels: Bytes, count: int, image: int, step: int, channel: int, shares: Floats, result: Floats
 ) -> None:
-    chunks = (count + _CHUNK - 1) // _CHUNK
-    first = int32(task % chunks) * _CHUNK
-    last = min(first + _CHUNK, count)
+    chunks = (count + CHUNK - 1) // CHUNK
+    first = int32(task % chunks) * CHUNK
+    last = min(first + CHUNK, count)
     source = pixels + task // chunks * image
     target = result + task // chunks * count
     for p in each(first, last):
         pixel = source + p * step
         target[p] = shares[pixel[0]] + shares[256 + pixel[channel]] + shares[512 + pixel[2 * channel]]
     for p in each(first, last, at_once=32):
-        target[p] = _curve(target[p])
+        target[p] = curve(target[p])
 
 
 @routine
 def _axis(weights: Floats, light: Floats) -> float:
     """The curve of X, Y or Z, from its weights for a pixel's linear light."""
-    return _curve(weights[0] * light[0] + weights[1] * light[_CHUNK] + weights[2] * light[2 * _CHUNK])
+    return curve(weights[0] * light[0] + weights[1] * light[CHUNK] + weights[2] * light[2 * CHUNK])
 
 
 @kernel()
@@ -92,14 +92,14 @@ def _color(
     to_xyz: Floats,
     result: Doubles,
 ) -> None:
-    chunks = (count + _CHUNK - 1) // _CHUNK
-    first = int32(task % chunks) * _CHUNK
-    size = min(_CHUNK, count - first)
+    chunks = (count + CHUNK - 1) // CHUNK
+    first = int32(task % chunks) * CHUNK
+    size = min(CHUNK, count - first)
     source = pixels + (task // chunks * image + first * step)
-    light = shared(float32, 3 * _CHUNK)
+    light = shared(float32, 3 * CHUNK)
     for p in each(size):
         for c in range(3):
-            light[c * _CHUNK + p] = linear[source[p * step + c * channel]]
+            light[c * CHUNK + p] = linear[source[p * step + c * channel]]
     sum_a = 0.0  # float32 is enough for one chunk
     sum_b = 0.0
     sum_chroma = 0.0

@@ -104,7 +104,7 @@ def test_perceived_complexity_is_the_model_of_timms_responses(rating, device):
     levels = (image / 255 - network.pretrained_cfg["mean"]) / network.pretrained_cfg["std"]
     with torch.no_grad():
         network(torch.from_numpy(levels).float().permute(2, 0, 1)[None])
-    expected = fitted(rating).rate(torch.cat(found, 1).numpy())
+    expected = fitted(rating).rate(torch.cat(found[:-1], 1).numpy())
     assert pm.measure(image, rating, size="native", device=device)[rating] == pytest.approx(expected, abs=0.05)
     assert pm.measure(image[None][:0], rating, device=device)[rating].shape == (0,)
 

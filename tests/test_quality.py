@@ -134,3 +134,9 @@ def test_a_report_recognises_images_by_what_preceded_the_resize(tmp_path):
     pm.report(pm.score(tmp_path, "quality, hash"), output=tmp_path / "report.html")
     page = (tmp_path / "report.html").read_text()
     assert "data:image/jpeg" in page and "blocks of JPEG" in page
+
+
+def test_a_null_run_summarises_all_but_the_hashes(tmp_path):
+    (tmp_path / "a.png").write_bytes(saved(dead_leaves((40, 40), 20), "PNG"))
+    null = pm.null(tmp_path / "a.png", "pixels", 3, "hash, luminance", size=32)
+    assert null.summary["metric"].to_pylist() == ["luminance", "luminance_sd"]

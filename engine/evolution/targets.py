@@ -11,7 +11,7 @@ from pixmetrics.core.options import convert, imported, unknown
 from pixmetrics.embeddings.ensemble import Ensemble
 from pixmetrics.images.arrays import is_tensor, to_host
 from pixmetrics.kernels.team import Array
-from pixmetrics.metrics.builtin import FURTHER, METRICS
+from pixmetrics.metrics.builtin import KNOWN
 from pixmetrics.metrics.record import Metric, Planes, metric
 from pixmetrics.pipeline.settings import Settings
 
@@ -62,7 +62,7 @@ class Target:
 
 def _metric_and_column(target: Any) -> tuple[Metric, str]:
     if isinstance(target, str) and ":" not in target:
-        owners = {c.name: owner for owner in (METRICS | FURTHER).values() for c in owner.columns if not c.vector}
+        owners = {c.name: owner for owner in KNOWN.values() for c in owner.columns if not c.vector}
         if target not in owners:
             raise unknown("target", target, [*owners, f"{UNIT}N", "FILE.json", "module:name"])
         return owners[target], target

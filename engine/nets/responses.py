@@ -16,20 +16,21 @@ _SIDE = 224
 
 
 def responses(pixels: Array, file: str | None = None) -> Array:
-    """The root of each channel's mean, after each of the last eight rectifiers: float32 (N, 3072)."""
+    """The root of each channel's mean, after each rectifier of the last two stages but the last: float32 (N, 2560)."""
     xp = namespace(pixels)
     if not len(pixels):
-        return xp.zeros((0, 3072), "float32")  # type: ignore[no-any-return]
+        return xp.zeros((0, 2560), "float32")  # type: ignore[no-any-return]
     small = xp.array(resize_pixels(pixels, _SIDE), order="C")
     with beside(pixels) as device:
         network, mean, sd = _network(file, device)
         planes = torch.from_dlpack(small).permute(0, 3, 1, 2).float().sub_(mean).div_(sd)
         planes = network.layer2(network.layer1(network.maxpool(network.conv1(planes)).relu_()))
         found = []
-        for block in (*network.layer3, *network.layer4):
+        for block in (*network.layer3, network.layer4[0]):
             hidden = block.conv1(planes).relu_()
             planes = block.conv2(hidden).add_(block.downsample(planes) if block.downsample else planes).relu_()
             found += [hidden.mean((2, 3)), planes.mean((2, 3))]
+        found.append(network.layer4[1].conv1(planes).relu_().mean((2, 3)))
         return xp.from_dlpack(torch.cat(found, 1).sqrt_())  # type: ignore[no-any-return]
 
 

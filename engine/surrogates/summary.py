@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from pixmetrics.core.errors import require
 from pixmetrics.kernels.team import Array
 from pixmetrics.results.reading import Result
-from pixmetrics.results.tables import IDENTITY, from_rows
+from pixmetrics.results.tables import from_rows
 from pixmetrics.statistics.comparison import adjusted, compare
 from pixmetrics.statistics.matched import standing_tails, standings
 from pixmetrics.statistics.observations import codes_of
@@ -30,7 +30,7 @@ class Summary:
     def __init__(self, observed: Result, surrogates: Result) -> None:
         self.surrogates, self.plan = surrogates, surrogates.settings["null"]
         self.observed = _in_order_of(observed.read(), surrogates)
-        self.columns = [f.name for f in self.observed.schema if f.name not in {*IDENTITY, *observed.kept}]
+        self.columns = [name for name in observed.measures if name not in observed.kept]
         self.kind = KINDS[self.plan["kind"]]
         self.margins = [self.kind.margins.get(column, self.kind.margin) for column in self.columns]
         self.medians = np.empty((len(self.columns), len(self.observed)))
