@@ -11,7 +11,8 @@ from pixmetrics.kernels.team import Array, int64, routine, wrapping_product
 def keys(origin: bytes, numbers: Iterable[int]) -> Array:
     """An int64 key for each number, whose streams are unrelated. Keys are below 2⁶², so counting on cannot overflow."""
     digests = (hashlib.blake2b(b"%d %b" % (number, origin), digest_size=8).digest() for number in numbers)
-    return np.frombuffer(b"".join(digests), "<i8") & np.int64(2**62 - 1)
+    words: Array = np.frombuffer(b"".join(digests), "<i8") & (2**62 - 1)
+    return words
 
 
 @routine

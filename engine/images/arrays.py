@@ -31,7 +31,8 @@ def like(array: Array, model: Any) -> Any:
 
 def as_batch(value: Any, options: ImageOptions, *, single: bool = False) -> Array:
     """A view of one image or of a batch as (N, H, W, channels), in NumPy or CuPy. ``single`` rules out a batch."""
-    array, tensor = unwrap(value), is_tensor(value)
+    array: Array = unwrap(value)
+    tensor = is_tensor(value)
     shape = tuple(array.shape)
     require(array.dtype.kind in "buif", f"pixels must be numbers, not {array.dtype}")
     if options.value_range is None and _natural_range(array.dtype) is None:

@@ -18,7 +18,7 @@ class Workspace(NamedTuple):
     @property
     def nbytes(self) -> int:
         """In whole cache lines."""
-        return -(-int(self.size) * np.dtype(self.dtype).itemsize // 128) * 128
+        return int(-(-self.size * np.dtype(self.dtype).itemsize // 128) * 128)
 
 
 class Strided(NamedTuple):
