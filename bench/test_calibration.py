@@ -7,6 +7,8 @@ import pytest
 from bench.conftest import TABLES
 from tests.calibration import CASES, EFFECTS, nominal, rate
 
+pytestmark = pytest.mark.slow
+
 RUNS = 2000
 TITLE = f"findings in {RUNS:,} runs"
 

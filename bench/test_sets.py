@@ -13,6 +13,8 @@ from bench.conftest import TABLES, TIMES
 from pixmetrics.core.threads import cores
 from tests.test_duplicates import PLANTS, fingerprints
 
+pytestmark = pytest.mark.slow
+
 HASHES = "pixmetrics duplicates, the whole command"
 
 
@@ -53,7 +55,6 @@ def test_ten_thousand_against_ten_thousand(race, dimensions, contender, device):
         race(f"distance, 10,000 against 10,000 of {dimensions} dimensions, {device}", contender, function, rounds=1)
 
 
-@pytest.mark.slow
 def test_fifty_thousand_against_fifty_thousand(race, tmp_path):
     files = [tmp_path / f"{seed}.npy" for seed in (1, 0)]
     for file in files:
@@ -64,7 +65,6 @@ def test_fifty_thousand_against_fifty_thousand(race, tmp_path):
     assert peak < 2000
 
 
-@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::pixmetrics.PixmetricsWarning")
 def test_planted_copies(data):
     """It downloads a network."""
