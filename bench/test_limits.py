@@ -63,7 +63,7 @@ def works(steps):
 def arithmetic_rate(width):
     """Operations a second on ``width`` independent sums. The peak needs as many as fill the vector registers."""
 
-    @kernel()
+    @kernel(rows=1)
     def multiply_add(task: int, values: Pointer, steps: int) -> None:
         sums = private(float32, width)
         factor = values[0]

@@ -10,7 +10,7 @@ import numpy as np
 
 from pixmetrics.kernels.team import (
     Array, Bytes, Doubles, Floats, Strided, Table, bits, each, empty, float32, from_bits, int32, int64, kernel, lane,
-    routine, shared, sqrt, team_sum,
+    routine, shared, sqrt, team_sum, unrolled,
 )  # fmt: skip
 
 CHUNK = 2048  # pixels in a task
@@ -98,12 +98,12 @@ def _color(
     source = pixels + (task // chunks * image + first * step)
     light = shared(float32, 3 * CHUNK)
     for p in each(size):
-        for c in range(3):
+        for c in unrolled(3):
             light[c * CHUNK + p] = linear[source[p * step + c * channel]]
     sum_a = 0.0  # float32 is enough for one chunk
     sum_b = 0.0
     sum_chroma = 0.0
-    for p in each(size, at_once=16):
+    for p in each(size, at_once=32):
         y = _axis(to_xyz + 3, light + p)
         a = (_axis(to_xyz, light + p) - y) * (500 / 116)
         b = (y - _axis(to_xyz + 6, light + p)) * (200 / 116)

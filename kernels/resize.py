@@ -15,8 +15,8 @@ from pixmetrics.kernels.team import (
 from pixmetrics.kernels.team.patterns import transpose
 
 _ONE = 2**15
-# The rows and columns that one task makes, of pixels and of planes. A band becomes whole cache lines when transposed.
-_TASKS = {True: (64, 384), False: (16, 256)}
+# The rows and columns that one task makes, of pixels and of planes. Long rows let a CPU fetch ahead.
+_TASKS = {True: (32, 1152), False: (16, 256)}
 
 
 def prepare(pixels: Array, side: int) -> Array:
