@@ -21,7 +21,7 @@ import pytest
 import pixmetrics as pm
 from bench.conftest import TABLES
 from pixmetrics.kernels import reference
-from pixmetrics.kernels.team import Kernel, Pointer, across, each, empty, float32, kernel, own, private
+from pixmetrics.kernels.team import Kernel, Pointer, across, each, empty, kernel
 
 PIXELS = 256 * 256
 RINGS = 9 * (65 * 65 - 1)  # samples of stationarity
@@ -62,18 +62,15 @@ def works(steps):
 
 def arithmetic_rate(width):
     """Operations a second on ``width`` independent sums. The peak needs as many as fill the vector registers."""
+    third = width // 3
 
     @kernel(rows=1)
     def multiply_add(task: int, values: Pointer, steps: int) -> None:
-        sums = private(float32, width)
-        factor = values[0]
-        for x in across(width):
-            sums[own(x)] = values[x]
-        for _ in range(steps):
-            for x in across(width):
-                sums[own(x)] = sums[own(x)] * factor + factor
-        for x in across(width):
-            values[width + x] = sums[own(x)]
+        for x in across(third, at_once=third):
+            factor, a, b, c = values[0], values[x], values[third + x], values[2 * third + x]
+            for _ in range(steps):
+                a, b, c = a * factor + factor, b * factor + factor, c * factor + factor
+            values[width + x] = a + b + c
 
     return rate(2 * width * 10**6, lambda: multiply_add[1](np.full(2 * width, 0.5, np.float32), 10**6), 2)
 
