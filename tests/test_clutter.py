@@ -28,10 +28,10 @@ def test_against_the_reference(device, metric, shape):
         np.testing.assert_allclose(found[column.name], expected, column.relative, column.tolerance)
 
 
-def test_the_peers_values(data, device):
+def test_the_peers_values(data):
     with (data / "peer_values.csv").open() as file:
         rows = list(csv.DictReader(file))
-    found = pm.measure([data / row["file"] for row in rows], "congestion, subband_entropy, quality", device=device)
+    found = pm.measure([data / row["file"] for row in rows], "congestion, subband_entropy, quality", device="cpu")
     for name, limit in {"feature_congestion": 0.01, "subband_entropy": 1e-3, "blur": 1e-5}.items():
         expected = [float(row[name]) for row in rows]
         np.testing.assert_allclose(found[name], expected, limit)

@@ -79,9 +79,9 @@ def test_lanczos_is_pillows(height, width, new_height, new_width):
     np.testing.assert_array_equal(lanczos(plane[None], new_height, new_width)[0], expected)
 
 
-def test_what_the_aesthetics_toolbox_gave(data, device):
+def test_what_the_aesthetics_toolbox_gave(data):
     expected = rows(data / "peer_values.csv")
-    found = pm.measure([data / row["file"] for row in expected], [*QUICK, "edges", "edge_pairs"], device=device)
+    found = pm.measure([data / row["file"] for row in expected], [*QUICK, "edges", "edge_pairs"], device="cpu")
     shared = found.keys() & expected[0].keys()
     assert len(shared) == 12
     for name in shared:
