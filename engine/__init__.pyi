@@ -1,12 +1,12 @@
 # ruff: noqa: TID251 (lazy_loader reads relative imports, which ruff takes for those of `engine`)
-from .api import embed as embed
-from .api import measure as measure
-from .api import pack as pack
-from .api import power_spectrum as power_spectrum
-from .api import save_images as save_images
-from .api import score as score
-from .api import score_corpus as score_corpus
-from .api import segment as segment
+from .api.arrays import measure as measure
+from .api.arrays import power_spectrum as power_spectrum
+from .api.arrays import segment as segment
+from .api.embedding import embed as embed
+from .api.saving import pack as pack
+from .api.saving import save_images as save_images
+from .api.scoring import score as score
+from .api.scoring import score_corpus as score_corpus
 from .core.errors import IncompleteError as IncompleteError
 from .core.errors import PixmetricsError as PixmetricsError
 from .core.errors import PixmetricsWarning as PixmetricsWarning
@@ -28,8 +28,15 @@ from .metrics.record import metric as metric
 from .nets.options import Codes as Codes
 from .pictures.explanation import explain as explain
 from .pictures.report import report as report
+from .responses.fields import receptive_field as receptive_field
+from .responses.probing import probe as probe
+from .responses.relating import relate as relate
+from .responses.selectivity import selectivity as selectivity
 from .statistics.comparison import compare as compare
 from .statistics.comparison import percentiles as percentiles
+from .stimuli.equalizing import equalize as equalize
+from .stimuli.gabors import gabors as gabors
+from .stimuli.matching import match as match
 from .surrogates.null import null as null
 from .timing.throughput import bench as bench
 from .viewing.clusterfix import fixations as fixations

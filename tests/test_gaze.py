@@ -304,7 +304,9 @@ def test_the_command_makes_shards_that_score_takes(study, tmp_path):
 
 
 def test_scoring_and_the_command_line_do_not_import_it():
-    code = "import sys, pixmetrics.cli, pixmetrics.api; assert not {'pixmetrics.viewing', 'sklearn'} & set(sys.modules)"
+    code = (
+        "import sys, pixmetrics.cli; pixmetrics.score; assert not {'pixmetrics.viewing', 'sklearn'} & set(sys.modules)"
+    )
     subprocess.run([sys.executable, "-c", code], check=True)
 
 

@@ -14,7 +14,7 @@ from PIL import Image
 from torch.utils.data import DataLoader, TensorDataset
 
 import pixmetrics as pm
-from pixmetrics import api
+from pixmetrics.api import scoring
 from pixmetrics.metrics import record
 from pixmetrics.pipeline import devices, job
 from pixmetrics.surrogates.kinds import KINDS
@@ -107,7 +107,7 @@ def test_a_metric_of_ones_own_can_say_what_it_means(tmp_path):
     assert "The first &lt;pixel&gt;." in pm.report(table, tmp_path / "a.html", thumbnails=0).read_text("utf-8")
 
 
-@pytest.mark.parametrize("module", [api, record])
+@pytest.mark.parametrize("module", [scoring, record])
 def test_the_examples_in_docstrings(module):
     failed, attempted = doctest.testmod(module)
     assert attempted and not failed

@@ -11,7 +11,20 @@ from typing import Annotated
 import typer
 
 from pixmetrics import __version__
-from pixmetrics.cli import curation, images, networks, nulls, pictures, sets, statistics, throughput, viewing
+from pixmetrics.cli import (
+    curation,
+    equalizing,
+    images,
+    matching,
+    networks,
+    nulls,
+    pictures,
+    responses,
+    sets,
+    statistics,
+    throughput,
+    viewing,
+)
 from pixmetrics.cli.common import say
 from pixmetrics.core.errors import IncompleteError, PixmetricsError, PixmetricsWarning, one_line
 from pixmetrics.core.text import printable
@@ -31,7 +44,8 @@ for _command in (
     images.score, images.pack, pictures.report, pictures.explain, statistics.compare, nulls.null, nulls.evolve,
     curation.select, curation.summary,
     statistics.success, viewing.gaze, viewing.labels, networks.similar, images.generate, networks.fetch,
-    sets.duplicates, sets.distance,
+    sets.duplicates, sets.distance, matching.match, equalizing.equalize,
+    responses.receptive_field, responses.selectivity, responses.relate, responses.probe, responses.gabors,
     throughput.bench, images.demo, images.info,
 ):  # fmt: skip
     app.command()(_command)

@@ -57,7 +57,7 @@ class Pool(contextlib.ExitStack):
     def warm(self) -> None:
         """There will be work, so let a helper start while it is planned."""
         if self.timeout and not (self.client or self._dashboard):
-            self._seated[0] = self._helper("pixmetrics.api", "numba")
+            self._seated[0] = self._helper("pixmetrics.api.scoring", "numba")
 
     def map(
         self, function: Callable[[T], R], items: list[T], lost: Callable[[T], R], shards: list[Source]

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from pixmetrics import api
+from pixmetrics.api.scoring import score
 from pixmetrics.core.errors import PixmetricsError, require
 from pixmetrics.core.text import warn
 from pixmetrics.embeddings.stored import Embeddings, digest
@@ -112,7 +112,7 @@ class Ensemble:
         """
         if not is_stored(images):
             options = {"fc6": self.network | ({"weights": weights} if weights else {}), "image": self.image}
-            images = api.score(
+            images = score(
                 images, "fc6", options=options, size=self.size, seed=seed, value_range=value_range, column=column,
                 keep=keep, root=root, device=device, workers=workers, progress=progress,
             )  # fmt: skip

@@ -1,4 +1,4 @@
-"""The functions that take images. :func:`score` describes the keywords that they share."""
+"""Scoring images into a table or a folder. :func:`score` describes the keywords that the others share."""
 
 from collections.abc import Callable, Iterable
 from itertools import chain
@@ -8,20 +8,16 @@ from typing import Any
 
 import pyarrow as pa
 
-from pixmetrics.core.errors import require
 from pixmetrics.core.outcome import Outcome
 from pixmetrics.corpus import joining
 from pixmetrics.corpus.in_place import score_in_place
-from pixmetrics.corpus.pack import PackedBytes, PackedPixels
 from pixmetrics.corpus.pool import TIMEOUT, Pool
 from pixmetrics.corpus.run import run
 from pixmetrics.corpus.scores import Scores
-from pixmetrics.metrics.frequency import power_map
-from pixmetrics.metrics.regions import mode_map
 from pixmetrics.pipeline.job import Job
 from pixmetrics.pipeline.settings import MetricNames, Options, Settings
 from pixmetrics.results.facts import Facts
-from pixmetrics.results.output import check_output, new_folder, plain, write, write_png
+from pixmetrics.results.output import check_output, write
 from pixmetrics.sources.chunked import is_chunked
 from pixmetrics.sources.files import Files
 from pixmetrics.sources.inputs import Inputs
@@ -102,32 +98,6 @@ def score(
     return scores
 
 
-def measure(
-    images: Any,
-    metrics: MetricNames = None,
-    *,
-    options: Options = None,
-    size: int | str = 256,
-    seed: int = 0,
-    value_range: tuple[float, float] | None = None,
-    column: str | None = None,
-    root: str | PathLike[str] | None = None,
-    device: str = "auto",
-    workers: int | None = None,
-) -> dict[str, Any]:
-    """Like :func:`score`, for when the scores go on into other arithmetic. An image that cannot be read raises.
-
-    Returns:
-        An array for each column, (N,) or (N, length), with NaN for undefined values. The arrays belong to the library
-        and the device of ``images``, and are NumPy's for files. A file that is named twice has two rows.
-    """
-    settings = Settings.of(metrics, options, size, seed, value_range, column, (), root)
-    job = Job(images, settings, device, workers, repeats=True)
-    arrays = job.arrays()
-    job.outcome(0)
-    return arrays
-
-
 def score_corpus(
     sources: Any,
     output: str | Path,
@@ -175,146 +145,3 @@ def score_corpus(
     if outcome.finished:
         joining.store(Path(output), facts)
     return outcome
-
-
-def pack(
-    sources: Any,
-    output: str | Path,
-    *,
-    pixels: bool = False,
-    shard_size: float = 256,
-    redo: bool = False,
-    timeout: float = TIMEOUT,
-    options: Options = None,
-    size: int | str = 256,
-    seed: int = 0,
-    value_range: tuple[float, float] | None = None,
-    column: str | None = None,
-    keep: str | Iterable[str] = (),
-    root: str | PathLike[str] | None = None,
-    device: str = "cpu",
-    workers: int | None = None,
-    progress: bool = False,
-) -> Outcome:
-    """Copy images into Arrow shards of even size. It resumes as :func:`score_corpus` does.
-
-    Args:
-        pixels: Store the prepared pixels, to which ``size``, ``options`` and ``value_range`` apply, and not the files.
-        shard_size: About the most MB that a shard holds.
-        device: Where a generator runs.
-
-    Returns:
-        The counts of rows.
-    """
-    settings = Settings.of(None, options, size, seed, value_range, column, keep, root, measuring=False)
-    require(shard_size > 0, "the shard size must be above 0")
-    is_default = settings.preparation() == Settings.of().preparation()
-    require(pixels or is_default, "the size and the image options only apply when packing with --pixels")
-    product = (PackedPixels if pixels else PackedBytes)(settings, device, shard_size * 1e6)
-    pool = Pool(None, workers, device, timeout)
-    return run(product, sources, output, pool, share=None, redo=redo, progress=progress)
-
-
-def save_images(
-    images: Any,
-    folder: str | Path,
-    *,
-    options: Options = None,
-    size: int | str = 256,
-    seed: int = 0,
-    value_range: tuple[float, float] | None = None,
-    column: str | None = None,
-    root: str | PathLike[str] | None = None,
-    device: str = "auto",
-    progress: bool = False,
-) -> int:
-    """Write generated images, or any prepared ones, to a new folder as NUMBER-ID.png, which keeps their order.
-
-    Returns:
-        How many there are.
-    """
-    settings = Settings.of(None, options, size, seed, value_range, column, (), root, measuring=False)
-    job, count = Job(images, settings, device, None, repeats=True), 0
-    new_folder(Path(folder))
-    for done in job.run(job.pipeline.pixels, progress=progress):
-        for name, pixels in zip(done.rows.ids, (p for group in done.whole() for p in group["pixels"]), strict=True):
-            write_png(pixels, Path(folder, f"{count:07}-{plain(name)}.png"))
-            count += 1
-    return count
-
-
-def embed(
-    images: Any,
-    *,
-    model: str = "alexnet",
-    layer: str = "fc6",
-    weights: str | Path | None = None,
-    precision: str = "float32",
-    options: Options = None,
-    size: int | str = 256,
-    seed: int = 0,
-    value_range: tuple[float, float] | None = None,
-    column: str | None = None,
-    root: str | PathLike[str] | None = None,
-    device: str = "auto",
-    workers: int | None = None,
-) -> Any:
-    """A layer's response to each image. The default is AlexNet's fc6, before its ReLU.
-
-    Args:
-        model: Any torchvision classifier or timm model.
-        layer: The name of one of its modules.
-        weights: A state dict's file. Without one, the published weights are downloaded once.
-        precision: ``"float32"``, ``"float16"`` or ``"bfloat16"``.
-
-    Returns:
-        float32 (N, units), as :func:`measure` returns arrays.
-    """
-    network = {"model": model, "layer": layer, "weights": weights, "precision": precision}
-    options = {**(options or {}), "fc6": {**network, **(options or {}).get("fc6", {})}}
-    return _array(images, Settings.of("fc6", options, size, seed, value_range, column, (), root), device, workers)
-
-
-def power_spectrum(
-    images: Any,
-    *,
-    options: Options = None,
-    size: int | str = 256,
-    seed: int = 0,
-    value_range: tuple[float, float] | None = None,
-    column: str | None = None,
-    root: str | PathLike[str] | None = None,
-    device: str = "auto",
-    workers: int | None = None,
-) -> Any:
-    """The squared orthonormal DCT-II of L* less its mean.
-
-    Returns:
-        float32 (N, H, W), as :func:`measure` returns arrays.
-    """
-    return _array(images, Settings.of(power_map, options, size, seed, value_range, column, (), root), device, workers)
-
-
-def segment(
-    images: Any,
-    *,
-    options: Options = None,
-    size: int | str = 256,
-    seed: int = 0,
-    value_range: tuple[float, float] | None = None,
-    column: str | None = None,
-    root: str | PathLike[str] | None = None,
-    device: str = "auto",
-    workers: int | None = None,
-) -> Any:
-    """The mean-shift mode of each pixel, numbered from 0.
-
-    Returns:
-        int32 (N, 100, 100), as :func:`measure` returns arrays.
-    """
-    return _array(images, Settings.of(mode_map, options, size, seed, value_range, column, (), root), device, workers)
-
-
-def _array(images: Any, settings: Settings, device: str, workers: int | None) -> Any:
-    (array,) = Job(images, settings, device, workers, repeats=True).arrays().values()
-    return array

@@ -1,0 +1,1 @@
+"""Analyses of neurons' and units' responses to images."""

@@ -1,0 +1,2 @@
+def receptive_field() -> None:
+    raise NotImplementedError

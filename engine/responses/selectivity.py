@@ -1,0 +1,2 @@
+def selectivity() -> None:
+    raise NotImplementedError

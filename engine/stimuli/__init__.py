@@ -1,0 +1,1 @@
+"""Making sets of stimuli: matching, equalising and drawing them."""

@@ -1,0 +1,2 @@
+def gabors() -> None:
+    raise NotImplementedError
