@@ -25,7 +25,7 @@ from .metrics.record import Column as Column
 from .metrics.record import Metric as Metric
 from .metrics.record import Planes as Planes
 from .metrics.record import metric as metric
-from .nets.options import Codes as Codes
+from .nets.codes import Codes as Codes
 from .pictures.explanation import explain as explain
 from .pictures.report import report as report
 from .responses.fields import receptive_field as receptive_field

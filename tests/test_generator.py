@@ -14,8 +14,8 @@ from torch.nn import functional as F
 
 import pixmetrics as pm
 from pixmetrics.corpus import scores
+from pixmetrics.nets.codes import CodeOptions
 from pixmetrics.nets.deepsim import DeePSiM
-from pixmetrics.nets.options import CodeOptions
 from pixmetrics.sources.generated import draw
 from pixmetrics.tables.reading import read_table
 from tests import networks

@@ -14,6 +14,7 @@ from pixmetrics import __version__
 from pixmetrics.cli import (
     curation,
     equalizing,
+    evolution,
     images,
     matching,
     networks,
@@ -41,9 +42,9 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 for _command in (
-    images.score, images.pack, pictures.report, pictures.explain, statistics.compare, nulls.null, nulls.evolve,
+    images.score, images.pack, pictures.report, pictures.explain, statistics.compare, nulls.null, evolution.evolve,
     curation.select, curation.summary,
-    statistics.success, viewing.gaze, viewing.labels, networks.similar, images.generate, networks.fetch,
+    evolution.success, viewing.gaze, viewing.labels, networks.similar, images.generate, networks.fetch,
     sets.duplicates, sets.distance, matching.match, equalizing.equalize,
     responses.receptive_field, responses.selectivity, responses.relate, responses.probe, responses.gabors,
     throughput.bench, images.demo, images.info,

@@ -57,6 +57,7 @@ Timeout = Annotated[
     float, Option(metavar="SECONDS", help="The most that one image may take, for a folder. 0 is no limit.")
 ]
 Dashboard = Annotated[bool, Option("--dashboard", help="Work on a local Dask cluster, and show its dashboard.")]
+Start = Annotated[str | None, Option(metavar="CODES", help="A file of codes to evolve from. Otherwise it is zero.")]
 Strict = Annotated[bool, Option("--strict", help="Exit with status 1 if any image fails.")]
 Seed = Annotated[int, Option(metavar="N", help="Seeds the mean shift, and the codes of random:N.")]
 

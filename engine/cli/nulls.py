@@ -1,10 +1,10 @@
-"""The commands for surrogates and evolutions."""
+"""The command that tests images against their surrogates."""
 
 import sys
 from collections.abc import Iterator
 from typing import Annotated
 
-from typer import Argument, Option
+from typer import Option
 
 import pixmetrics as pm
 from pixmetrics.cli.common import (
@@ -21,6 +21,7 @@ from pixmetrics.cli.common import (
     Scheduler,
     Size,
     Sources,
+    Start,
     Strict,
     Timeout,
     Unit,
@@ -31,9 +32,7 @@ from pixmetrics.cli.common import (
     say,
 )
 from pixmetrics.core.errors import require
-from pixmetrics.core.outcome import Outcome
 
-Start = Annotated[str | None, Option(metavar="CODES", help="A file of codes to evolve from. Otherwise it is zero.")]
 _FEW_INPUTS = 5  # whose own answers a terminal is shown unasked
 
 
@@ -94,26 +93,3 @@ def null(
         if not output:
             say(display.problem_lines(result.surrogates), sys.stderr)
     close("Scored", result.outcome, strict, "surrogate")
-
-
-def evolve(
-    target: Annotated[
-        str, Argument(metavar="TARGET", help="unit:N, an ensemble's FILE.json, a column such as parts, or module:name.")
-    ],
-    output: Annotated[str, Option("-o", "--output", metavar="FOLDER", help="A new folder for every generation.")],
-    generations: Annotated[int, Option(metavar="N", help="How many to make.")] = 100,
-    runs: Annotated[int, Option(metavar="N", help="How many independent evolutions.")] = 1,
-    minimize: Annotated[bool, Option("--minimize", help="Seek low scores.")] = False,
-    best_only: Annotated[bool, Option("--best-only", help="Save only each generation's best image.")] = False,
-    start: Start = None,
-    assignments: Assignments = None,
-    size: Size = "256",
-    seed: Annotated[int, Option(metavar="N", help="Seeds the evolution.")] = 0,
-    device: Device = "auto",
-) -> None:
-    """Grow the image that a unit, ensemble or metric favours."""
-    keywords = keywords_of(assignments, size, None, None)
-    keywords.update(seed=seed, device=device, output=output, all_images=not best_only, minimize=minimize, start=start)
-    grown = pm.evolve(target, generations, runs, progress=True, **keywords)
-    deliver(grown.success, None)
-    close("Scored", Outcome(len(grown.scores), 0, len(grown.scores), 0), strict=False)

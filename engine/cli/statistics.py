@@ -46,33 +46,3 @@ def compare(
     )
     record = Result(found).settings["comparison"]
     deliver(found, output, comparison_lines(found, record["groups"], record["test"], record["pair_test"]))
-
-
-def success(
-    responses: Annotated[str, Argument(metavar="TABLE", help="A table with a row for each response.")],
-    output: Output = None,
-    response: Annotated[str, Option(metavar="COLUMN", help="The responses.")] = "score",
-    generation: Annotated[str, Option(metavar="COLUMN", help="Their generations.")] = "generation",
-    run: Annotated[str | None, Option(metavar="COLUMN", help="Their runs. The default is run, if it is there.")] = None,
-    reference: Annotated[str | None, Option(metavar="TABLE", help="Responses to reference images.")] = None,
-    where: Where = None,
-    table: Table = None,
-    test: Annotated[
-        str, Option(metavar="blocks|bootstrap", help="bootstrap is the paper's, and takes all blocks to be alike.")
-    ] = "blocks",
-    seed: Annotated[int, Option(metavar="N", help="Seeds the bootstrap.")] = 0,
-) -> None:
-    """Test whether an evolution raised its responses, and how soon."""
-    check_output(output, responses, reference, *table or ())
-    found = pm.success(
-        responses,
-        response=response,
-        generation=generation,
-        run=run,
-        reference=reference,
-        where=where,
-        table=table,
-        test=test,
-        seed=seed,
-    )
-    deliver(found, output)

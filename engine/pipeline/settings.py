@@ -11,7 +11,7 @@ from pixmetrics.core.options import build, convert, imported, unknown
 from pixmetrics.images.options import ImageOptions
 from pixmetrics.metrics.builtin import DEFAULT, KNOWN, SETS
 from pixmetrics.metrics.record import Column, Metric
-from pixmetrics.nets.options import CodeOptions
+from pixmetrics.nets.codes import CodeOptions
 from pixmetrics.results.tables import IDENTITY
 from pixmetrics.sources.base import Reading
 

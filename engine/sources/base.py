@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from pixmetrics.core.errors import PixmetricsError, UnreadableError, one_line
 from pixmetrics.images.options import ImageOptions
-from pixmetrics.nets.options import CodeOptions
+from pixmetrics.nets.codes import CodeOptions
 from pixmetrics.sources.rows import Rows
 from pixmetrics.sources.storage import Stamp, public, stamp
 

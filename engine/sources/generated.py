@@ -12,7 +12,7 @@ import numpy as np
 
 from pixmetrics.core.errors import PixmetricsError, require
 from pixmetrics.kernels.team import Array
-from pixmetrics.nets.options import CodeOptions
+from pixmetrics.nets.codes import CodeOptions
 from pixmetrics.nets.weights import require_torch
 from pixmetrics.sources.base import Mark, Reading, Source, Survey
 from pixmetrics.sources.code_files import as_codes, read_codes

@@ -16,7 +16,7 @@ from PIL import Image
 from pixmetrics.core.errors import PixmetricsError, UnreadableError, require
 from pixmetrics.images.arrays import as_batch, is_array
 from pixmetrics.images.decode import hold
-from pixmetrics.nets.options import Codes
+from pixmetrics.nets.codes import Codes
 from pixmetrics.sources.base import Reading, Shard, Source
 from pixmetrics.sources.chunked import chunks_of, is_chunked
 from pixmetrics.sources.code_files import CODE_SUFFIXES
