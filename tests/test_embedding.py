@@ -50,6 +50,17 @@ def test_layers_equal_torchvisions(alexnet_file, device):
 
 
 @torch.no_grad()
+def test_a_unit_is_a_channel_at_a_position(alexnet_file):
+    maps = networks.alexnet().features[:4](network_input())
+    network = {"layer": "features.3", "weights": alexnet_file}
+    for position, expected in {"center": maps[..., 13, 13], (2, 20): maps[..., 2, 20], "all": maps.flatten(1)}.items():
+        assert distance(pm.embed(BATCH, position=position, **network), expected) < 1e-4
+    for position, message in {"27,0": "from 0,0 to 26,26", "middle": "must be mean, center"}.items():
+        with pytest.raises(pm.PixmetricsError, match=message):
+            pm.embed(BATCH, position=position, **network)
+
+
+@torch.no_grad()
 def test_a_timm_transformer_gets_its_own_normalisation(tmp_path):
     network = timm.create_model("vit_tiny_patch16_224").eval()
     torch.save(network.state_dict(), tmp_path / "vit.pt")

@@ -13,6 +13,7 @@ def embed(
     *,
     model: str = "alexnet",
     layer: str = "fc6",
+    position: str | tuple[int, int] = "mean",
     weights: str | Path | None = None,
     precision: str = "float32",
     options: Options = None,
@@ -29,12 +30,13 @@ def embed(
     Args:
         model: Any torchvision classifier or timm model.
         layer: The name of one of its modules.
+        position: Where each channel is read: ``"mean"``, ``"center"``, ``(row, column)`` or ``"all"``.
         weights: A state dict's file. Without one, the published weights are downloaded once.
         precision: ``"float32"``, ``"float16"`` or ``"bfloat16"``.
 
     Returns:
         float32 (N, units), as :func:`measure` returns arrays.
     """
-    network = {"model": model, "layer": layer, "weights": weights, "precision": precision}
+    network = {"model": model, "layer": layer, "position": position, "weights": weights, "precision": precision}
     options = {**(options or {}), "fc6": {**network, **(options or {}).get("fc6", {})}}
     return one_array(images, Settings.of("fc6", options, size, seed, value_range, column, (), root), device, workers)

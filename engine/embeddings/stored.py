@@ -11,7 +11,7 @@ from pixmetrics.kernels.team import Array
 from pixmetrics.results.reading import Result
 
 _BLOCK = 1024
-NETWORK = ("model", "layer", "sha256")  # the options that decide what a unit means
+NETWORK = {"model": "", "layer": "", "sha256": "", "position": "mean"}  # the options that decide what a unit means
 
 
 def digest(summary: Array) -> str:
@@ -31,8 +31,8 @@ class Embeddings(Result):
         self.options = self.settings["options"]["fc6"]
 
     def require_network(self, options: dict[str, Any], name: str) -> None:
-        for key in NETWORK:
-            ours, theirs = self.options[key], options[key]
+        for key, usual in NETWORK.items():
+            ours, theirs = self.options.get(key, usual), options.get(key, usual)
             what = "weights" if key == "sha256" else key
             require(ours == theirs, f"{self.name} and {name} come from different networks: {what} {ours} and {theirs}")
 

@@ -1,6 +1,7 @@
 """One layer's response to prepared images."""
 
 import functools
+import math
 from typing import Any
 
 import torch
@@ -22,7 +23,7 @@ def _stop(module: Any, inputs: Any, output: Any) -> None:
 
 
 def embed(pixels: Array, options: Fc6Options) -> Array:
-    """float32 (N, units) from uint8 (N, H, W, 3). A unit with positions gives its mean over them."""
+    """float32 (N, units) from uint8 (N, H, W, 3)."""
     if not len(pixels):  # on a GPU, torch cannot resize an empty batch
         return embed(namespace(pixels).zeros((1, *pixels.shape[1:]), pixels.dtype), options)[:0]
     with beside(pixels) as device:
@@ -35,14 +36,31 @@ def embed(pixels: Array, options: Fc6Options) -> Array:
             response = reached.args[0].float()
         else:
             raise PixmetricsError(f"{options.model} never runs its layer {options.layer!r}: choose another")
-        if response.ndim == 4:  # the positions are the square pair of axes
-            response = response.mean((2, 3) if response.shape[2] == response.shape[3] else (1, 2))
-        elif response.ndim == 3:
-            response = response.mean(1)
-        is_usable = response.ndim == 2 and len(response) == len(pixels)
+        is_usable = 2 <= response.ndim <= 4 and len(response) == len(pixels)
         require(is_usable, f"the layer {options.layer!r} does not give one response for each image: choose another")
+        response = _units(response, options.position, options.layer)
         vectors: Array = namespace(pixels).from_dlpack(response.contiguous())
         return vectors
+
+
+def _units(response: Any, position: str, layer: str) -> Any:
+    """(N, units) from a layer's vectors, tokens or maps."""
+    if response.ndim == 2:
+        require(position == "mean", f"the layer {layer!r} has no positions: drop fc6.position, or choose another layer")
+        return response
+    if response.ndim == 3:
+        if position == "mean":
+            return response.mean(1)
+        side = math.isqrt(response.shape[1])  # the patches come after the class token and the registers
+        response = response[:, -side * side :].transpose(1, 2).unflatten(2, (side, side))
+    elif response.shape[2] != response.shape[3]:  # the positions are the square pair of axes
+        response = response.permute(0, 3, 1, 2)
+    if position in ("mean", "all"):
+        return response.mean((2, 3)) if position == "mean" else response.flatten(1)
+    rows, columns = response.shape[2:]
+    row, column = (rows // 2, columns // 2) if position == "center" else map(int, position.split(","))
+    require(row < rows and column < columns, f"the layer {layer!r} has positions from 0,0 to {rows - 1},{columns - 1}")
+    return response[:, :, row, column]
 
 
 @functools.lru_cache(2)

@@ -1,5 +1,6 @@
 """The options of embeddings."""
 
+import re
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
@@ -19,10 +20,15 @@ class Fc6Options:
     weights: str | None = option(None, "a state dict's file; otherwise the published weights are downloaded")
     precision: Literal["float32", "float16", "bfloat16"] = option("float32", "float32, float16 or bfloat16")
     sha256: str | None = option(None, "the hash that the weights must have; otherwise it is only recorded")
+    position: str = option("mean", "where a channel is read: mean, center, all, or ROW,COLUMN counted from 0")
 
     def __post_init__(self) -> None:
         from pixmetrics.nets.weights import locate, sha256
 
+        position = re.sub(r"[\s()\[\]]", "", self.position)
+        is_known = re.fullmatch("mean|center|all|[0-9]+,[0-9]+", position)
+        require(is_known, f"fc6.position must be mean, center, all or ROW,COLUMN, not {self.position!r}")
+        object.__setattr__(self, "position", position)
         path = locate(self.model, self.weights)
         require(self.sha256 in (None, sha256(path)), f"{path} is not the file of weights with hash {self.sha256}")
         object.__setattr__(self, "sha256", sha256(path))
