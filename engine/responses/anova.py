@@ -1,0 +1,75 @@
+"""A one-way analysis of variance for each site."""
+
+import numpy as np
+from scipy import special
+
+from pixmetrics.core.options import unknown
+from pixmetrics.core.text import warn
+from pixmetrics.kernels.team import Array
+from pixmetrics.responses.trials import Cells
+from pixmetrics.statistics.comparison import adjusted
+from pixmetrics.statistics.samples import LEVEL
+
+TESTS = ("auto", "anova")
+_EXCESS = 1.2  # times as many false findings as F's tail allows, from which it is not trusted
+
+
+def check_test(test: str) -> None:
+    if test not in TESTS:
+        raise unknown("test", test, TESTS)
+
+
+def anova(cells: Cells, test: str) -> dict[str, Array]:
+    """``f``, ``p`` and ``p_adjusted``. They are NaN for a site with no repeats, one stimulus or one value."""
+    with np.errstate(divide="ignore", invalid="ignore"):
+        f = cells.between / cells.noise
+        p = special.fdtrc(cells.stimuli - 1, cells.trials - cells.stimuli, f)
+        if test == "auto" and not np.isnan(p).all():
+            p = _allowing_for_skew(cells, p)
+    return {"f": f, "p": p, "p_adjusted": adjusted(p)}
+
+
+def _allowing_for_skew(cells: Cells, p: Array) -> Array:
+    """F's p, unless shuffling the trials would make it report a site too often.
+
+    With sparse counts or outliers, and above all with unequal repeats, one high trial can pass for selectivity. The
+    sum of squares between stimuli is then referred to a gamma distribution with the moments that shuffling gives it.
+    """
+    sites, deviations = cells.places // cells.shape[1], cells.deviations[1]
+    squares = deviations * deviations
+    cubes = squares * deviations
+    second, third, fourth, sixth = (
+        np.bincount(sites, power, len(p)) / cells.trials for power in (squares, cubes, squares * squares, cubes * cubes)
+    )
+    own = _gamma(cells, third**2 / second**3, fourth / second**2, sixth / second**3)
+    shape, scale = _gamma(cells, 0, 3, 15)  # of normal responses
+    is_tested = ~np.isnan(p)
+    level = LEVEL / is_tested.sum()
+    rates = _tail(scale * (special.gammainccinv(shape, level) - shape), *own)
+    if not np.nansum(rates[is_tested]) > _EXCESS * LEVEL:
+        return p
+    warn("The responses are too skewed for the F distribution, so p allows for that. --test anova gives the plain p.")
+    excess = (cells.stimuli - 1) * (cells.between * (cells.trials - 1) / (second * cells.trials) - 1)
+    return np.where(is_tested, np.fmax(p, _tail(excess, *own)), np.nan)
+
+
+def _gamma(cells: Cells, skew_squared: Array | float, fourth: Array | float, sixth: Array | float) -> tuple[Array, Array]:
+    """The shape and scale for the sum of squares between stimuli, given the standardised moments of a site's trials.
+
+    That sum has a part in each trial's square, which varies only if repeats are unequal, and one in pairs of trials.
+    """
+    counts = cells.counts
+    shares = 1 / counts.clip(1)
+    pairs = (counts > 0) * (1 - shares)
+    offsets = shares - (cells.stimuli / cells.trials)[:, None]
+    weighted = counts * offsets * offsets
+    variance = weighted.sum(axis=1) * (fourth - 1) + 2 * pairs.sum(axis=1)
+    third = (weighted * offsets).sum(axis=1) * (sixth - 3 * fourth + 2) + 12 * (offsets * pairs).sum(axis=1) * (fourth - 1)
+    third += (pairs * (6 * weighted + 4 * shares)).sum(axis=1) * skew_squared + 8 * (pairs * (1 - 2 * shares)).sum(axis=1)
+    scale = (third / (2 * variance)).clip(1e-3)
+    return variance * (1 - 1 / cells.stimuli) / scale**2, scale
+
+
+def _tail(excess: Array, shape: Array, scale: Array) -> Array:
+    """The chance of lying this far above the mean."""
+    return np.asarray(special.gammaincc(shape, (shape + excess / scale).clip(0)))
