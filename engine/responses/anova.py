@@ -53,7 +53,9 @@ def _allowing_for_skew(cells: Cells, p: Array) -> Array:
     return np.where(is_tested, np.fmax(p, _tail(excess, *own)), np.nan)
 
 
-def _gamma(cells: Cells, skew_squared: Array | float, fourth: Array | float, sixth: Array | float) -> tuple[Array, Array]:
+def _gamma(
+    cells: Cells, skew_squared: Array | float, fourth: Array | float, sixth: Array | float
+) -> tuple[Array, Array]:
     """The shape and scale for the sum of squares between stimuli, given the standardised moments of a site's trials.
 
     That sum has a part in each trial's square, which varies only if repeats are unequal, and one in pairs of trials.
@@ -64,8 +66,12 @@ def _gamma(cells: Cells, skew_squared: Array | float, fourth: Array | float, six
     offsets = shares - (cells.stimuli / cells.trials)[:, None]
     weighted = counts * offsets * offsets
     variance = weighted.sum(axis=1) * (fourth - 1) + 2 * pairs.sum(axis=1)
-    third = (weighted * offsets).sum(axis=1) * (sixth - 3 * fourth + 2) + 12 * (offsets * pairs).sum(axis=1) * (fourth - 1)
-    third += (pairs * (6 * weighted + 4 * shares)).sum(axis=1) * skew_squared + 8 * (pairs * (1 - 2 * shares)).sum(axis=1)
+    third = (weighted * offsets).sum(axis=1) * (sixth - 3 * fourth + 2) + 12 * (offsets * pairs).sum(axis=1) * (
+        fourth - 1
+    )
+    third += (pairs * (6 * weighted + 4 * shares)).sum(axis=1) * skew_squared + 8 * (pairs * (1 - 2 * shares)).sum(
+        axis=1
+    )
     scale = (third / (2 * variance)).clip(1e-3)
     return variance * (1 - 1 / cells.stimuli) / scale**2, scale
 

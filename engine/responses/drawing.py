@@ -170,7 +170,10 @@ def selectivity(table: pa.Table, cells: Cells, angles: Array | None, sets: list[
     for panel, site in zip(panels, chosen, strict=False):
         seen = np.flatnonzero(cells.counts[site])
         seen = seen[np.argsort(-cells.means[site, seen] if angles is None else angles[seen])]
-        means, errors = cells.means[site, seen] + cells.deviations[0][site], cells.noise[site] / cells.counts[site, seen]
+        means, errors = (
+            cells.means[site, seen] + cells.deviations[0][site],
+            cells.noise[site] / cells.counts[site, seen],
+        )
         across = np.arange(1, len(seen) + 1) if angles is None else angles[seen]
         panel.fill_between(across, means - errors**0.5, means + errors**0.5, alpha=0.25, linewidth=0)
         panel.plot(across, means, linewidth=1, marker="o" if len(seen) < 25 else "", markersize=2.5)

@@ -54,12 +54,16 @@ def receptive_field(
     tests = anova(cells, test)
     is_single, spreads = cells.trials == cells.stimuli, np.sqrt(cells.between)
     varies = spreads > 1e-12 * abs(cells.levels)
-    trials.note_sites(is_single & is_mapped & varies, "With one trial at each place, {} can have no p and no intervals.")
+    trials.note_sites(
+        is_single & is_mapped & varies, "With one trial at each place, {} can have no p and no intervals."
+    )
     sites = np.flatnonzero(is_mapped & varies & (is_single | (tests["p_adjusted"] <= alpha)))
 
     grid = Grid(places)
     found = _fitted(grid, cells, sites, spreads)
-    is_inside = np.all([(low <= found[n]) & (found[n] <= high) for n, low, high in zip("xy", *grid.corners, strict=True)], 0)
+    is_inside = np.all(
+        [(low <= found[n]) & (found[n] <= high) for n, low, high in zip("xy", *grid.corners, strict=True)], 0
+    )
     cautions = {
         "too few places": ~is_mapped,
         "no response to place": np.isnan(found["x"]),
@@ -71,7 +75,9 @@ def receptive_field(
         values[is_single & name.endswith(("_low", "_high"))] = np.nan
     caution = np.select(list(cautions.values()), np.array(list(cautions), object), None)  # type: ignore[call-overload]
     first = {name: found[name] for name in _FIRST} | {name: tests[name] for name in ("p", "p_adjusted")}
-    fields = trials.table(first | {"caution": pa.array(caution, pa.string())} | found | {"f": tests["f"], "trials": cells.trials})
+    fields = trials.table(
+        first | {"caution": pa.array(caution, pa.string())} | found | {"f": tests["f"], "trials": cells.trials}
+    )
     if figure:
         save_figure(drawing.fields(fields, cells, places), figure)
     return fields

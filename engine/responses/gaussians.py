@@ -26,7 +26,9 @@ class Grid:
         extent = np.ptp(places, axis=0)
         self.span = float(extent.max())
         free = [np.inf] * 2
-        self.low = np.array([*self.corners[0] - extent / 2, np.log(self.step / 4), *[-_MOST_ELONGATION] * 2, *np.negative(free)])
+        self.low = np.array(
+            [*self.corners[0] - extent / 2, np.log(self.step / 4), *[-_MOST_ELONGATION] * 2, *np.negative(free)]
+        )
         self.high = np.array([*self.corners[1] + extent / 2, np.log(2 * self.span), *[_MOST_ELONGATION] * 2, *free])
 
     def model(self, fits: Array) -> tuple[Array, Array]:
@@ -130,7 +132,9 @@ class Grid:
             "angle": np.array([angle, angle - arc, angle + arc]), "height": plain(height, 5), "baseline": plain(baseline, 6),
         }  # fmt: skip
         columns = {name: own[0] for name, own in found.items()} | {"r2": 1 - misfit.sum(axis=1) / spread}
-        return columns | {f"{name}_{end}": own[k] for name, own in found.items() for k, end in ((1, "low"), (2, "high"))}
+        return columns | {
+            f"{name}_{end}": own[k] for name, own in found.items() for k, end in ((1, "low"), (2, "high"))
+        }
 
 
 def half_arc(margin: Array, length: Array) -> Array:

@@ -117,7 +117,9 @@ class _Shown:
             values, gaps = self._informative(values, gaps, rows, is_usable)
         is_usable &= ~gaps.any(axis=1)
         if lost := int(((rows >= 0) & ~is_usable).sum()):
-            lacking = listed([n for n, gap in zip(self.names, gaps[rows >= 0].T, strict=False) if gap.any()] or ["scores"])
+            lacking = listed(
+                [n for n, gap in zip(self.names, gaps[rows >= 0].T, strict=False) if gap.any()] or ["scores"]
+            )
             warn(f"Left out: {counted(lost, 'image')} that failed or had no {lacking}.")
         numbers = np.append(np.where(is_usable, is_usable.cumsum() - 1, -1), -1)
         rows, cells = rows[is_usable], trials.cells(numbers[images], int(is_usable.sum()))
@@ -130,7 +132,9 @@ class _Shown:
 
         is_seen = self.weights > 0
         self.counts = is_seen.sum(axis=1)
-        span = self.means.max(axis=1, where=is_seen, initial=-np.inf) - self.means.min(axis=1, where=is_seen, initial=np.inf)
+        span = self.means.max(axis=1, where=is_seen, initial=-np.inf) - self.means.min(
+            axis=1, where=is_seen, initial=np.inf
+        )
         is_usable = (self.counts >= _FEWEST) & (span > 1e-12 * abs(cells.levels))
         trials.note_sites(~is_usable, f"There is no result for {{}}, with equal means or fewer than {_FEWEST} {noun}.")
         self.sites = np.flatnonzero(is_usable)

@@ -87,7 +87,11 @@ def selectivity(
 def _explained(cells: Cells, f: Array) -> dict[str, Array]:
     """The intraclass correlation and its interval, for stimuli that are a sample of their kind."""
     freedom = cells.stimuli - 1, cells.trials - cells.stimuli
-    ratios = {"": f, "_low": f / special.fdtri(*freedom, 1 - LEVEL / 2), "_high": f / special.fdtri(*freedom, LEVEL / 2)}
+    ratios = {
+        "": f,
+        "_low": f / special.fdtri(*freedom, 1 - LEVEL / 2),
+        "_high": f / special.fdtri(*freedom, LEVEL / 2),
+    }
     return {f"explained{end}": (1 - cells.repeats / (own + cells.repeats - 1)).clip(0) for end, own in ratios.items()}
 
 
@@ -104,7 +108,12 @@ def _tuning(cells: Cells, angles: Array) -> dict[str, Array]:
     half = half_arc(special.stdtrit(cells.trials - cells.stimuli, 1 - LEVEL / 2) * error, height)
     is_rate = (cells.means.min(axis=1) + cells.deviations[0] >= -1e-9 * height) & (level > 0)
     tuning = np.where(is_rate, (height / (2 * level)).clip(max=1), np.nan)
-    return {"preferred": preferred, "preferred_low": preferred - half, "preferred_high": preferred + half, "tuning": tuning}
+    return {
+        "preferred": preferred,
+        "preferred_low": preferred - half,
+        "preferred_high": preferred + half,
+        "tuning": tuning,
+    }
 
 
 def _sets(trials: Trials, stimuli: Array, cells: Cells, by: str) -> tuple[Array, list[str]]:

@@ -88,12 +88,16 @@ class Cells:
     @cached_property
     def between(self) -> Array:
         """Each site's mean square between stimuli."""
-        return np.asarray((self.counts * self.means**2).sum(axis=1) / np.where(self.stimuli > 1, self.stimuli - 1, np.nan))
+        return np.asarray(
+            (self.counts * self.means**2).sum(axis=1) / np.where(self.stimuli > 1, self.stimuli - 1, np.nan)
+        )
 
     @cached_property
     def repeats(self) -> Array:
         """The number by which the variance of the stimuli's true means counts in ``between``."""
-        return np.asarray((self.trials - (self.counts**2).sum(axis=1) / self.trials.clip(1)) / (self.stimuli - 1).clip(1))
+        return np.asarray(
+            (self.trials - (self.counts**2).sum(axis=1) / self.trials.clip(1)) / (self.stimuli - 1).clip(1)
+        )
 
 
 class Trials:
@@ -112,7 +116,9 @@ class Trials:
         if given[1:]:
             ids = pa.table({"id": rows.text(self._id_column(rows))})
             facts, table = Facts(given[1:]).about(ids, self.name, rows.schema.names), rows.read()
-            rows = Result(pa.table(table.columns + facts.columns, schema=pa.schema([*table.schema, *facts.schema])), self.name)
+            rows = Result(
+                pa.table(table.columns + facts.columns, schema=pa.schema([*table.schema, *facts.schema])), self.name
+            )
         self.rows = Result.of(rows, where=where)
         responses = self.rows.numbers("response")
         self._is_kept = ~np.isnan(responses)
@@ -124,7 +130,9 @@ class Trials:
     def _sites(self, *, is_file: bool) -> tuple[Array, Any]:
         if not self.rows.find("site"):
             for other in filter(None, map(self.rows.find, ("unit", "neuron", "cell", "channel", "electrode", "voxel"))):
-                require(len(self.rows.text(other).unique()) < 2, f"{self.name} has {other} but no site: rename it to site")
+                require(
+                    len(self.rows.text(other).unique()) < 2, f"{self.name} has {other} but no site: rename it to site"
+                )
             return np.zeros(len(self.responses), np.int64), pa.array([1])
         if pa.types.is_integer((sites := self.rows.read(["site"])[0]).type) and not sites.null_count:
             return numbered(sites)
@@ -193,4 +201,6 @@ class Trials:
 
     def table(self, columns: dict[str, Any]) -> pa.Table:
         """A row for each site, in which NaN is null."""
-        return pa.table({"site": self.sites, **{name: pa.array(own, from_pandas=True) for name, own in columns.items()}})
+        return pa.table(
+            {"site": self.sites, **{name: pa.array(own, from_pandas=True) for name, own in columns.items()}}
+        )
