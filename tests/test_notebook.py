@@ -1,0 +1,35 @@
+"""Results in a Jupyter kernel."""
+
+import dataclasses
+import re
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from pixmetrics.tables.notebook import fields_html, table_html
+
+
+def cells(text):
+    return [re.findall(r"<t[dh]>(.*?)</t[dh]>", row) for row in text.split("<tr>")[1:]]
+
+
+def test_a_long_table_shows_its_ends_and_names_stay_text():
+    rows = np.arange(1000)
+    text = table_html(pa.table({"<i>": ["<b>\n"] * 1000, "x": rows / 3, "none": [None] * 1000, "list": [[0] * 9] * 1000}))
+    header, first, *_, last = cells(text)
+    assert header == ["&lt;i&gt;", "x", "none", "list"]
+    assert (first, last[1]) == ([r"&lt;b&gt;\n", "0", "", "9 values"], "333")
+    assert len(cells(text)) == 12 and "1,000 rows and 4 columns" in text
+    assert len(cells(table_html(pa.table({"x": rows[:30]})))) == 31
+
+
+def test_a_record_shows_its_public_fields():
+    class Pair(NamedTuple):
+        images: np.ndarray
+        rows: pa.Table
+
+    text = fields_html(Pair(np.zeros((2, 8, 8), np.uint8), pa.table({"x": [1.5]})))
+    assert "uint8 array of 2 × 8 × 8" in text and cells(text) == [["x"], ["1.5"]]
+    text = fields_html(dataclasses.make_dataclass("Record", ["shown", "_private"])(1, 2))
+    assert ".shown" in text and "private" not in text
