@@ -8,6 +8,11 @@ from typer import Argument, Option
 import pixmetrics as pm
 from pixmetrics.cli.common import Assignments, By, ImageColumn, PairBy, Seed, Size, Table, Unit, Where, keywords_of, say
 
+_PLOT_HELP = (
+    "Which figure: a score, two with a comma between, effects, spectra, correlations, outliers or a gallery such as"
+    " blurred. The default is every histogram."
+)
+
 
 def report(
     results: Annotated[list[str], Argument(metavar="SCORES", help="Results of `score`, or the folder of a null run.")],
@@ -23,17 +28,25 @@ def report(
         list[str] | None, Option(metavar="PLACE", help="A folder, shard or URL where the images now are.")
     ] = None,
     thumbnails: Annotated[int, Option(metavar="N", help="How many for each score and group. 0 reads no image.")] = 8,
+    points: Annotated[int, Option(metavar="N", help="The most rows to sample for the page's plot of two scores.")] = 1000,
+    figure: Annotated[
+        str | None, Option(metavar="FILE", help="Also write one figure of the report, as .png, .pdf or .svg.")
+    ] = None,
+    plot: Annotated[str | None, Option(metavar="NAMES", help=_PLOT_HELP)] = None,
     assignments: Annotated[
         list[str] | None, Option("--set", metavar="codes.NAME=VALUE", help="The generator or weights, to redraw codes.")
     ] = None,
 ) -> None:
-    """Describe results in one HTML file, with thumbnails."""
+    """Describe results in one HTML file, with thumbnails.
+
+    Example: pixmetrics report scores.parquet -o report.html
+    """
     options = keywords_of(assignments, "", None, None)["options"]
     pm.report(
         results, output, by=by, unit=unit, pair_by=pair_by, where=where, table=table, images=images,
-        thumbnails=thumbnails, options=options,
+        thumbnails=thumbnails, points=points, figure=figure, plot=plot or (), options=options,
     )  # fmt: skip
-    say([f"Wrote {output}."], sys.stderr)
+    say([f"Wrote {output} and {figure}." if figure else f"Wrote {output}."], sys.stderr)
 
 
 def explain(

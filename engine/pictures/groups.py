@@ -5,17 +5,20 @@ import functools
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pyarrow as pa
 
+from pixmetrics.core.colours import PALETTE
 from pixmetrics.core.errors import require
+from pixmetrics.core.text import printable
 from pixmetrics.kernels.team import Array
 from pixmetrics.results.reading import Result, numbered, text_of
 from pixmetrics.sources.folders import IMAGE_SUFFIXES
 
-MOST_GROUPS = 12
+COLOURS = (*PALETTE[:6], "#7d62d1", "#97684a", "#6d9a2e", "#b8336a", "#5e7694", "#999999")  # on light or dark paper
+MOST_GROUPS = len(COLOURS)
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,6 +74,15 @@ class Group:
                 row[column] = None if np.isnan(values[index]) else float(values[index])
         source, name = row.get("source"), row.get("id")
         return row | {"source": str(source or ""), "id": f"row {self.places[index]}" if name is None else str(name)}
+
+
+Row: TypeAlias = tuple[Group, int]
+
+
+def path_of(row: dict[str, Any]) -> str:
+    """Which image a row of :meth:`Group.row` is."""
+    path = f"{row['source'].rstrip('/')}/{row['id']}" if row["source"] else row["id"]
+    return printable(path + "".join(f", {name} {row[name]}" for name in ["surrogate"] if name in row))
 
 
 def _are_named(results: Any) -> bool:

@@ -42,6 +42,7 @@ class Distribution:
         self.count, self.low, self.high = len(rows), self.sorted[0], self.sorted[-1]
         self.p1, self.q1, self.median, self.q3, self.p99 = np.quantile(self.sorted, [0.01, 0.25, 0.5, 0.75, 0.99])
 
+        self.extremes = int(rows[0]), int(rows[-1])
         self.examples = []
         for share in np.linspace(0, 1, min(examples, self.count)):
             # Any row within 0.05% of the ranks is at that percentile, so take the one that is quickest to reach.
@@ -92,9 +93,12 @@ class Axis:
     def beyond(self, distribution: Distribution) -> int:
         return int(((distribution.sorted < self.edges[0]) | (distribution.sorted > self.edges[-1])).sum())
 
+    def counts(self, distribution: Distribution) -> Array:
+        return np.histogram(distribution.sorted, self.edges)[0]
+
     def heights(self, distribution: Distribution) -> list[float]:
         """Of the bars, up to 100. Any bin that holds a row can be seen."""
-        counts = np.histogram(distribution.sorted, self.edges)[0]
+        counts = self.counts(distribution)
         return list(np.where(counts, np.maximum(100 * counts / counts.max(), 2), 0).round(1))
 
 
@@ -117,6 +121,10 @@ class Score:
         own, null_if = (notes.get(key, b"").decode(errors="replace") for key in (b"meaning", b"null_if"))
         meaning = KEPT if name in having[0].result.kept else own or MEANINGS.get(name, UNKNOWN)
         return cls(name, meaning, null_if, of_group, Axis.of(list(of_group.values())) if of_group else None)
+
+    def ticks(self) -> list[tuple[float, str]]:
+        """Their positions and their labels."""
+        return [(self.axis.position(tick), self.text(tick)) for tick in self.axis.ticks()] if self.axis else []
 
     def text(self, value: float | None) -> str:
         """With digits enough to tell a fiftieth of the axis."""

@@ -7,6 +7,7 @@ imported, only if the user names them too.
 import base64
 import io
 import itertools
+import math
 import os
 import re
 from collections import defaultdict
@@ -37,6 +38,7 @@ from pixmetrics.sources.rows import Encoded, Rows
 from pixmetrics.sources.storage import is_url, public
 from pixmetrics.surrogates.plan import Plan
 
+_SMALLEST, _LARGEST = 16, 192  # pixels across
 MOVED = "They have moved or gone: say where they are with --images."
 CHANGED = "They have changed since they were scored: score them again, or give the originals with --images."
 REMOTE = "They are on another machine, which is contacted only if you give its URL with --images."
@@ -48,6 +50,12 @@ class Thumbnail(NamedTuple):
     url: str = ""
     obstacle: str = ""
     """Why there is no ``url``, and the cure."""
+
+
+class Wanted(NamedTuple):
+    row: dict[str, Any]
+    room: int
+    """The most characters that its ``url`` should have."""
 
 
 class Whereabouts(NamedTuple):
@@ -72,10 +80,10 @@ class Whereabouts(NamedTuple):
 
 
 class Finder:
-    """Thumbnails for the rows of one result, at most ``side`` pixels across."""
+    """Thumbnails for the rows of one result."""
 
-    def __init__(self, result: Result, given: Whereabouts, side: int) -> None:
-        self.result, self.given, self.side = result, given, side
+    def __init__(self, result: Result, given: Whereabouts) -> None:
+        self.result, self.given = result, given
         self.null = result.settings.get("null")
         self.locations: dict[str, str] = {}  # by source, as a result folder's manifest has them
         self.surveys: dict[tuple[str, int], Survey] = {}  # the same, by source and its size in bytes
@@ -89,12 +97,13 @@ class Finder:
                 if marks[number]:
                     self.surveys[entry.name, entry.bytes] = Survey(entry.rows or 0, sorted(marks[number]))
 
-    def find(self, rows: Mapping[tuple[str, int], dict[str, Any]]) -> dict[tuple[str, int], Thumbnail]:
+    def find(self, rows: Mapping[tuple[str, int], Wanted]) -> dict[tuple[str, int], Thumbnail]:
         """``rows`` are the result's, by their source and their place in it."""
-        by_source: dict[str, dict[int, dict[str, Any]]] = defaultdict(dict)
+        by_source: dict[str, dict[int, Wanted]] = defaultdict(dict)
         for (source, place), row in rows.items():
             by_source[source][place] = row
-        found = in_order(lambda item: self._from_source(*item), by_source.items(), cores())
+        workers = max(cores() // len(by_source), 1)  # for each source
+        found = in_order(lambda name: self._from_source(name, by_source[name], workers), by_source, cores())
         return {(s, place): t for s, each in zip(by_source, found, strict=True) for place, t in each.items()}
 
     def _settings(self) -> Settings:
@@ -110,7 +119,8 @@ class Finder:
         keywords = {name: record[name] for name in ("size", "seed", "column") if name in record}
         return Settings.of(checks, options, **keywords, measuring=bool(checks))
 
-    def _from_source(self, name: str, rows: dict[int, dict[str, Any]]) -> dict[int, Thumbnail]:
+    def _from_source(self, name: str, wanted: dict[int, Wanted], workers: int) -> dict[int, Thumbnail]:
+        rows = {place: each.row for place, each in wanted.items()}
         obstacle = UNSTORED if name == MEMORY else REMOTE if _is_remote(name) else MOVED if name else UNNAMED
         found = dict.fromkeys(rows, Thumbnail(obstacle=obstacle))
         for location in self._locations(name):
@@ -119,9 +129,10 @@ class Finder:
             try:
                 pipeline = Pipeline(self._settings())
                 ids = {expected: rows[places[0]]["id"] for expected, places in inputs.items()}
-                for expected, one in self._read(name, location, ids, pipeline.settings):
-                    for place in inputs[expected]:
-                        found[place] = self._thumbnail(pipeline, one, rows[place]) or found[place]
+                read = self._read(name, location, ids, pipeline.settings)
+                tasks = ((pipeline, one, place) for expected, one in read for place in inputs[expected])
+                for place, made in in_order(lambda t: (t[2], self._thumbnail(*t[:2], *wanted[t[2]])), tasks, workers):
+                    found[place] = made or found[place]
             except (PixmetricsError, OSError) as error:
                 failure = Thumbnail(obstacle=f"They could not be read: {one_line(error)}.")
                 found = {place: failure if t.obstacle == obstacle else t for place, t in found.items()}
@@ -189,7 +200,7 @@ class Finder:
         )
         return replace(settings, codes=replace(settings.codes, weights=path))
 
-    def _thumbnail(self, pipeline: Pipeline, one: Rows, row: dict[str, Any]) -> Thumbnail | None:
+    def _thumbnail(self, pipeline: Pipeline, one: Rows, row: dict[str, Any], room: int) -> Thumbnail | None:
         require(("surrogate" in row) == bool(self.null), "surrogates need both their numbers and their run's settings")
         if self.null:
             require(not self.null["start"], "they drifted from start codes, which a result does not hold")
@@ -208,10 +219,20 @@ class Finder:
         )
         if not is_same:
             return Thumbnail(obstacle=CHANGED)
-        image = Image.fromarray(scored.groups[0]["pixels"][0])
-        image.thumbnail((self.side, self.side), Image.Resampling.LANCZOS)
-        image.save(file := io.BytesIO(), "JPEG", quality=82, optimize=True)
-        return Thumbnail(f"data:image/jpeg;base64,{base64.b64encode(file.getvalue()).decode()}")
+        return Thumbnail(_url(Image.fromarray(scored.groups[0]["pixels"][0]), room))
+
+
+def _url(image: Image.Image, room: int) -> str:
+    """As large a JPEG as there is room for."""
+    side = _LARGEST
+    while True:
+        (small := image.copy()).thumbnail((side, side), Image.Resampling.LANCZOS)
+        small.save(file := io.BytesIO(), "JPEG", quality=82 if side == _LARGEST else 65, optimize=True)
+        url = f"data:image/jpeg;base64,{base64.b64encode(file.getvalue()).decode()}"
+        if len(url) <= room or side == _SMALLEST:
+            return url
+        scale = math.sqrt(room / len(url)) * (1.15 if side == _LARGEST else 0.95)  # the lower quality saves a third
+        side = int(np.clip(max(small.size) * scale, _SMALLEST, side - 1))
 
 
 def _is_remote(location: str) -> bool:

@@ -1,0 +1,225 @@
+"""The figures of a report, one at a time, for a journal."""
+
+import base64
+import functools
+import io
+import math
+from collections.abc import Callable, Sequence
+from typing import TypeAlias
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure, SubFigure
+from matplotlib.lines import Line2D
+from PIL import Image
+
+from pixmetrics.core.colours import FAINT, INK, RULE
+from pixmetrics.core.errors import require
+from pixmetrics.core.figures import ONE_COLUMN, TWO_COLUMNS, drawable, new_figure
+from pixmetrics.core.options import unknown
+from pixmetrics.core.text import counted, number
+from pixmetrics.pictures.contents import Contents, Pictures
+from pixmetrics.pictures.groups import COLOURS, Group, Row
+from pixmetrics.pictures.spectra import Spectra
+from pixmetrics.pictures.summaries import CORRELATED_ROWS, Score, correlations
+from pixmetrics.tables.reading import find
+
+Chart: TypeAlias = Callable[[Pictures], Figure]
+_Strip: TypeAlias = tuple[str, list[tuple[Row, str]]]  # a heading, and images with their captions
+
+_MOST_VECTOR_DOTS = 5000
+
+
+def chart_of(contents: Contents, plot: Sequence[str]) -> Chart:
+    """The figure that these names ask for. A name that the report lacks is refused now, before any image is read."""
+    scores = {score.name: score for score in contents.scores if score.axis}
+    require(scores, "there is nothing to plot: no column holds a number for each image")
+    require(len(plot) <= 2, f"plot takes one name or two, not {len(plot)}")
+    if len(plot) == 2 or (plot and find(list(scores), plot[0])):
+        for name in plot:
+            if not find(list(scores), name):
+                raise unknown("score", name, scores)
+        chosen = [scores[find(list(scores), name) or name] for name in plot]
+        if len(chosen) == 1:
+            return functools.partial(_score, contents, *chosen)
+        contents.sample.pair = [score.name for score in chosen]
+        return lambda _: _scatter(contents, *chosen)
+
+    charts: dict[str, Chart] = {"scores": lambda _: _histograms(contents, list(scores.values()))}
+    if contents.comparison.effects:
+        charts["effects"] = lambda _: _effects(contents)
+    if spectra := contents.spectra:
+        charts["spectra"] = lambda _: _spectra(contents, spectra)
+    if any(found for _, found in contents.correlations.values()):
+        charts["correlations"] = lambda _: _correlations(contents)
+    for title, strips in _galleries(contents).items():
+        if contents.thumbnails and (filled := [strip for strip in strips if strip[1]]):
+            charts[title] = functools.partial(_gallery, filled)
+    if (name := plot[0] if plot else "scores") not in charts:
+        raise unknown("figure or score", name, [*charts, *scores])
+    return charts[name]
+
+
+def _colour(contents: Contents, group: Group) -> str:
+    return COLOURS[contents.groups.index(group)]
+
+
+def _heading(contents: Contents, group: Group) -> str:
+    return drawable(group.name) if len(contents.groups) > 1 else ""
+
+
+def _legend(figure: Figure | SubFigure, contents: Contents, groups: Sequence[Group], columns: int) -> None:
+    if len(contents.groups) > 1:
+        keys = [Line2D([], [], color=_colour(contents, group), marker="o", markersize=4, ls="") for group in groups]
+        names = [drawable(group.name, 28) for group in groups]
+        figure.legend(keys, names, loc="outside upper center", ncols=columns, handletextpad=0.1)
+
+
+def _histogram(axes: Axes, contents: Contents, score: Score) -> None:
+    """Each group's bars are shares of its own rows, so that groups of any sizes compare."""
+    assert score.axis
+    for group, d in score.of_group.items():
+        shares, colour = 100 * score.axis.counts(d) / d.count, _colour(contents, group)
+        if len(contents.groups) <= 2:
+            axes.stairs(shares, score.axis.edges, fill=True, color=colour, alpha=0.3)
+        axes.stairs(shares, score.axis.edges, color=colour, linewidth=0.8)
+        axes.plot(d.median, 1, "v", color=colour, markersize=3, transform=axes.get_xaxis_transform(), clip_on=False)
+    beyond = sum(map(score.axis.beyond, score.of_group.values()))
+    axes.set(xlim=score.axis.edges[[0, -1]], xlabel=drawable(score.name) + f"\n({beyond:,} off the scale)" * bool(beyond))
+    axes.margins(y=0.1)
+
+
+def _histograms(contents: Contents, scores: list[Score]) -> Figure:
+    columns = min(len(scores), 4)
+    rows = math.ceil(len(scores) / columns)
+    figure = new_figure(max(TWO_COLUMNS * columns / 4, ONE_COLUMN), 1.25 * rows + 0.5)
+    for k, score in enumerate(scores):
+        _histogram(axes := figure.add_subplot(rows, columns, k + 1), contents, score)
+        axes.locator_params(nbins=4)
+        axes.set_ylabel("" if k % columns else "% of images")
+    _legend(figure, contents, contents.groups, max(columns, 2))
+    return figure
+
+
+def _score(contents: Contents, score: Score, pictures: Pictures) -> Figure:
+    strips = [
+        (_heading(contents, group), [((group, e.row), f"{score.text(e.value)}\n{e.label}") for e in d.examples])
+        for group, d in score.of_group.items()
+        if d.examples
+    ]
+    below = _height(strips)
+    figure = new_figure(TWO_COLUMNS, 2 + below)
+    parts = list(figure.subfigures(2, height_ratios=(2, below))) if strips else [figure]
+    _histogram(axes := parts[0].add_subplot(), contents, score)
+    axes.set_ylabel("% of images")
+    _legend(parts[0], contents, list(score.of_group), 4)
+    if strips:
+        _draw_strips(parts[1], strips, pictures)
+    return figure
+
+
+def _scatter(contents: Contents, across: Score, up: Score) -> Figure:
+    groups = [group for group in across.of_group if group in up.of_group]
+    require(groups, f"no image has both {across.name} and {up.name}")
+    dots = np.hstack([[g.numbers[across.name], g.numbers[up.name], [k] * len(g.table)] for k, g in enumerate(groups)])
+    dots = dots[:, ~np.isnan(dots).any(axis=0)]
+    x, y, members = dots[:, np.random.default_rng(0).permutation(dots.shape[1])[:CORRELATED_ROWS]]
+    figure = new_figure(ONE_COLUMN, 3.2 + 0.16 * math.ceil(len(groups) / 2) * (len(groups) > 1))
+    axes = figure.add_subplot(xlabel=drawable(across.name), ylabel=drawable(up.name))
+    colours = np.array([_colour(contents, group) for group in groups])[members.astype(int)]
+    size = np.clip(5000 / max(len(x), 1), 0.5, 12)
+    axes.scatter(x, y, size, colours, alpha=0.7, linewidths=0, rasterized=len(x) > _MOST_VECTOR_DOTS)
+    remark = counted(len(x), "image") + f" at random, of {dots.shape[1]:,}" * (len(x) < dots.shape[1])
+    if len(groups) == 1 and (found := correlations({"x": x, "y": y}, "xy")):
+        remark += f"; Spearman's \N{GREEK SMALL LETTER RHO} = {number(found['x', 'y'], 2)}"
+    axes.set_title(remark, loc="right", size=7, color=FAINT)
+    _legend(figure, contents, groups, 2)
+    return figure
+
+
+def _effects(contents: Contents) -> Figure:
+    effects = contents.comparison.effects
+    groups, names = (list(dict.fromkeys(keys)) for keys in zip(*effects, strict=True))
+    figure = new_figure(ONE_COLUMN + 1, 1 + len(names) * (0.1 + 0.07 * len(groups)))
+    axes = figure.add_subplot(xlim=(-1.05, 1.05), ylim=(len(names) - 0.5, -0.5))
+    axes.set_yticks(range(len(names)), [drawable(name) for name in names])
+    axes.set_xlabel(f"Simple difference, with its 95% interval,\nfrom {drawable(contents.groups[-1].name)}")
+    axes.axvline(0, color=FAINT, linewidth=0.6)
+    axes.hlines(np.arange(1, len(names)) - 0.5, -1.05, 1.05, color=RULE, linewidth=0.4)
+    for (group, name), row in effects.items():
+        y, colour = names.index(name) + 0.8 * ((groups.index(group) + 0.5) / len(groups) - 0.5), _colour(contents, group)
+        axes.plot([row["simple_difference_low"], row["simple_difference_high"]], [y, y], color=colour, linewidth=1)
+        axes.plot(row["simple_difference"], y, "o", color=colour, markersize=3)
+    _legend(figure, contents, groups, 2)
+    return figure
+
+
+def _spectra(contents: Contents, spectra: Spectra) -> Figure:
+    figure = new_figure(ONE_COLUMN, 2.8 + 0.16 * (len(spectra.means) // 2))
+    axes = figure.add_subplot(xlabel="Radius, in half cycles across the image", ylabel="Mean power of L*")
+    for group, means in spectra.means.items():
+        powers = means.clip(10.0 ** spectra.decades[0])
+        axes.loglog(np.arange(1, len(means) + 1), powers, color=_colour(contents, group), linewidth=1)
+    _legend(figure, contents, list(spectra.means), 2)
+    return figure
+
+
+def _correlations(contents: Contents) -> Figure:
+    matrices = {group: (names, found) for group, (names, found) in contents.correlations.items() if found}
+    side = 1.5 + 0.26 * max(len(names) for names, _ in matrices.values())
+    columns = min(len(matrices), max(int(TWO_COLUMNS // side), 1))
+    rows = math.ceil(len(matrices) / columns)
+    figure = new_figure(side * columns, side * rows)
+    for k, (group, (names, found)) in enumerate(matrices.items(), 1):
+        axes = figure.add_subplot(rows, columns, k, frame_on=False, aspect=1)
+        matrix = np.array([[found.get((a, b), np.nan) for a in names[:-1]] for b in names[1:]])
+        axes.pcolormesh(matrix, cmap="RdBu", vmin=-1, vmax=1)
+        for (y, x), r in np.ma.ndenumerate(np.ma.masked_invalid(matrix)):
+            text, ink = f"{r:z.2f}".replace("-", "−"), "white" if abs(r) > 0.6 else INK
+            axes.text(x + 0.5, y + 0.5, text, size=5.5, color=ink, ha="center", va="center", in_layout=False)
+        axes.set_xticks(np.arange(len(matrix)) + 0.5, [drawable(name, 24) for name in names[:-1]], rotation=90)
+        axes.set_yticks(np.arange(len(matrix)) + 0.5, [drawable(name, 24) for name in names[1:]])
+        axes.tick_params(length=0)
+        axes.invert_yaxis()
+        axes.set_title(_heading(contents, group) or "Spearman's correlation")
+    return figure
+
+
+def _galleries(contents: Contents) -> dict[str, list[_Strip]]:
+    found: dict[str, list[_Strip]] = {"outliers": []}
+    for group, (_, furthest) in contents.outliers.items():
+        images = [((group, k), f"{s.text(group.numbers[s.name][k])}\n{drawable(s.name, 20)}") for s, k in furthest]
+        found["outliers"] += [(_heading(contents, group), images[:6]), ("", images[6:])]
+    for gallery in contents.galleries:
+        strips = found[gallery.title.lower()] = []
+        for group, some in gallery.exhibits.items():
+            images = [((e.group, e.row), e.label if e.value is None else f"{number(e.value)}\n{e.label}") for e in some]
+            strips.append((_heading(contents, group), images))
+    return found
+
+
+def _gallery(strips: list[_Strip], pictures: Pictures) -> Figure:
+    _draw_strips(figure := new_figure(TWO_COLUMNS, _height(strips)), strips, pictures)
+    return figure
+
+
+def _across(strips: list[_Strip]) -> int:
+    return max([6, *(len(images) for _, images in strips)])
+
+
+def _height(strips: list[_Strip]) -> float:
+    return sum(TWO_COLUMNS / _across(strips) + 0.3 + 0.2 * bool(heading) for heading, _ in strips)
+
+
+def _draw_strips(figure: Figure | SubFigure, strips: list[_Strip], pictures: Pictures) -> None:
+    grid = figure.add_gridspec(len(strips), _across(strips))
+    for y, (heading, images) in enumerate(strips):
+        for x, (row, caption) in enumerate(images):
+            axes = figure.add_subplot(grid[y, x], xticks=[], yticks=[], frame_on=False, box_aspect=1)
+            axes.set_xlabel(caption, size=7, labelpad=2)
+            if heading and not x:
+                axes.set_title(heading, size=8, pad=3)
+            if url := pictures[row].url:
+                axes.imshow(Image.open(io.BytesIO(base64.b64decode(url.partition(",")[2]))), interpolation="none")
+            else:
+                axes.text(0.5, 0.5, "not shown", color=FAINT, ha="center")
