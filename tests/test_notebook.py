@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
+import pytest
 
 from pixmetrics.tables.notebook import fields_html, table_html
 
@@ -16,7 +17,9 @@ def cells(text):
 
 def test_a_long_table_shows_its_ends_and_names_stay_text():
     rows = np.arange(1000)
-    text = table_html(pa.table({"<i>": ["<b>\n"] * 1000, "x": rows / 3, "none": [None] * 1000, "list": [[0] * 9] * 1000}))
+    text = table_html(
+        pa.table({"<i>": ["<b>\n"] * 1000, "x": rows / 3, "none": [None] * 1000, "list": [[0] * 9] * 1000})
+    )
     header, first, *_, last = cells(text)
     assert header == ["&lt;i&gt;", "x", "none", "list"]
     assert (first, last[1]) == ([r"&lt;b&gt;\n", "0", "", "9 values"], "333")
@@ -33,3 +36,24 @@ def test_a_record_shows_its_public_fields():
     assert "uint8 array of 2 × 8 × 8" in text and cells(text) == [["x"], ["1.5"]]
     text = fields_html(dataclasses.make_dataclass("Record", ["shown", "_private"])(1, 2))
     assert ".shown" in text and "private" not in text
+
+
+def test_in_a_kernel(tmp_path):
+    manager, client = pytest.importorskip("jupyter_client.manager").start_new_kernel(cwd=tmp_path)
+
+    def shown(code):
+        messages = []
+        assert client.execute_interactive(code, output_hook=messages.append, timeout=120)["content"]["status"] == "ok"
+        return next(message["content"]["data"] for message in messages if message["msg_type"] == "execute_result")
+
+    try:
+        start = "import numpy as np, pixmetrics as pm, pyarrow as pa; white = np.full((3, 8, 8, 3), 255, np.uint8)"
+        header, first, *_ = cells(shown(f"{start}; table = pm.score(white, 'luminance', size=8); table")["text/html"])
+        assert dict(zip(header, first, strict=True))["luminance"] == "100"
+        assert shown("type(table) is pa.Table")["text/plain"] == "True"
+        assert "text/html" not in shown("pa.table({'theirs': [1]})")
+        assert "&lt;h2&gt;luminance" in shown("page = pm.report(table, images=white); page")["text/html"]
+        assert "text/html" not in shown("page.parent")
+    finally:
+        client.stop_channels()
+        manager.shutdown_kernel(now=True)

@@ -28,7 +28,9 @@ def report(
         list[str] | None, Option(metavar="PLACE", help="A folder, shard or URL where the images now are.")
     ] = None,
     thumbnails: Annotated[int, Option(metavar="N", help="How many for each score and group. 0 reads no image.")] = 8,
-    points: Annotated[int, Option(metavar="N", help="The most rows to sample for the page's plot of two scores.")] = 1000,
+    points: Annotated[
+        int, Option(metavar="N", help="The most rows to sample for the page's plot of two scores.")
+    ] = 1000,
     figure: Annotated[
         str | None, Option(metavar="FILE", help="Also write one figure of the report, as .png, .pdf or .svg.")
     ] = None,

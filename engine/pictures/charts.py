@@ -9,7 +9,8 @@ from typing import TypeAlias
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.figure import Figure, SubFigure
+from matplotlib.figure import Figure
+from matplotlib.gridspec import GridSpec
 from matplotlib.lines import Line2D
 from PIL import Image
 
@@ -35,15 +36,13 @@ def chart_of(contents: Contents, plot: Sequence[str]) -> Chart:
     scores = {score.name: score for score in contents.scores if score.axis}
     require(scores, "there is nothing to plot: no column holds a number for each image")
     require(len(plot) <= 2, f"plot takes one name or two, not {len(plot)}")
-    if len(plot) == 2 or (plot and find(list(scores), plot[0])):
-        for name in plot:
-            if not find(list(scores), name):
-                raise unknown("score", name, scores)
-        chosen = [scores[find(list(scores), name) or name] for name in plot]
-        if len(chosen) == 1:
-            return functools.partial(_score, contents, *chosen)
-        contents.sample.pair = [score.name for score in chosen]
+    chosen = [scores[found] for name in plot if (found := find(list(scores), name))]
+    if len(plot) == 2:
+        for name in (name for name in plot if not find(list(scores), name)):
+            raise unknown("score", name, scores)
         return lambda _: _scatter(contents, *chosen)
+    if chosen:
+        return functools.partial(_score, contents, chosen[0])
 
     charts: dict[str, Chart] = {"scores": lambda _: _histograms(contents, list(scores.values()))}
     if contents.comparison.effects:
@@ -68,36 +67,41 @@ def _heading(contents: Contents, group: Group) -> str:
     return drawable(group.name) if len(contents.groups) > 1 else ""
 
 
-def _legend(figure: Figure | SubFigure, contents: Contents, groups: Sequence[Group], columns: int) -> None:
-    if len(contents.groups) > 1:
-        keys = [Line2D([], [], color=_colour(contents, group), marker="o", markersize=4, ls="") for group in groups]
-        names = [drawable(group.name, 28) for group in groups]
-        figure.legend(keys, names, loc="outside upper center", ncols=columns, handletextpad=0.1)
+def _legend(figure: Figure, contents: Contents, groups: Sequence[Group], *, medians: bool = False) -> None:
+    keys = [(drawable(g.name, 28), _colour(contents, g), "o") for g in groups if len(contents.groups) > 1]
+    keys += [("median", INK, "^")] if medians else []
+    if keys:
+        marks = [Line2D([], [], color=colour, marker=marker, markersize=4, ls="") for _, colour, marker in keys]
+        columns = int(figure.get_figwidth() / 1.7)
+        figure.legend(marks, [key[0] for key in keys], loc="outside upper center", ncols=columns, handletextpad=0.1)
 
 
-def _histogram(axes: Axes, contents: Contents, score: Score) -> None:
-    """Each group's bars are shares of its own rows, so that groups of any sizes compare."""
+def _histogram(axes: Axes, contents: Contents, score: Score, *, is_labelled: bool = True) -> None:
+    """Bars are shares of a group's own rows, so that groups of any sizes compare. Over two groups are stacked."""
     assert score.axis
+    edges, is_stacked = score.axis.edges, len(contents.groups) > 2
+    shares = {group: 100 * score.axis.counts(d) / d.count for group, d in score.of_group.items()}
+    step = 1.1 * max(map(max, shares.values())) if is_stacked else 0
     for group, d in score.of_group.items():
-        shares, colour = 100 * score.axis.counts(d) / d.count, _colour(contents, group)
-        if len(contents.groups) <= 2:
-            axes.stairs(shares, score.axis.edges, fill=True, color=colour, alpha=0.3)
-        axes.stairs(shares, score.axis.edges, color=colour, linewidth=0.8)
-        axes.plot(d.median, 1, "v", color=colour, markersize=3, transform=axes.get_xaxis_transform(), clip_on=False)
+        floor, colour = -step * contents.groups.index(group), _colour(contents, group)
+        axes.stairs(floor + shares[group], edges, baseline=floor, fill=True, color=colour, alpha=0.4, linewidth=0)
+        axes.stairs(floor + shares[group], edges, baseline=floor, color=colour, linewidth=0.7)
+        axes.plot(d.median, floor, "^", color=INK, markerfacecolor=colour, ms=4, mew=0.5, clip_on=False, zorder=3)
     beyond = sum(map(score.axis.beyond, score.of_group.values()))
-    axes.set(xlim=score.axis.edges[[0, -1]], xlabel=drawable(score.name) + f"\n({beyond:,} off the scale)" * bool(beyond))
-    axes.margins(y=0.1)
+    axes.set(xlim=edges[[0, -1]], xlabel=drawable(score.name) + (f"\n({beyond:,} off the scale)" if beyond else ""))
+    axes.set_ylabel("% of images" if is_labelled else "")
+    axes.yaxis.set_visible(not is_stacked)
+    axes.spines["left"].set_visible(not is_stacked)
 
 
 def _histograms(contents: Contents, scores: list[Score]) -> Figure:
     columns = min(len(scores), 4)
-    rows = math.ceil(len(scores) / columns)
-    figure = new_figure(max(TWO_COLUMNS * columns / 4, ONE_COLUMN), 1.25 * rows + 0.5)
+    rows, height = math.ceil(len(scores) / columns), max(1.25, 0.5 + 0.2 * len(contents.groups))
+    figure = new_figure(max(TWO_COLUMNS * columns / 4, ONE_COLUMN), height * rows + 0.5)
     for k, score in enumerate(scores):
-        _histogram(axes := figure.add_subplot(rows, columns, k + 1), contents, score)
-        axes.locator_params(nbins=4)
-        axes.set_ylabel("" if k % columns else "% of images")
-    _legend(figure, contents, contents.groups, max(columns, 2))
+        _histogram(axes := figure.add_subplot(rows, columns, k + 1), contents, score, is_labelled=not k % columns)
+        axes.locator_params("x", nbins=4)
+    _legend(figure, contents, contents.groups, medians=True)
     return figure
 
 
@@ -107,14 +111,13 @@ def _score(contents: Contents, score: Score, pictures: Pictures) -> Figure:
         for group, d in score.of_group.items()
         if d.examples
     ]
-    below = _height(strips)
-    figure = new_figure(TWO_COLUMNS, 2 + below)
-    parts = list(figure.subfigures(2, height_ratios=(2, below))) if strips else [figure]
-    _histogram(axes := parts[0].add_subplot(), contents, score)
-    axes.set_ylabel("% of images")
-    _legend(parts[0], contents, list(score.of_group), 4)
-    if strips:
-        _draw_strips(parts[1], strips, pictures)
+    height = max(1.3, 0.3 * len(contents.groups))
+    figure = new_figure(TWO_COLUMNS, height + 0.7 + _height(strips))
+    heights = [height] + [0.85 * TWO_COLUMNS / _across(strips)] * len(strips)
+    grid = figure.add_gridspec(len(heights), _across(strips), height_ratios=heights)
+    _histogram(figure.add_subplot(grid[0, :]), contents, score)
+    _legend(figure, contents, list(score.of_group), medians=True)
+    _draw_strips(figure, grid, strips, pictures)
     return figure
 
 
@@ -133,7 +136,7 @@ def _scatter(contents: Contents, across: Score, up: Score) -> Figure:
     if len(groups) == 1 and (found := correlations({"x": x, "y": y}, "xy")):
         remark += f"; Spearman's \N{GREEK SMALL LETTER RHO} = {number(found['x', 'y'], 2)}"
     axes.set_title(remark, loc="right", size=7, color=FAINT)
-    _legend(figure, contents, groups, 2)
+    _legend(figure, contents, groups)
     return figure
 
 
@@ -147,10 +150,13 @@ def _effects(contents: Contents) -> Figure:
     axes.axvline(0, color=FAINT, linewidth=0.6)
     axes.hlines(np.arange(1, len(names)) - 0.5, -1.05, 1.05, color=RULE, linewidth=0.4)
     for (group, name), row in effects.items():
-        y, colour = names.index(name) + 0.8 * ((groups.index(group) + 0.5) / len(groups) - 0.5), _colour(contents, group)
+        y, colour = (
+            names.index(name) + 0.8 * ((groups.index(group) + 0.5) / len(groups) - 0.5),
+            _colour(contents, group),
+        )
         axes.plot([row["simple_difference_low"], row["simple_difference_high"]], [y, y], color=colour, linewidth=1)
         axes.plot(row["simple_difference"], y, "o", color=colour, markersize=3)
-    _legend(figure, contents, groups, 2)
+    _legend(figure, contents, groups)
     return figure
 
 
@@ -160,7 +166,7 @@ def _spectra(contents: Contents, spectra: Spectra) -> Figure:
     for group, means in spectra.means.items():
         powers = means.clip(10.0 ** spectra.decades[0])
         axes.loglog(np.arange(1, len(means) + 1), powers, color=_colour(contents, group), linewidth=1)
-    _legend(figure, contents, list(spectra.means), 2)
+    _legend(figure, contents, list(spectra.means))
     return figure
 
 
@@ -199,7 +205,8 @@ def _galleries(contents: Contents) -> dict[str, list[_Strip]]:
 
 
 def _gallery(strips: list[_Strip], pictures: Pictures) -> Figure:
-    _draw_strips(figure := new_figure(TWO_COLUMNS, _height(strips)), strips, pictures)
+    figure = new_figure(TWO_COLUMNS, _height(strips))
+    _draw_strips(figure, figure.add_gridspec(len(strips), _across(strips)), strips, pictures)
     return figure
 
 
@@ -208,12 +215,12 @@ def _across(strips: list[_Strip]) -> int:
 
 
 def _height(strips: list[_Strip]) -> float:
-    return sum(TWO_COLUMNS / _across(strips) + 0.3 + 0.2 * bool(heading) for heading, _ in strips)
+    return sum(TWO_COLUMNS / _across(strips) + 0.22 + 0.2 * bool(heading) for heading, _ in strips)
 
 
-def _draw_strips(figure: Figure | SubFigure, strips: list[_Strip], pictures: Pictures) -> None:
-    grid = figure.add_gridspec(len(strips), _across(strips))
-    for y, (heading, images) in enumerate(strips):
+def _draw_strips(figure: Figure, grid: GridSpec, strips: list[_Strip], pictures: Pictures) -> None:
+    """In the grid's last rows."""
+    for y, (heading, images) in enumerate(strips, grid.nrows - len(strips)):
         for x, (row, caption) in enumerate(images):
             axes = figure.add_subplot(grid[y, x], xticks=[], yticks=[], frame_on=False, box_aspect=1)
             axes.set_xlabel(caption, size=7, labelpad=2)

@@ -8,7 +8,7 @@ from pixmetrics.core.threads import cores, in_order
 from pixmetrics.pictures import summaries
 from pixmetrics.pictures.comparisons import Comparison
 from pixmetrics.pictures.galleries import galleries
-from pixmetrics.pictures.groups import Group, Row
+from pixmetrics.pictures.groups import Row
 from pixmetrics.pictures.sample import Sample
 from pixmetrics.pictures.spectra import Spectra
 from pixmetrics.pictures.summaries import Score

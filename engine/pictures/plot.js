@@ -1,7 +1,7 @@
 // The plot of any two scores. Its data come from sample.py, with each place in hundredths of its axis.
 
 function explore(section) {
-  const { columns, first, points, sampled } = JSON.parse(section.querySelector("script").textContent);
+  const { columns, points, sampled } = JSON.parse(section.querySelector("script").textContent);
   const find = selector => section.querySelector(selector);
   const [menus, svg, card] = [[find("#across"), find("#up")], find(".scatter svg"), find(".card")];
   const marker = shape("circle", { class: "chosen page-only", r: 7 });
@@ -46,7 +46,7 @@ function explore(section) {
     const point = points[k], facts = element("div");
     const src = point.url || document.querySelector(`[data-point="${k}"] img`)?.src;
     if (src) card.append(element("img", { src, alt: "" }));
-    if (point.absent) card.append(element("div", { className: "absent", textContent: "not shown" }));
+    if (point.absent) card.append(element("div", { className: "absent", textContent: "no image" }));
     facts.append(find(`.legend .g${point.group}`)?.cloneNode(true) ?? "");
     for (const { name, texts } of new Set([across, up])) {
       facts.appendChild(element("p", { textContent: `${name} ` })).append(element("b", { textContent: texts[k] }));
@@ -86,7 +86,7 @@ function explore(section) {
 
   menus.forEach((menu, side) => {
     menu.append(...columns.map(({ name }) => new Option(name, name)));
-    menu.selectedIndex = first[side];
+    menu.selectedIndex = side;
     menu.addEventListener("change", draw);
   });
   svg.addEventListener("pointerdown", chooseNearest);

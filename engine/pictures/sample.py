@@ -19,9 +19,7 @@ class Sample:
 
     def __init__(self, groups: list[Group], scores: list[Score], outliers: list[Row], points: int) -> None:
         self.groups, self.axes = groups, [(score, score.axis) for score in scores if score.axis]
-        self.pair = [score.name for score, _ in self.axes[:2]]
-        """The scores that are plotted at first."""
-        points, random = points if len(self.pair) == 2 else 0, np.random.default_rng(0)
+        points, random = points if len(self.axes) > 1 else 0, np.random.default_rng(0)
         scored = {group: np.flatnonzero(text_of(group.table, "error").is_null()) for group in groups}
         self.counts = dict.fromkeys(groups, 0)
         for done, group in enumerate(sorted(groups, key=lambda group: len(scored[group]))):
@@ -40,10 +38,11 @@ class Sample:
             picture = pictures.get((group, index), Thumbnail())
             url, path = "" if (group, index) in on_page else picture.url, path_of(group.row(index))
             path = path if len(path) <= _LONGEST_PATH else f"…{path[-_LONGEST_PATH:]}"
-            points.append({"group": self.groups.index(group), "path": path, "url": url, "absent": bool(picture.obstacle)})
+            points.append(
+                {"group": self.groups.index(group), "path": path, "url": url, "absent": bool(picture.obstacle)}
+            )
         columns = [self._column(score, axis) for score, axis in self.axes]
-        first = [[score.name for score, _ in self.axes].index(name) for name in self.pair]
-        return {"columns": columns, "first": first, "points": points, "sampled": sum(self.counts.values())}
+        return {"columns": columns, "points": points, "sampled": sum(self.counts.values())}
 
     def _column(self, score: Score, axis: Axis) -> dict[str, Any]:
         values = [g.numbers[score.name][index] if score.name in g.numbers else np.nan for g, index in self.numbers]
