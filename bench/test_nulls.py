@@ -5,7 +5,7 @@ import pytest
 from scipy import fft
 
 import pixmetrics as pm
-from pixmetrics.evolution.drift import drift
+from pixmetrics.evolution.drift import Start, drift
 from pixmetrics.kernels import draws, reference
 from pixmetrics.surrogates.kinds import KINDS
 
@@ -101,9 +101,9 @@ def test_drift(race, contender):
     random = np.random.default_rng(0)
     targets = random.normal(0, 5, (256, 4096)).astype(np.float32)
     keys, work = draws.keys(b"", range(256)), "256 drift runs on one core, for each run"
-    drift(targets[:1], keys[:1])
+    drift(targets[:1], keys[:1], Start())
     if contender == "pixmetrics":
-        generations = race(work, contender, lambda: drift(targets, keys)[1], 256, rounds=1)
+        generations = race(work, contender, lambda: drift(targets, keys, Start())[1], 256, rounds=1)
     else:
         generations = race(work, "NumPy, one at a time", lambda: [numpy_drift(t, random) for t in targets], 256, 1)
     assert 60 < np.mean(generations) < 66

@@ -11,13 +11,14 @@ from PIL import Image
 from scipy import stats
 
 import pixmetrics as pm
-from pixmetrics.evolution.drift import drift
+from pixmetrics.evolution.drift import Start, drift
 from pixmetrics.images.arrays import to_host
 from pixmetrics.kernels import draws, reference
 from pixmetrics.pipeline.choice import choose
 from pixmetrics.synthetic import grating, noise
 from tests.commands import run
 from tests.networks import TILE_OPTIONS
+from tests.networks import TILES as TILE_GENERATOR
 
 TILES = {"options": TILE_OPTIONS, "size": "native"}
 
@@ -77,11 +78,13 @@ def test_drift_stops_at_the_norm_whatever_its_company(device):
     targets = (np.random.default_rng(0).normal(size=(11, 4096)) * np.linspace(2.5, 5, 11)[:, None]).astype(np.float32)
     keys = draws.keys(b"", range(11))
     with (where := choose(device)).active():
-        codes, generations = map(to_host, drift(where.put(targets), keys))
+        codes, generations = map(to_host, drift(where.put(targets), keys, Start()))
     np.testing.assert_allclose(np.linalg.norm(codes, axis=1), np.linalg.norm(targets, axis=1), rtol=1e-6)
     assert generations[0] == 1 and 40 < generations[-1] < 90
     assert 0.15 < np.corrcoef(codes[-1], targets[-1])[0, 1] < 0.8
-    np.testing.assert_allclose(drift(targets[9:10], keys[9:10])[0][0], codes[9], atol=0 if device == "cpu" else 1e-4)
+    np.testing.assert_allclose(
+        drift(targets[9:10], keys[9:10], Start())[0][0], codes[9], atol=0 if device == "cpu" else 1e-4
+    )
 
 
 def redness(images):
@@ -104,10 +107,70 @@ def test_a_function_is_raised_and_every_generation_saved(tmp_path, device):
     assert again.equals(pm.score(grown.images, "color", size="native")["mean_a"])
     np.testing.assert_array_equal(pm.evolve(redness, 15, device=device, **TILES).codes[0], grown.codes[0])
     with pytest.raises(pm.PixmetricsError, match="already holds files"):
-        pm.evolve(redness, output=tmp_path, **TILES)
+        pm.evolve(redness, output=tmp_path / "generation-0007", **TILES)
 
 
-def test_a_unit_and_an_ensemble(alexnet_file):
+def files_in(folder):
+    return {path.relative_to(folder): path.read_bytes() for path in folder.rglob("*.*")}
+
+
+def test_a_stopped_or_lengthened_evolution_is_the_unbroken_one(tmp_path):
+    calls = []
+
+    def tiring(images):
+        calls.append(len(images))
+        if len(calls) == 8:  # in the second run of generation 4
+            raise KeyboardInterrupt
+        return np.where(images[:, 0, 0, 0] % 5, redness(images), np.nan)
+
+    keywords = {"runs": 2, "last": 2, "minimize": True, "sigma": 1.5, "metrics": "color", **TILES}
+    with pytest.raises(KeyboardInterrupt):
+        pm.evolve(tiring, 5, output=tmp_path / "broken", **keywords)
+    pm.evolve(tiring, 5, output=tmp_path / "broken", **keywords)
+    for _ in range(2):
+        resumed = pm.evolve(tiring, 6, output=tmp_path / "broken", **keywords)
+    assert len(calls) == 2 * 6 + 2
+    whole = pm.evolve(tiring, 6, output=tmp_path / "whole", **keywords)
+    assert files_in(tmp_path / "broken") == files_in(tmp_path / "whole")
+    assert resumed.scores == whole.scores and (resumed.images == whole.images).all()
+    assert np.load(tmp_path / "whole/generation-0001/codes.npy").std() == pytest.approx(1.5, rel=0.03)
+
+    last = pm.score(tmp_path / "whole/last", "color", size="native")
+    stored = whole.scores.to_pandas().query("generation > 4").sort_values(["run", "generation"], kind="stable")
+    assert last["chroma"].to_pylist() == pytest.approx(list(stored.chroma))
+    assert len(list(tmp_path.glob("whole/generation-*/*.png"))) == 2 * 6
+
+    def edited(images):
+        return redness(images)
+
+    edited.__name__ = "tiring"
+    changes = {
+        "minimize true": {"minimize": False},
+        "sigma 1.5": {"sigma": 2},
+        "seed 0": {"seed": 1},
+        "other codes": {"start": np.ones((26, 192))},
+        "codes.sha256": {"generator": lambda codes: TILE_GENERATOR(-codes)},
+        "give --last again": {"last": 0},
+        "already has 6 generations": {"generations": 5},
+        "target at version": {"target": edited},
+    }
+    for message, change in changes.items():
+        with pytest.raises(pm.PixmetricsError, match=message):
+            pm.evolve(**{"target": tiring, "generations": 7, "output": tmp_path / "broken"} | keywords | change)
+    assert files_in(tmp_path / "broken") == files_in(tmp_path / "whole")
+
+
+@pytest.mark.parametrize("column", ["blockiness", "mirror_symmetry", "second"])
+def test_a_target_is_the_column_that_score_gives(column):
+    own = pm.metric("first", "second")(lambda planes: (planes.grey[:, 0, 0], planes.grey[:, 1, 1]))
+    keywords = {"metrics": ["quality", "layout", own], "options": {"codes": {"shape": "3x40x40"}}, "size": 64}
+    start = np.random.default_rng(0).random((4, 3, 40, 40))
+    grown = pm.evolve(column, 1, start=start, generator=lambda z: z, value_range=(0, 1), **keywords)
+    expected = pm.score(start.astype(np.float32), value_range=(0, 1), **keywords)[column]
+    assert grown.scores["score"].to_pylist() == pytest.approx(expected.to_pylist()) and not expected.null_count
+
+
+def test_a_unit_and_an_ensemble(alexnet_file, tmp_path):
     options = TILE_OPTIONS | {"fc6": {"weights": alexnet_file, "layer": "features.0"}}
     grown = pm.evolve(5, 12, options=options, size=32)
     response = pm.embed(grown.images, weights=alexnet_file, layer="features.0", size=32)[0, 5]
@@ -116,8 +179,15 @@ def test_a_unit_and_an_ensemble(alexnet_file):
 
     sets = [noise((32, 32), seed=k) // 2 + 120 for k in range(9)], [grating((32, 32), 4 + k) // 2 for k in range(9)]
     ensemble = pm.Ensemble.choose(*(pm.score(s, "fc6", options=options, size=32) for s in sets), alpha=0.01)
-    means = pm.evolve(ensemble, 4, options=TILE_OPTIONS).scores.to_pandas().groupby("generation").score.mean()
-    assert means[1] == pytest.approx(0, abs=1e-9) and means[4] > 0.5
+    pm.evolve(ensemble, 2, options=TILE_OPTIONS, output=tmp_path, all_images=False)
+    scores = pm.evolve(ensemble, 3, options=TILE_OPTIONS, output=tmp_path, all_images=False).scores
+    assert scores == pm.evolve(ensemble, 3, options=TILE_OPTIONS).scores
+    means = scores.to_pandas().groupby("generation").score.mean()
+    assert means[1] == pytest.approx(0, abs=1e-9) and means[3] > 0.3
+    options["fc6"]["position"] = "9,40"
+    grown = pm.evolve(5, 1, options=options, size=32)
+    response = pm.embed(grown.images, weights=alexnet_file, layer="features.0", position=(9, 40), size=32)[0, 5]
+    assert response == pytest.approx(max(grown.scores["score"].to_pylist()), abs=1e-5)
     with pytest.raises(pm.PixmetricsError, match="numbered 0 to 63"):
         pm.evolve("unit:64", options=options)
 

@@ -14,7 +14,6 @@ from torch.nn import functional as F
 
 import pixmetrics as pm
 from pixmetrics.corpus import scores
-from pixmetrics.nets.codes import CodeOptions
 from pixmetrics.nets.deepsim import DeePSiM
 from pixmetrics.sources.generated import draw
 from pixmetrics.tables.reading import read_table
@@ -50,7 +49,7 @@ def test_deepsim_is_the_published_network(deepsim, device):
     }
     assert (len(ours), sum(tensor.numel() for tensor in ours.values())) == (24, 56_097_891)
 
-    codes = draw(0, range(3), CodeOptions())
+    codes = 5 * draw(0, range(3), 4096)
     x = torch.from_numpy(codes)
     for name in ("defc7.1", "defc6.1", "defc5.1"):
         x = F.leaky_relu(F.linear(x, state[f"{name}.weight"], state[f"{name}.bias"]), 0.3)
@@ -69,7 +68,7 @@ def test_deepsim_is_the_published_network(deepsim, device):
 
 
 def test_scores_pngs_and_shards_of_generated_images_agree(deepsim, tmp_path):
-    np.save(tmp_path / "codes.npy", draw(7, range(3), CodeOptions()))
+    np.save(tmp_path / "codes.npy", 5 * draw(7, range(3), 4096))
     table = pm.score("random:3", seed=7, options={"codes": {"weights": deepsim[1]}}, device="cpu")
     assert table["id"].to_pylist() == ["random#0", "random#1", "random#2"]
     assert len(json.loads(table.schema.metadata[b"pixmetrics"])["codes"]["sha256"]) == 64
@@ -87,7 +86,7 @@ def test_a_drawn_code_depends_only_on_the_seed_and_its_row():
     assert len(set(many)) == 70
     assert pm.score("random:50", **tiny(rows="41,3:5"))["chroma"].to_pylist() == [many[41], *many[3:5]]
     assert pm.score("random:1", seed=1, **tiny())["chroma"][0].as_py() not in many
-    assert draw(0, range(9), CodeOptions()).std() == pytest.approx(5, rel=0.02)
+    assert draw(0, range(9), 4096).std() == pytest.approx(1, rel=0.02)
 
 
 def write_new_mat(path):
@@ -147,18 +146,20 @@ def test_mistakes_are_named(tmp_path, alexnet_file):
     np.savez(tmp_path / "two.npz", a=CODES, b=np.where(np.arange(70)[:, None] == 5, np.nan, CODES))
     (tmp_path / "t.csv").write_text("generation\n1\n2\n")
     mistakes = {
-        r"shape \(70, 12\), but a code is 13 numbers": tiny(length=13, variable="a"),
+        r"shape \(70, 12\) and type float32, but a code is 13 numbers": tiny(length=13, variable="a"),
         "code 5 of .* has NaN": tiny(variable="b"),
         "holds a, b: name one": tiny(),
         "no numeric variable 'c'": tiny(variable="c"),
         "below 70, not '70'": tiny(variable="a", rows="70"),
         "has 2 rows, but .* has 70 codes": tiny("generation", variable="a", table=tmp_path / "t.csv"),
-        "does not hold the weights of deepsim": tiny(variable="a", generator=None, weights=alexnet_file),
-        "value_range": tiny(variable="a") | {"value_range": None},
+        "DeePSiM takes 4096 values, not 12": tiny(variable="a", generator=None, weights=alexnet_file),
+        "set codes.range": tiny(variable="a") | {"value_range": None},
     }
     for message, keywords in mistakes.items():
         with pytest.raises(pm.PixmetricsError, match=message):
             pm.score(tmp_path / "two.npz", **keywords)
+    with pytest.raises(pm.PixmetricsError, match="does not hold the weights of deepsim"):
+        pm.score("random:1", options={"codes": {"weights": alexnet_file}})
     pm.score_corpus("random:9", tmp_path / "out", **tiny())
     with pytest.raises(pm.PixmetricsError, match="has changed"):
         pm.score_corpus("random:9", tmp_path / "out", **tiny(sd=1))

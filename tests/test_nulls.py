@@ -177,7 +177,8 @@ def test_codes_keep_their_norm(kind, tmp_path, device):
     (image,) = (tmp_path / "out/images").rglob("codes.npy_0-*-34.png")
     assert pm.score(image, **QUICK)["complexity"][0] == result.surrogates["complexity"][34]
     errors = set(result.surrogates["error"][35:].to_pylist())
-    assert errors == {"the first generation of drift already reaches this code's norm" if kind == "drift" else None}
+    too_short = "the first generation of drift already reaches this code's norm: lower codes.sigma"
+    assert errors == {too_short if kind == "drift" else None}
     assert (result.summary["p"].null_count == 0) == (kind == "shuffle")
 
 

@@ -8,6 +8,7 @@ import pixmetrics as pm
 from pixmetrics.cli.common import (
     Assignments,
     Device,
+    Metrics,
     Output,
     Size,
     Start,
@@ -25,20 +26,31 @@ def evolve(
     target: Annotated[
         str, Argument(metavar="TARGET", help="unit:N, an ensemble's FILE.json, a column such as parts, or module:name.")
     ],
-    output: Annotated[str, Option("-o", "--output", metavar="FOLDER", help="A new folder for every generation.")],
-    generations: Annotated[int, Option(metavar="N", help="How many to make.")] = 100,
+    output: Annotated[str, Option("-o", "--output", metavar="FOLDER", help="For every generation. It resumes.")],
+    generations: Annotated[int, Option(metavar="N", help="How many in all.")] = 100,
     runs: Annotated[int, Option(metavar="N", help="How many independent evolutions.")] = 1,
     minimize: Annotated[bool, Option("--minimize", help="Seek low scores.")] = False,
     best_only: Annotated[bool, Option("--best-only", help="Save only each generation's best image.")] = False,
+    last: Annotated[
+        int, Option(metavar="N", help="As --best-only, but gather all images of the last N generations in last/.")
+    ] = 0,
     start: Start = None,
+    sigma: Annotated[
+        float | None, Option(metavar="SD", help="The first step. The default is 3, or 0.2 for an autoencoder.")
+    ] = None,
+    metrics: Metrics = None,
     assignments: Assignments = None,
     size: Size = "256",
     seed: Annotated[int, Option(metavar="N", help="Seeds the evolution.")] = 0,
     device: Device = "auto",
 ) -> None:
-    """Grow the image that a unit, ensemble or metric favours."""
+    """Grow the image that a unit, ensemble or metric favours.
+
+    Example: pixmetrics evolve unit:1234 --generations 50 --last 3 -o unit/
+    """
     keywords = keywords_of(assignments, size, None, None)
     keywords.update(seed=seed, device=device, output=output, all_images=not best_only, minimize=minimize, start=start)
+    keywords.update(last=last, sigma=sigma, metrics=",".join(metrics or []))
     grown = pm.evolve(target, generations, runs, progress=True, **keywords)
     deliver(grown.success, None)
     close("Scored", Outcome(len(grown.scores), 0, len(grown.scores), 0), strict=False)
@@ -58,7 +70,10 @@ def success(
     ] = "blocks",
     seed: Annotated[int, Option(metavar="N", help="Seeds the bootstrap.")] = 0,
 ) -> None:
-    """Test whether an evolution raised its responses, and how soon."""
+    """Test whether an evolution raised its responses, and how soon.
+
+    Example: pixmetrics success responses.csv --generation block --response rate --run cell
+    """
     check_output(output, responses, reference, *table or ())
     found = pm.success(
         responses,

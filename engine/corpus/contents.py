@@ -71,7 +71,8 @@ class RowHasher:
                 if isinstance(piece, Pixels):
                     self._images.update(np.ravel(piece.array, "K").data.cast("B"))
                 elif isinstance(piece, CodeBlock):
-                    self._images.update(b"".join(piece.generator.encode() + code.tobytes() for code in piece.codes))
+                    edition = piece.generator.edition.encode()
+                    self._images.update(b"".join(edition + code.tobytes() for code in piece.codes))
                 else:  # a file that a row points to has a digest of its own
                     is_held = isinstance(piece, Encoded) and isinstance(piece.content, bytes)
                     self._images.update(piece.content if is_held else b"\0")  # type: ignore[union-attr, arg-type]

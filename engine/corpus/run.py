@@ -76,7 +76,8 @@ class _Job:
     """Making one changes nothing on disk."""
 
     def __init__(self, product: Product, manifest: Manifest, inputs: Inputs, pool: Pool, redo: bool) -> None:
-        self.product = product = replace(product, settings=migration.with_defaults(product.settings, manifest))
+        settings = migration.with_defaults(product.settings, manifest).for_sources(inputs.sources)
+        self.product = product = replace(product, settings=settings)
         self.manifest, self.inputs, self.pool, self.redo = manifest, inputs, pool, redo
         self.folder, self.old_parts = manifest.folder, set(manifest.parts)
         self.planner = planner = Planner(product, manifest, inputs.sources)

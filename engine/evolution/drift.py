@@ -1,5 +1,7 @@
 """Random drift: evolution towards a meaningless target, until the codes are as long as it is."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from pixmetrics.evolution.strategy import Evolution
@@ -10,7 +12,14 @@ MOST_GENERATIONS = 1000
 _CPU_RUNS = 8  # at a time, so that their codes stay in cache
 
 
-def drift(targets: Array, keys: Array, start: Array | None = None) -> tuple[Array, Array]:
+class Start(NamedTuple):
+    """The first generation, unless it is drawn about zero, and the first step."""
+
+    codes: Array | None = None
+    sigma: float = 3
+
+
+def drift(targets: Array, keys: Array, start: Start) -> tuple[Array, Array]:
     """For each float32 target, the best code of the first generation whose mean norm reaches the target's norm.
 
     Returns those codes, scaled to that norm, and their generations from 1. A run that never gets there has 0.
@@ -21,7 +30,7 @@ def drift(targets: Array, keys: Array, start: Array | None = None) -> tuple[Arra
     step = len(targets) if on_gpu(targets) else _CPU_RUNS
     for first in range(0, len(targets), step):
         runs = xp.arange(first, min(first + step, len(targets)))
-        evolution = Evolution(len(runs), length=targets.shape[1], start=start)
+        evolution = Evolution(len(runs), length=targets.shape[1], sigma=start.sigma, start=start.codes)
         evolution.keys = keys[first : first + step]
         evolution.keep(runs - first)
         while len(runs) and evolution.generation < MOST_GENERATIONS:

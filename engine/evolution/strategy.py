@@ -9,6 +9,7 @@ from pixmetrics.core.errors import require
 from pixmetrics.images.arrays import to_host
 from pixmetrics.kernels import draws, strategy
 from pixmetrics.kernels.team import Array, namespace
+from pixmetrics.nets.codes import CodeOptions
 from pixmetrics.sources.code_files import load_codes
 
 
@@ -20,7 +21,17 @@ class Evolution:
 
     Args:
         runs: How many independent runs advance together. Each depends only on ``seed`` and its number.
-        start: (count, length) codes, or their file, to be the first generation. Otherwise that is drawn about zero.
+        length: How many values a code has. Codes of any shape are flat here.
+        sigma: The first step, as an SD of each value. The default suits DeePSiM, and 0.2 an autoencoder.
+        start: Codes, or their file, to be the first generation. Otherwise that is drawn about zero.
+        seed: Decides every step.
+
+    Example:
+        >>> evolution = Evolution(length=8, sigma=1)
+        >>> for generation in range(40):
+        ...     evolution.tell(-abs(evolution.ask() - 3).sum(axis=2))
+        >>> evolution.means.round().tolist()
+        [[3.0, 3.0, 3.0, 3.0, 3.0, 3.0, 3.0, 3.0]]
     """
 
     def __init__(
@@ -33,8 +44,11 @@ class Evolution:
         self.keys = draws.keys(b"evolution %d" % seed, range(runs))
         self.means, self.sigmas = np.zeros((runs, length)), np.full(runs, float(sigma))
         self._paths = np.zeros((runs, length))
-        self._codes = None if start is None else np.tile(load_codes(start, length), (runs, 1, 1))
-        self._is_given = start is not None
+        self._codes, self._is_given = None, start is not None
+        if start is not None:
+            codes = load_codes(start, CodeOptions(length=length))
+            require(codes[0].size == length, f"the start codes have {codes[0].size} values each, not {length}")
+            self._codes = np.tile(codes.reshape(-1, length), (runs, 1, 1))
 
     def ask(self) -> Array:
         """This generation's codes: float32 (runs, population, length). They stay the same until :meth:`tell`."""

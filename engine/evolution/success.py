@@ -53,6 +53,12 @@ def success(
     Returns:
         A row for each run: its ``rise`` with a 95% interval, whether it ``succeeded``, and its ``convergence``, as
         docs/statistics.md defines them. With a reference, also ``p_reference`` and ``beat_reference``.
+
+    Example:
+        >>> generation = np.arange(200) // 10
+        >>> responses = pa.table({"generation": generation, "score": generation + np.arange(200) % 3})
+        >>> success(responses).select(["succeeded", "convergence"]).to_pylist()
+        [{'succeeded': True, 'convergence': 10.0}]
     """
     require(test in ("blocks", "bootstrap"), f"the test must be blocks or bootstrap, not {test!r}")
     require(seed >= 0, "the seed must be at least 0")

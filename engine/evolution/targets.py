@@ -13,34 +13,57 @@ from pixmetrics.images.arrays import is_tensor, to_host
 from pixmetrics.kernels.team import Array
 from pixmetrics.metrics.builtin import KNOWN
 from pixmetrics.metrics.record import Metric, Planes, metric
-from pixmetrics.pipeline.settings import Settings
+from pixmetrics.pipeline.settings import MetricNames, Options, Settings, choose_metrics
 
 UNIT = "unit:"
 
 
 class Target:
-    """Call it with one run's columns for its scores. ``keywords`` are those of ``Settings.of``."""
+    """Call it with one run's columns for its scores. ``further`` metrics are measured too, and may hold its column."""
 
-    def __init__(self, target: Any, **keywords: Any) -> None:
+    def __init__(
+        self,
+        target: Any,
+        further: MetricNames = None,
+        *,
+        options: Options = None,
+        size: int | str = 256,
+        seed: int = 0,
+        value_range: tuple[float, float] | None = None,
+    ) -> None:
         self.name = str(target) if isinstance(target, str | Path | int) else getattr(target, "__name__", "")
+        self.further = choose_metrics(further) if further else ()
         self._units: list[int] | None = None
-        self._scales: dict[int, tuple[Array, Array]] | None = None  # of an ensemble's units, by run
+        self._scales: dict[int, tuple[Array, Array]] = {}  # of an ensemble's units, by run
         if isinstance(target, str | Path) and self.name.lower().endswith(".json"):
             target = Ensemble.load(target)
+        self.is_relative = isinstance(target, Ensemble)
+        """Whether its scores depend on a run's first generation, which it must then see first."""
+        chosen, self.column = KNOWN["fc6"], "fc6"
         if isinstance(target, Ensemble):
-            given = keywords.get("options") or {}
-            network = {"fc6": target.network | given.get("fc6", {}), "image": target.image | given.get("image", {})}
-            keywords.update(options=given | network, size=target.size)
-            self.settings = Settings.of("fc6", **keywords)
-            is_same = self.settings.options["fc6"].layer == target.network["layer"]
-            require(is_same, f"the ensemble's units are of the layer {target.network['layer']}")
-            self.name, self.column, self._units, self._scales = self.name or "ensemble", "fc6", target.units, {}
+            given = dict(options or {})
+            network = {
+                "fc6": target.network | {**given.get("fc6", {})},
+                "image": target.image | {**given.get("image", {})},
+            }
+            options, size = given | network, target.size
+            self.name, self._units = self.name or "ensemble", target.units
         elif isinstance(target, int | np.integer) or self.name.startswith(UNIT):
             self._units = [convert("a unit", int, self.name.removeprefix(UNIT) or target)]
-            self.name, self.column, self.settings = f"{UNIT}{self._units[0]}", "fc6", Settings.of("fc6", **keywords)
+            self.name = f"{UNIT}{self._units[0]}"
         else:
-            chosen, self.column = _metric_and_column(target)
-            self.name, self.settings = self.name or self.column, Settings.of(chosen, **keywords)
+            chosen, self.column = _metric_and_column(target, self.further)
+            self.name = self.name or self.column
+        self.settings = Settings.of([chosen, *self.further], options, size, seed, value_range)
+        has_column = any(column.name == self.column for column in self.settings.columns)
+        require(has_column, "a unit is of one layer: name only that one as fc6.layer")
+        if isinstance(target, Ensemble):
+            for name, own in ("layer", target.network["layer"]), ("position", target.network.get("position", "mean")):
+                is_same = getattr(self.settings.options["fc6"], name) == own
+                require(is_same, f"the ensemble's units are of the {name} {own}")
+
+    def record(self) -> dict[str, Any]:
+        return {"target": self.name, "units": self._units}
 
     def __call__(self, columns: dict[str, Array], run: int) -> Array:
         values = columns[self.column]
@@ -49,7 +72,7 @@ class Target:
         count = values.shape[1]
         require(0 <= min(self._units) <= max(self._units) < count, f"the layer's units are numbered 0 to {count - 1}")
         responses = values[:, self._units].astype(np.float64)
-        if self._scales is None:
+        if not self.is_relative:
             return responses[:, 0]
         # Against the first generation, or no later one could score higher. Units silent there take the others' SD.
         if run not in self._scales:
@@ -60,9 +83,9 @@ class Target:
         return scores
 
 
-def _metric_and_column(target: Any) -> tuple[Metric, str]:
+def _metric_and_column(target: Any, further: tuple[Metric, ...]) -> tuple[Metric, str]:
     if isinstance(target, str) and ":" not in target:
-        owners = {c.name: owner for owner in KNOWN.values() for c in owner.columns if not c.vector}
+        owners = {c.name: owner for owner in (*KNOWN.values(), *further) for c in owner.columns if not c.vector}
         if target not in owners:
             raise unknown("target", target, [*owners, f"{UNIT}N", "FILE.json", "module:name"])
         return owners[target], target
@@ -75,7 +98,7 @@ def _metric_and_column(target: Any) -> tuple[Metric, str]:
 
 
 def _as_metric(function: Callable[[Array], Any]) -> Metric:
-    @metric("score")
+    @metric("score", version=Metric("target", (), function).edition)
     def target(planes: Planes) -> Any:
         scores = function(np.array(to_host(planes.pixels), order="C"))
         return scores.detach().double().cpu().numpy() if is_tensor(scores) else scores

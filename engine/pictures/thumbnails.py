@@ -114,7 +114,8 @@ class Finder:
         can_agree = image.get("jpeg") != "cuda" or self.null
         checks = [name for name in METRICS | FURTHER if name in record.get("metrics", ()) and can_agree][:1]
         options = {group: values for group, values in record.get("options", {}).items() if group in checks}
-        codes = {name: value for name, value in record.get("codes", {}).items() if name in ("variable", "length", "sd")}
+        harmless = ("variable", "length", "sd", "shape", "range", "sigma")
+        codes = {name: value for name, value in record.get("codes", {}).items() if name in harmless}
         options |= {"image": image | {"jpeg": "cpu"}, "codes": codes | {**self.given.codes}}
         keywords = {name: record[name] for name in ("size", "seed", "column") if name in record}
         return Settings.of(checks, options, **keywords, measuring=bool(checks))

@@ -108,6 +108,7 @@ class Job:
         return self.pipeline.provenance().mark(table, **self._facts, **facts, **unreadable)
 
     def table(self, *, progress: bool = False) -> pa.Table:
+        self.settings = self.pipeline.settings = self.settings.for_sources(self.inputs.sources)
         results = self.run(self.pipeline.score, progress=progress)
         table = tabulate(results, self.settings.columns, self.carried)
         if self.unreadable:  # a shard's damage may only show after some of its rows have been scored

@@ -32,13 +32,13 @@ def prepare_noting(images: Pixels, settings: Settings) -> Pixels:
     """``prepare``, with the notes that metrics take of the images as they were."""
     array = images.array
     notes: dict[Note, Array] = {}
-    for note in (metric.note for metric in settings.metrics if metric.note):
+    for note in (metric.note for metric in settings.metrics if metric.note and metric.note not in images.notes):
         check_size(array.shape[2], array.shape[1], settings.image)
         array = to_rgb(array, settings.image) if not notes else array
         notes[note] = values = np.array(to_host(note(array)))
         if values.dtype.kind == "f" and images.originals is not None:  # as in a pack, or a JPEG decoded at a scale
             values[np.broadcast_to(images.sizes != np.array(array.shape[1:3]), (len(array), 2)).any(axis=1)] = np.nan
-    return Pixels(prepare(array, settings), images.sizes, True, notes)
+    return Pixels(prepare(array, settings), images.sizes, True, {**images.notes, **notes})
 
 
 def evaluate(prepared: Array, settings: Settings, notes: Notes | None = None) -> Columns:

@@ -13,7 +13,7 @@ from pixmetrics.metrics.builtin import DEFAULT, KNOWN, SETS
 from pixmetrics.metrics.record import Column, Metric
 from pixmetrics.nets.codes import CodeOptions
 from pixmetrics.results.tables import IDENTITY
-from pixmetrics.sources.base import Reading
+from pixmetrics.sources.base import Reading, Source
 
 Size: TypeAlias = int | Literal["native"]
 MetricNames: TypeAlias = str | Metric | Iterable[str | Metric] | None
@@ -44,7 +44,7 @@ class Settings(Reading):
         measuring: bool = True,
     ) -> "Settings":
         """Check what a user asked for, and fill in the defaults. A job that only prepares is not ``measuring``."""
-        chosen = _choose(metrics) if measuring else ()
+        chosen = choose_metrics(metrics) if measuring else ()
         classes: dict[str, type[Any]] = {m.name: m.options for m in chosen if m.options} | GROUPS
         require(isinstance(options or {}, Mapping), "options must be a dict, with a dict for each metric")
         given = dict(options or {})
@@ -74,6 +74,11 @@ class Settings(Reading):
         named = frozenset((group, name) for group, values in given.items() for name in values)
         return cls(image, codes, side, seed, column, tuple(kept), reach, chosen, built, named)
 
+    def for_sources(self, sources: Iterable[Source]) -> "Settings":
+        """With the sources' own metrics too, if anything is measured."""
+        own = dict.fromkeys(m for source in sources for m in source.own_metrics() if m not in self.metrics)
+        return dataclasses.replace(self, metrics=(*self.metrics, *own)) if self.metrics else self
+
     @property
     def columns(self) -> list[Column]:
         return [column for metric in self.metrics for column in metric.columns]
@@ -92,7 +97,7 @@ class Settings(Reading):
         }
 
 
-def _choose(metrics: MetricNames) -> tuple[Metric, ...]:
+def choose_metrics(metrics: MetricNames) -> tuple[Metric, ...]:
     if isinstance(metrics, str):
         metrics = metrics.replace(",", " ").split()
     names = DEFAULT if metrics is None else metrics if isinstance(metrics, Iterable) else [metrics]

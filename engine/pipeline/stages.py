@@ -100,7 +100,8 @@ class Pipeline:
         """Call it while the device is active."""
         if not isinstance(piece, CodeBlock):
             return piece
-        return Pixels(piece.generate(self.device.put(piece.block))[piece.wanted.start : piece.wanted.stop])
+        images = piece.generate(self.device.put(piece.block), self.settings.image)
+        return images[piece.wanted.start : piece.wanted.stop]
 
     def prepare(self, piece: Piece) -> Piece:
         """Where the pixels are."""

@@ -12,6 +12,7 @@ import pyarrow as pa
 
 from pixmetrics.core.errors import PixmetricsError, UnreadableError, one_line
 from pixmetrics.images.options import ImageOptions
+from pixmetrics.metrics.record import Metric
 from pixmetrics.nets.codes import CodeOptions
 from pixmetrics.sources.rows import Rows
 from pixmetrics.sources.storage import Stamp, public, stamp
@@ -89,6 +90,10 @@ class Source(ABC):
     def provenance(self) -> dict[str, Any]:
         """What results should record about how these images were made."""
         return {}
+
+    def own_metrics(self) -> tuple[Metric, ...]:
+        """Those that every table of its scores should have."""
+        return ()
 
     @contextlib.contextmanager
     def blamed(self) -> Iterator[None]:

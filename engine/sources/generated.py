@@ -1,60 +1,71 @@
 """Images that a generator makes from codes."""
 
-import dataclasses
 import functools
 import json
+import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from pixmetrics.core.errors import PixmetricsError, require
 from pixmetrics.kernels.team import Array
+from pixmetrics.metrics.clipping import generator_clipped
+from pixmetrics.metrics.record import Metric
 from pixmetrics.nets.codes import CodeOptions
 from pixmetrics.nets.weights import require_torch
 from pixmetrics.sources.base import Mark, Reading, Source, Survey
-from pixmetrics.sources.code_files import as_codes, read_codes
+from pixmetrics.sources.code_files import as_codes, read_codes, shaped_as
 from pixmetrics.sources.rows import CodeBlock, Rows
 from pixmetrics.sources.storage import stamp
 from pixmetrics.tables.cells import typed
 from pixmetrics.tables.reading import file_of, read_table, select
 
+if TYPE_CHECKING:
+    from pixmetrics.nets.generating import Generator
+
 RANDOM = "random:"
-# Codes go through the generator in fixed blocks, since a network's rounding can depend on its batch.
-BLOCK = 32
 
 
 @dataclass(frozen=True)
 class Generated(Source):
     codes: Any  # a count to draw, the stamp of the file at ``location``, or an array
-    generator: Any
+    generator: "Generator"
     options: CodeOptions
     seed: int
 
     @classmethod
-    def of(cls, codes: Any, module: Any, reading: Reading) -> "Generated":
+    def of(cls, codes: Any, model: Any, reading: Reading) -> "Generated":
         """``codes`` is a path, ``random:N`` or an array."""
         require_torch()
         from pixmetrics.nets.generating import Generator
 
-        options = reading.codes
-        options = replace(options, table=options.table and str(Path(options.table).absolute()))
+        options = replace(reading.codes, table=reading.codes.table and str(Path(reading.codes.table).absolute()))
+        stored = None
         if not isinstance(codes, str):
-            name, location, codes = "memory", "", as_codes(np.asarray(codes), options.length, "the array of codes")
+            name, location, codes = "memory", "", (stored := as_codes(codes, options, "the array of codes"))
         elif codes.startswith(RANDOM):
             require(codes.removeprefix(RANDOM).isdecimal(), f"write random:N with a number of codes, not {codes!r}")
             name, location, codes = codes, "", int(codes.removeprefix(RANDOM))
         else:
             require(Path(codes).is_file(), f"no such file of codes: {codes!r}")
             name, location, codes = codes, str(Path(codes).resolve()), stamp(codes)
-            read_codes(Path(location), codes, options.variable, options.length)  # a wrong file starts no download
-        module = options.generator if module is None else module
-        return cls(name, location, codes, Generator.of(module, options.weights), options, reading.seed)
+            stored = read_codes(Path(location), codes, replace(options, rows=None))[
+                0
+            ]  # a wrong file starts no download
+        generator = Generator.of(model, options if stored is None else shaped_as(stored, options))
+        if stored is not None:
+            have = math.prod(stored.shape[1:])
+            require(have == generator.length, f"{name} has codes of {have} values: say their codes.shape")
+        return cls(name, location, codes, generator, options, reading.seed)
 
     def provenance(self) -> dict[str, Any]:
-        return {"codes": {**dataclasses.asdict(self.options), "sha256": self.generator.sha256}}
+        return {"codes": self.generator.record(self.options)}
+
+    def own_metrics(self) -> tuple[Metric, ...]:
+        return (generator_clipped,) if self.generator.range else ()
 
     def identity(self) -> tuple[int, str]:
         require(not isinstance(self.codes, np.ndarray), "a resumable job needs its codes in a file")
@@ -65,7 +76,7 @@ class Generated(Source):
         """The codes, unless they are drawn, and those columns of the table beside them, if there is one."""
         codes: Array | None
         if isinstance(self.codes, tuple):
-            codes, table = read_codes(Path(self.location), self.codes, self.options.variable, self.options.length)
+            codes, table = read_codes(Path(self.location), self.codes, replace(self.options, rows=None))
         else:
             codes, table = None if isinstance(self.codes, int) else self.codes, None
         if path := self.options.table:
@@ -80,7 +91,7 @@ class Generated(Source):
         chosen = _selection(self.options.rows, self._count(codes))
         for start in range(0, len(chosen) if codes is not None else 0, 4096):
             rows = chosen[start : start + 4096]
-            for row in rows[~np.isfinite(codes[rows]).all(axis=1)]:  # type: ignore[index]
+            for row in rows[~np.isfinite(codes[rows]).reshape(len(rows), -1).all(axis=1)]:  # type: ignore[index]
                 raise PixmetricsError(
                     f"code {row} of {self.name} has NaN or infinite values: leave it out with codes.rows"
                 )
@@ -94,22 +105,24 @@ class Generated(Source):
     def read(self, start: int, stop: int, mark: Mark, reading: Reading) -> Iterator[Rows]:
         codes, table = self._stored(reading.keep)
         chosen, file = _selection(self.options.rows, self._count(codes)), Path(self.name).name
-        generate = functools.partial(self.generator, options=reading.image)
-        made_by = self.generator.sha256
-        for first in range(start - start % BLOCK, stop, BLOCK):
-            block, wanted = chosen[first : first + BLOCK], slice(max(start - first, 0), stop - first)
+        step = self.generator.block  # fixed, since a network's rounding can depend on its batch
+        for first in range(start - start % step, stop, step):
+            block, wanted = chosen[first : first + step], slice(max(start - first, 0), stop - first)
             rows = block[wanted]
-            values = draw(self.seed, block, self.options) if codes is None else codes[block]
-            piece = CodeBlock(np.array(values, np.float32, order="C"), range(len(block))[wanted], generate, made_by)
+            values = (
+                draw(self.seed, block, self.generator.length) * self.generator.sd if codes is None else codes[block]
+            )
+            flat = np.array(values, np.float32, order="C").reshape(len(block), -1)
+            piece = CodeBlock(flat, range(len(block))[wanted], self.generator)
             carried = table.take(rows) if reading.keep else None
             names = [f"{'random' if codes is None else file}#{row}" for row in rows]
             yield Rows([self.name] * len(rows), names, [piece], carried)
 
 
-def draw(seed: int, rows: Array, options: CodeOptions) -> Array:
-    """Normal codes. Each depends only on the seed and its row."""
+def draw(seed: int, rows: Iterable[int], length: int) -> Array:
+    """Standard normal codes. Each depends only on the seed and its row."""
     streams = (np.random.Generator(np.random.PCG64([seed, row])) for row in rows)
-    return np.array([stream.standard_normal(options.length, np.float32) for stream in streams]) * options.sd
+    return np.array([stream.standard_normal(length, np.float32) for stream in streams])
 
 
 @functools.lru_cache(2)

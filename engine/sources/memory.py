@@ -64,7 +64,8 @@ class ArrayFile(Shard):
     @classmethod
     def of(cls, given: str, reading: Reading) -> "ArrayFile | None":
         """None if the file holds no images: it may be one of codes."""
-        if reading.codes.variable or not given.lower().endswith((".npy", ".npz")) or not Path(given).is_file():
+        are_codes = reading.codes.variable or reading.codes.generator or reading.codes.shape
+        if are_codes or not given.lower().endswith((".npy", ".npz")) or not Path(given).is_file():
             return None
         source = cls(public(given), str(Path(given).resolve()), stamp(given))
         with source.blamed():

@@ -1,17 +1,22 @@
 """A batch: rows with their names, and their images in one of a few forms."""
 
 import itertools
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import TypeAlias
+from typing import TYPE_CHECKING, TypeAlias
 
 import pyarrow as pa
 from PIL import Image
 
 from pixmetrics.core.errors import PixmetricsError, one_line
+from pixmetrics.images.options import ImageOptions
 from pixmetrics.kernels.team import Array, on_gpu
+from pixmetrics.metrics.clipping import clipped_share
 from pixmetrics.metrics.record import Notes
+
+if TYPE_CHECKING:
+    from pixmetrics.nets.generating import Generator
 
 
 @dataclass(slots=True)
@@ -60,9 +65,7 @@ class CodeBlock:
     block: Array
     wanted: range
     """Which of them are rows."""
-    generate: Callable[[Array], Array]
-    generator: str
-    """Its hash."""
+    generator: "Generator"
 
     def __len__(self) -> int:
         return len(self.wanted)
@@ -73,6 +76,11 @@ class CodeBlock:
     @property
     def codes(self) -> Array:
         return self.block[self.wanted.start : self.wanted.stop]
+
+    def generate(self, codes: Array, options: ImageOptions) -> Pixels:
+        """Of the block, or of other codes for the same generator, on their device."""
+        images, clipped = self.generator(codes, options)
+        return Pixels(images, notes={} if clipped is None else {clipped_share: clipped})
 
 
 @dataclass(slots=True)

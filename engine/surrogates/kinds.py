@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pixmetrics.evolution.drift import MOST_GENERATIONS, drift
+from pixmetrics.evolution.drift import MOST_GENERATIONS, Start, drift
 from pixmetrics.images.arrays import to_host
 from pixmetrics.kernels.permutation import permute, permute_pixels
 from pixmetrics.kernels.team import Array
@@ -14,7 +14,7 @@ from pixmetrics.surrogates.noise import Phase, PhaseHistogram
 
 _DRIFT_ERRORS = {
     0: f"drift did not reach this code's norm in {MOST_GENERATIONS:,} generations",
-    1: "the first generation of drift already reaches this code's norm",
+    1: "the first generation of drift already reaches this code's norm: lower codes.sigma",
 }
 
 
@@ -25,24 +25,24 @@ class Made(NamedTuple):
     errors: list[str | None]
 
 
-def _pixels(image: Array, batches: list[Array], start: Array | None) -> Iterator[Made]:
+def _pixels(image: Array, batches: list[Array], start: Start) -> Iterator[Made]:
     return (Made(permute_pixels(image, keys), {}, [None] * len(keys)) for keys in batches)
 
 
-def _phase(image: Array, batches: list[Array], start: Array | None) -> Iterator[Made]:
+def _phase(image: Array, batches: list[Array], start: Start) -> Iterator[Made]:
     for pixels, clipped in map(Phase(image).make, batches):
         yield Made(pixels, {"clipped": clipped}, [None] * len(pixels))
 
 
-def _phase_histogram(image: Array, batches: list[Array], start: Array | None) -> Iterator[Made]:
+def _phase_histogram(image: Array, batches: list[Array], start: Start) -> Iterator[Made]:
     return (Made(pixels, {}, [None] * len(pixels)) for pixels in map(PhaseHistogram(image).make, batches))
 
 
-def _shuffle(code: Array, batches: list[Array], start: Array | None) -> Iterator[Made]:
+def _shuffle(code: Array, batches: list[Array], start: Start) -> Iterator[Made]:
     return (Made(permute(code, keys), {}, [None] * len(keys)) for keys in batches)
 
 
-def _drift(code: Array, batches: list[Array], start: Array | None) -> Iterator[Made]:
+def _drift(code: Array, batches: list[Array], start: Start) -> Iterator[Made]:
     keys, ends = np.concatenate(batches), np.cumsum([0, *map(len, batches)]).tolist()
     codes, generations = drift(permute(code, keys), keys ^ 2**61, start)  # far from the shuffle's draws
     errors = list(map(_DRIFT_ERRORS.get, to_host(generations).tolist()))
@@ -62,7 +62,7 @@ class Margin(NamedTuple):
 
 
 class Kind(NamedTuple):
-    make: Callable[[Array, list[Array], Array | None], Iterator[Made]]
+    make: Callable[[Array, list[Array], Start], Iterator[Made]]
     takes_codes: bool
     is_exact: bool
     """Whether an input could itself be one of its surrogates, as a single input's p requires."""

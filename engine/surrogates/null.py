@@ -112,7 +112,7 @@ def null(
     for name in [*settings.keep, *(column.name for column in settings.columns)]:
         is_free = name != "surrogate" and all(name != column.name for column in KINDS[kind].columns)
         require(is_free, f"the name {name!r} is needed for a column about the surrogates")
-    start = None if start is None else load_codes(start, settings.codes.length)
+    start = None if start is None else load_codes(start, settings.codes)
     plan = Plan(kind, n, start, Path(output).resolve() / _IMAGES if output and save else None)
     if KINDS[kind].is_exact and n < _FEWEST_SURROGATES:
         warn(f"With n = {n}, no single input's p can be under {2 / (n + 1):.2g}: 0.05 needs n = {_FEWEST_SURROGATES}.")

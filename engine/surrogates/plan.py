@@ -6,25 +6,29 @@ import itertools
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 import pyarrow as pa
 
 from pixmetrics.core.errors import require
 from pixmetrics.core.threads import in_order
+from pixmetrics.evolution.drift import Start
 from pixmetrics.images.arrays import to_host
 from pixmetrics.kernels import draws
 from pixmetrics.kernels.team import Array, namespace
-from pixmetrics.metrics.record import Column
-from pixmetrics.pipeline.scoring import Columns, prepare
+from pixmetrics.metrics.record import Column, Note
+from pixmetrics.nets.codes import BLOCK
+from pixmetrics.pipeline.scoring import Columns, prepare_noting
 from pixmetrics.pipeline.stages import Done, Pipeline
 from pixmetrics.pipeline.tabulating import tabulate
 from pixmetrics.results.output import plain, write_array, write_png
 from pixmetrics.sources.base import Source
-from pixmetrics.sources.generated import BLOCK, Generated
+from pixmetrics.sources.generated import Generated
 from pixmetrics.sources.rows import CodeBlock, Rows
 from pixmetrics.surrogates.kinds import KINDS
+
+K = TypeVar("K")
 
 _GPU_CODE_BATCHES = 32  # of codes in a block, which drift together
 
@@ -94,7 +98,7 @@ class Plan:
     def _batch(self, pipeline: Pipeline, one: _Input) -> int:
         """It is fixed while memory lasts, since an FFT's or a network's rounding can depend on its batch."""
         if KINDS[self.kind].takes_codes or one.error:
-            return BLOCK
+            return one.codes.generator.block if one.codes else BLOCK
         area = one.content.size // 3
         fixed = (128 if pipeline.device.is_gpu else 8) * 256 * 256 // max(area, 128 * 128)
         return max(1, min(fixed, pipeline.batcher.count(area)))
@@ -129,14 +133,16 @@ class Plan:
         """The columns of those of a block's rows that have a surrogate."""
         made, groups = self._make(pipeline, block, done, rows), []
         for batch in [list(made)] if len(block) > 1 else ([each] for each in made):
-            columns = _joined(batch)
-            scores = pipeline.measure(columns["pixels"] if show else columns.pop("pixels"))
+            columns, notes = _joined([each[0] for each in batch]), _joined([each[1] for each in batch])
+            scores = pipeline.measure(columns["pixels"] if show else columns.pop("pixels"), notes)
             groups.append(pipeline.device.fetch(columns) | scores)
         succeeded = np.array([error is None for error in done.errors[rows]])
         return {name: values[succeeded] for name, values in _joined(groups).items()}
 
-    def _make(self, pipeline: Pipeline, block: list[_Share], done: Done, rows: slice) -> Iterator[Columns]:
-        """Those rows' prepared ``pixels`` and their kind's own columns, a batch at a time. Errors go into ``done``."""
+    def _make(
+        self, pipeline: Pipeline, block: list[_Share], done: Done, rows: slice
+    ) -> Iterator[tuple[Columns, dict[Note, Array]]]:
+        """Those rows' prepared ``pixels`` and their kind's columns, and notes, by batch. Errors go into ``done``."""
         kind, offset = KINDS[self.kind], 0
         for one, share in block:
             numbers, row = share[max(rows.start - offset, 0) : max(rows.stop - offset, 0)], max(rows.start, offset)
@@ -146,19 +152,23 @@ class Plan:
             keys = draws.keys(b"%d %b" % (pipeline.settings.seed, one.digest), numbers)
             batches = np.split(keys, range(step := self._batch(pipeline, one), len(keys), step))
             waiting = iter(numbers)
-            for made in kind.make(pipeline.device.put(one.content), batches, self.start):
+            start = Start(self.start, one.codes.generator.sigma) if one.codes else Start()
+            for made in kind.make(pipeline.device.put(one.content), batches, start):
+                notes: dict[Note, Array] = {}
                 pixels, place = made.surrogates, slice(row, row := row + len(made.errors))
                 if kind.takes_codes and one.codes:
-                    images = one.codes.generate(made.surrogates)
-                    pixels, done.sizes[place] = prepare(images, pipeline.settings), images.shape[1:3]
+                    images = one.codes.generate(made.surrogates, pipeline.settings.image)
+                    images = prepare_noting(images, pipeline.settings)
+                    pixels, notes, done.sizes[place] = images.array, dict(images.notes), images.sizes
                 done.errors[place] = made.errors
                 for k, (error, number) in enumerate(zip(made.errors, waiting, strict=False)):
                     if self.save and not error:
                         path = self.save / f"{plain(one.row.ids[0])}-{one.digest.hex()[:8]}-{number}"
                         write_png(to_host(pixels[k]), Path(f"{path}.png"))
-                        if kind.takes_codes:
-                            write_array(to_host(made.surrogates[k]), Path(f"{path}.npy"))
-                yield {"pixels": pixels, **made.columns}
+                        if kind.takes_codes and one.codes:
+                            code = to_host(made.surrogates[k]).reshape(one.codes.generator.sides)
+                            write_array(code if code.ndim == 1 else code[None], Path(f"{path}.npy"))
+                yield {"pixels": pixels, **made.columns}, notes
 
 
 def _repeated(row: Rows, numbers: range) -> Rows:
@@ -169,7 +179,7 @@ def _repeated(row: Rows, numbers: range) -> Rows:
     )
 
 
-def _joined(groups: list[Columns]) -> Columns:
+def _joined(groups: list[dict[K, Array]]) -> dict[K, Array]:
     if len(groups) == 1:
         return groups[0]
     return {name: namespace(first).concatenate([group[name] for group in groups]) for name, first in groups[0].items()}
