@@ -39,7 +39,8 @@ class Panel(Axes):
         self.set_axisbelow(True)
 
     def set_title(self, label: str, *arguments: Any, **keywords: Any) -> Text:
-        return super().set_title(label, *arguments, **{"loc": "left", "color": INK} | _sized(keywords, _TITLE))
+        keywords = {"loc": "left", "color": INK} | _sized(keywords, _TITLE)
+        return super().set_title(label, *arguments, **keywords)
 
     def text(self, *arguments: Any, **keywords: Any) -> Text:
         return super().text(*arguments, **_sized(keywords, _SMALL))

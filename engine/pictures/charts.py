@@ -124,7 +124,8 @@ def _score(contents: Contents, score: Score, pictures: Pictures) -> Figure:
 def _scatter(contents: Contents, across: Score, up: Score) -> Figure:
     groups = [group for group in across.of_group if group in up.of_group]
     require(groups, f"no image has both {across.name} and {up.name}")
-    dots = np.hstack([[g.numbers[across.name], g.numbers[up.name], [k] * len(g.table)] for k, g in enumerate(groups)])
+    pairs = (np.array([group.numbers[across.name], group.numbers[up.name]]) for group in groups)
+    dots = np.hstack([np.vstack([pair, np.full(pair.shape[1], k)]) for k, pair in enumerate(pairs)])
     dots = dots[:, ~np.isnan(dots).any(axis=0)]
     x, y, members = dots[:, np.random.default_rng(0).permutation(dots.shape[1])[:CORRELATED_ROWS]]
     figure = new_figure(ONE_COLUMN, 3.2 + 0.16 * math.ceil(len(groups) / 2) * (len(groups) > 1))
@@ -180,7 +181,8 @@ def _correlations(contents: Contents) -> Figure:
         axes = figure.add_subplot(rows, columns, k, frame_on=False, aspect=1)
         matrix = np.array([[found.get((a, b), np.nan) for a in names[:-1]] for b in names[1:]])
         axes.pcolormesh(matrix, cmap="RdBu", vmin=-1, vmax=1)
-        for (y, x), r in np.ma.ndenumerate(np.ma.masked_invalid(matrix)):
+        for y, x in np.argwhere(~np.isnan(matrix)):
+            r = matrix[y, x]
             text, ink = f"{r:z.2f}".replace("-", "−"), "white" if abs(r) > 0.6 else INK
             axes.text(x + 0.5, y + 0.5, text, size=5.5, color=ink, ha="center", va="center", in_layout=False)
         axes.set_xticks(np.arange(len(matrix)) + 0.5, [drawable(name, 24) for name in names[:-1]], rotation=90)

@@ -7,7 +7,7 @@ import json
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import jinja2
 
@@ -20,10 +20,9 @@ from pixmetrics.pictures.groups import COLOURS, Group, path_of
 from pixmetrics.results.reading import Result
 
 _FOLDER = Path(__file__).parent
-_SYSTEM_PATH = Path if TYPE_CHECKING else type(Path())
 
 
-class Page(_SYSTEM_PATH):
+class Page(type(Path())):  # type: ignore[misc]  # Path itself can be extended only from Python 3.12
     """The path of a report, which a notebook shows as the report itself."""
 
     def _repr_html_(self) -> str | None:

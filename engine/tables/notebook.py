@@ -39,7 +39,7 @@ def table_html(table: pa.Table) -> str:
 def fields_html(result: Any, *names: str) -> str:
     """For the ``_repr_html_`` of a dataclass or a named tuple: these attributes, or else all its public fields."""
     fields = names or getattr(result, "_fields", None) or [field.name for field in dataclasses.fields(result)]
-    parts = []
+    parts: list[str] = []
     for name in (name for name in fields if not name.startswith("_")):
         if isinstance(value := getattr(result, name), pa.Table):
             is_open = "" if any(part.startswith("<details") for part in parts) else " open"
