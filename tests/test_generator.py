@@ -1,5 +1,6 @@
 """Generators as sources of images, and the files that hold their codes."""
 
+import hashlib
 import json
 
 import h5py
@@ -140,6 +141,16 @@ def test_a_metadata_table_as_spreadsheets_save_it(text, tmp_path):
     columns = ["experiment", "generation", "rate"]
     table = pm.score(pm.Codes(CODES[:3]), **tiny(keep=columns, table=tmp_path / "t.csv", rows="2,1"))
     assert table.select(columns).to_pydict() == {"experiment": ["c", "b"], "generation": [3, 2], "rate": [1.5, None]}
+
+
+def test_a_source_is_known_as_0_2_0_knew_it(tmp_path):
+    """Otherwise its folders would not resume."""
+    pm.score_corpus("random:2", tmp_path, **tiny())
+    (source,) = json.loads((tmp_path / "_manifest.json").read_text())["sources"].values()
+    codes = {"variable": None, "rows": None, "table": None, "length": 12, "sd": 5.0}
+    codes |= {"generator": "tests.test_generator:TINY", "weights": None}
+    codes["sha256"] = hashlib.sha256(repr(TINY).encode()).hexdigest()
+    assert source["version"] == json.dumps([2, 0, None, {"codes": codes}])
 
 
 def test_mistakes_are_named(tmp_path, alexnet_file):

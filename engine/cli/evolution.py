@@ -51,9 +51,10 @@ def evolve(
     keywords = keywords_of(assignments, size, None, None)
     keywords.update(seed=seed, device=device, output=output, all_images=not best_only, minimize=minimize, start=start)
     keywords.update(last=last, sigma=sigma, metrics=",".join(metrics or []))
-    grown = pm.evolve(target, generations, runs, progress=True, **keywords)
+    outcomes: list[Outcome] = []
+    grown = pm.evolve(target, generations, runs, progress=True, on_finish=outcomes.append, **keywords)
     deliver(grown.success, None)
-    close("Scored", Outcome(len(grown.scores), 0, len(grown.scores), 0), strict=False)
+    close("Scored", outcomes[0], strict=False)
 
 
 def success(

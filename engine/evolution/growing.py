@@ -1,6 +1,6 @@
 """Growing prototypes: a generator's images are scored, and the scores steer its codes."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -10,6 +10,7 @@ import pyarrow as pa
 
 from pixmetrics.core.errors import require
 from pixmetrics.core.options import convert
+from pixmetrics.core.outcome import Outcome
 from pixmetrics.core.progress import track
 from pixmetrics.evolution.history import History
 from pixmetrics.evolution.strategy import Evolution
@@ -58,6 +59,7 @@ def evolve(
     value_range: tuple[float, float] | None = None,
     device: str = "auto",
     progress: bool = False,
+    on_finish: Callable[[Outcome], object] | None = None,
 ) -> Prototypes:
     """Evolve generator codes whose images score highly.
 
@@ -75,7 +77,7 @@ def evolve(
         start: Codes, or their file, to be the first generation.
         sigma: The first step, as an SD of each value. It is 3, or 0.2 for an autoencoder.
         generator: As for :class:`Codes`.
-        options, size, seed, value_range, device, progress: As for :func:`score`.
+        options, size, seed, value_range, device, progress, on_finish: As for :func:`score`.
 
     Returns:
         Each run's best code and image, the score of every code, and whether each run succeeded.
@@ -125,6 +127,8 @@ def evolve(
     grown = Prototypes(codes.reshape(runs, *maker.sides), images, scores, success(scores, seed=settings.seed))
     if history:
         history.finish(*grown)
+    if on_finish:
+        on_finish(Outcome(len(scores), 0, sum(map(len, tables[stored:])), 0))
     return grown
 
 
