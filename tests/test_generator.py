@@ -14,7 +14,7 @@ import torch
 from torch.nn import functional as F
 
 import pixmetrics as pm
-from pixmetrics.corpus import scores
+from pixmetrics.corpus import migration, scores
 from pixmetrics.nets.deepsim import DeePSiM
 from pixmetrics.sources.generated import draw
 from pixmetrics.tables.reading import read_table
@@ -150,7 +150,7 @@ def test_a_source_is_known_as_0_2_0_knew_it(tmp_path):
     codes = {"variable": None, "rows": None, "table": None, "length": 12, "sd": 5.0}
     codes |= {"generator": "tests.test_generator:TINY", "weights": None}
     codes["sha256"] = hashlib.sha256(repr(TINY).encode()).hexdigest()
-    assert source["version"] == json.dumps([2, 0, None, {"codes": codes}])
+    assert migration._first_version(source["version"]) == json.dumps([2, 0, None, {"codes": codes}])
 
 
 def test_mistakes_are_named(tmp_path, alexnet_file):

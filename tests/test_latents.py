@@ -1,6 +1,5 @@
 """Generators whose codes have a shape: a tiny seeded autoencoder, and plain callables."""
 
-import functools
 import json
 import shutil
 
@@ -13,7 +12,6 @@ import torch
 from PIL import Image
 
 import pixmetrics as pm
-from pixmetrics.nets.fingerprints import fingerprint
 
 LATENTS = np.random.default_rng(0).normal(0, 0.5, (5, 4, 3, 5)).astype(np.float32)
 PIXELS = pm.metric(pm.Column("pixels", vector=True))(lambda planes: planes.pixels)
@@ -133,21 +131,20 @@ def test_a_generator_cannot_change_the_codes():
     assert changing.scores["score"] == plain.scores["score"]
 
 
-def test_a_fingerprint_follows_what_a_callable_holds():
-    layer = torch.nn.Linear(2, 2)
+def test_a_module_that_has_changed_does_not_go_on(tmp_path):
+    class Gain(torch.nn.Module):
+        def forward(self, codes):
+            return (self.gain * codes).sigmoid()
 
-    class Painter:
-        def __init__(self):
-            self.parts, self.itself = {"layer": layer}, self
-
-        def __call__(self, codes):
-            return self.parts["layer"](codes)
-
-    forms = [lambda z: layer(z), layer.forward, functools.partial(Painter.__call__, Painter()), Painter()]
-    before = list(map(fingerprint, forms))
-    assert before == list(map(fingerprint, forms))
-    layer.bias.data += 1
-    assert not set(before) & set(map(fingerprint, forms))
+    module, keywords = Gain(), {"options": {"codes": {"shape": "3x2x2", "range": "0,1"}}, "size": "native"}
+    module.gain = 1
+    pm.score_corpus(pm.Codes("random:3", module), tmp_path / "scores", "luminance", **keywords)
+    pm.evolve("luminance", 1, generator=module, output=tmp_path / "grown", **keywords)
+    module.gain = 2
+    with pytest.raises(pm.PixmetricsError, match="has changed"):
+        pm.score_corpus(pm.Codes("random:3", module), tmp_path / "scores", "luminance", **keywords)
+    with pytest.raises(pm.PixmetricsError, match="was begun with codes"):
+        pm.evolve("luminance", 2, generator=module, output=tmp_path / "grown", **keywords)
 
 
 def test_mistakes_are_named(autoencoder, tmp_path):

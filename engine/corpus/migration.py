@@ -147,5 +147,6 @@ def _folder_version(files: list[tuple[Files, str]]) -> str:
 
 
 def _first_version(version: str) -> str:
-    """A local file's was only its modification time."""
+    """A local file's was only its modification time, and a user's generator had no fingerprint."""
+    version = re.sub(r', "fingerprint": "\w+"', "", version)
     return re.sub(r'(^|")(-?\d+) \d+(?="|$)', r"\1\2", version)

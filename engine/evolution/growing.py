@@ -25,6 +25,7 @@ from pixmetrics.results.provenance import Provenance
 from pixmetrics.sources.code_files import load_codes
 from pixmetrics.sources.generated import Generated
 from pixmetrics.sources.rows import CodeBlock, Rows
+from pixmetrics.tables.notebook import fields_html
 
 _OWN_COLUMNS = ("generation", "run", "candidate", "score", "norm")
 
@@ -38,6 +39,9 @@ class Prototypes(NamedTuple):
     """``generation``, ``run``, ``candidate``, ``score`` and ``norm`` of every code, and any further metrics."""
     success: pa.Table
     """What :func:`success` finds in those scores."""
+
+    def _repr_html_(self) -> str:
+        return fields_html(self)
 
 
 def evolve(

@@ -14,6 +14,7 @@ from pixmetrics.results.reading import Result
 
 _SCORES, _CODES, _LAST = "_scores.parquet", "codes.npy", "last"
 _CANDIDATES = "[0-9][0-9][0-9][0-9]*-[0-9][0-9]*.png"
+_OF_GENERATOR = ("length", "sha256", "fingerprint")
 _ANSWERS = ("success.parquet", "scores.parquet", "prototypes.npy", "prototype-[0-9][0-9][0-9][0-9]*.png")
 
 
@@ -86,7 +87,7 @@ class History:
 def _deciding(record: Provenance) -> dict[str, Any]:
     """What decides an evolution's scores, in the form that ``differences`` takes."""
     codes = record.get("codes", {})
-    groups = {"evolution": record.get("evolution", {}), "codes": {n: codes.get(n) for n in ("length", "sha256")}}
+    groups = {"evolution": record.get("evolution", {}), "codes": {n: codes[n] for n in _OF_GENERATOR if n in codes}}
     options = {
         name: {k: v for k, v in own.items() if k != "weights"} for name, own in record.get("options", {}).items()
     }

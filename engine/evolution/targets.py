@@ -41,6 +41,7 @@ class Target:
         """Whether its scores depend on a run's first generation, which it must then see first."""
         chosen, self.column = KNOWN["fc6"], "fc6"
         if isinstance(target, Ensemble):
+            require(target.network, "the ensemble was chosen from vectors made elsewhere, so it cannot be shown images")
             given = dict(options or {})
             network = {
                 "fc6": target.network | {**given.get("fc6", {})},

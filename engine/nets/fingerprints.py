@@ -1,9 +1,11 @@
-"""A hash of a user's generator, by which stored work knows whether it has changed."""
+"""A hash of a user's own model, which changes with its weights, its settings and its code."""
 
-import contextlib
+import dataclasses
+import enum
 import functools
 import hashlib
-import inspect
+import sys
+import types
 from collections.abc import Iterator
 from pathlib import PurePath
 from typing import Any
@@ -11,51 +13,75 @@ from typing import Any
 import numpy as np
 import torch
 
+_LIBRARIES = {"torch", "torchvision", "timm", "transformers", "diffusers", "numpy", *sys.stdlib_module_names}
+_PLAIN = int | float | complex | str | bytes | slice | range | enum.Enum | PurePath | np.generic | torch.dtype | None
 
-def fingerprint(generator: Any) -> str:
-    """Of a module's layers and weights, or of a callable's source and the modules, arrays and numbers that it holds."""
+
+def fingerprint(model: object) -> str:
+    """It is the same in every process, on any device and in either mode of training."""
     digest = hashlib.sha256()
-    for content in _contents(generator, {}, {getattr(getattr(generator, "func", generator), "__module__", None)}):
-        digest.update(content)
+    for part in _parts(model, {}):
+        digest.update(repr(part).encode() if not isinstance(part, np.ndarray) else part.data)
     return digest.hexdigest()
 
 
-def _contents(value: Any, seen: dict[int, Any], homes: set[str | None]) -> Iterator[Any]:
-    """Functions and objects are followed only within ``homes``, since a library's hold caches that come and go."""
-    held: list[Any] = []
-    if value is None or isinstance(value, str | bytes | int | float | np.number | PurePath):
-        yield repr(value).encode()
+def _parts(value: Any, seen: dict[int, object]) -> Iterator[object]:
+    if isinstance(value, _PLAIN):
+        yield value
     elif isinstance(value, torch.Tensor):
-        yield value.detach().cpu().contiguous().view(-1).view(torch.uint8).numpy()
+        yield value.dtype, tuple(value.shape)
+        yield value.detach().cpu().to_dense().contiguous().view(-1).view(torch.uint8).numpy()
     elif isinstance(value, np.ndarray) and value.dtype != object:
-        yield value.tobytes()
-    elif id(value) in seen:
-        return
-    elif isinstance(value, torch.nn.Module):
-        yield repr(value).encode()
-        held = [tensor for tensor in value.state_dict().values() if isinstance(tensor, torch.Tensor)]
-    elif isinstance(value, list | tuple | dict):
-        held = list(value.items() if isinstance(value, dict) else value)
-    elif isinstance(value, functools.partial):
-        held = [value.func, value.args, value.keywords]
-    elif inspect.ismethod(value):
-        held = [value.__func__, value.__self__]
-    elif getattr(value, "__module__", "") not in homes or inspect.isclass(value):
-        yield getattr(value, "__qualname__", type(value).__qualname__).encode()
-        held = [part for part in getattr(value, "__dict__", {}).values() if isinstance(part, torch.nn.Module)]
-    elif inspect.isfunction(value := inspect.unwrap(value)):
-        held = [_source(value), value.__defaults__, value.__kwdefaults__]
-        outer = inspect.getclosurevars(value)
-        held += sorted({**outer.globals, **outer.nonlocals}.items())
-    else:
-        held = [inspect.getattr_static(value, "__call__", None), getattr(value, "__dict__", None)]
-    seen[id(value)] = value  # which is kept, so that nothing else can take its id
-    for part in held:
-        yield from _contents(part, seen, homes)
+        yield from (value.dtype, value.shape, np.ascontiguousarray(value))
+    elif isinstance(value, set | frozenset):
+        yield sorted(map(fingerprint, value))
+    elif isinstance(value, tuple) or id(value) not in seen:  # whether equal tuples are one object is chance
+        seen[id(value)] = value
+        members = _members(value)
+        yield len(members)
+        for member in members:
+            yield from _parts(member, seen)
 
 
-def _source(function: Any) -> Any:
-    """At a prompt a function has none, so its instructions stand in."""
-    with contextlib.suppress(OSError):
-        return inspect.getsource(function)
-    return function.__code__.co_code, function.__code__.co_names, function.__code__.co_consts
+def _members(value: Any) -> list[Any]:
+    """What decides how ``value`` behaves. A library's classes and functions are known by their names alone."""
+    if isinstance(value, dict | list | tuple | np.ndarray):
+        return list(value.items() if isinstance(value, dict) else value)
+    if isinstance(value, types.CodeType):
+        return [value.co_code, value.co_names, value.co_consts]
+    if isinstance(value, types.ModuleType):
+        return [value.__name__]
+    if isinstance(value, functools.partial):
+        return [value.func, value.args, value.keywords]
+    if isinstance(value, types.MethodType | staticmethod | classmethod | property):
+        return [getattr(value, name, None) for name in ("__func__", "__self__", "fget")]
+    if hasattr(value, "__qualname__") and _is_from_a_library(value):
+        return [value.__qualname__]
+    if isinstance(value, type):
+        own = {name: v for name, v in vars(value).items() if name == "__call__" or not name.startswith("__")}
+        return [own, value.__bases__]
+    if isinstance(value, types.FunctionType):
+        cells = [cell.cell_contents for cell in value.__closure__ or ()]
+        return [value.__code__, value.__defaults__, value.__kwdefaults__, cells, _named_by(value)]
+    if isinstance(value, torch.jit.ScriptModule):
+        return [getattr(value, "code", ""), list(value.children()), value.state_dict()]
+    is_setting = callable(value) or dataclasses.is_dataclass(value) or type(value).__name__.endswith("Namespace")
+    state = getattr(value, "__dict__", {}) if is_setting or not _is_from_a_library(type(value)) else {}
+    return [type(value), {name: member for name, member in state.items() if name != "training"}]
+
+
+def _is_from_a_library(value: Any) -> bool:
+    return (getattr(value, "__module__", None) or "builtins").partition(".")[0] in _LIBRARIES
+
+
+def _named_by(function: types.FunctionType) -> list[Any]:
+    """The constants and helpers that a function reads, from its own file and from those that it imports."""
+    names, codes = set[str](), [function.__code__]
+    for code in codes:
+        names.update(code.co_names)
+        codes += [constant for constant in code.co_consts if isinstance(constant, types.CodeType)]
+    modules = [module for name in sorted(names) if type(module := function.__globals__.get(name)) is types.ModuleType]
+    spaces = [function.__globals__, *(vars(m) for m in modules if m.__name__.partition(".")[0] not in _LIBRARIES)]
+    is_installed = {"site-packages", "dist-packages"} & {*PurePath(function.__code__.co_filename).parts}
+    found = [space[name] for space in spaces for name in sorted(names & space.keys()) if not name.startswith("__")]
+    return [value for value in found if callable(value) or not is_installed]  # a package's other globals are caches

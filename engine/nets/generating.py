@@ -35,12 +35,14 @@ class Generator:
     """None for DeePSiM; else an :class:`Autoencoder`, a callable or its importable name."""
     file: str | None
     sha256: str
-    """Of all that decides its images."""
+    """Of its weights, its codes' shape and its range."""
     sides: tuple[int, ...]
     range: tuple[float, float] | None
     sd: float = 5.0
     sigma: float = 3.0
     block: int = BLOCK
+    fingerprint: str | None = None
+    """Of a user's own, with its code and all that it holds."""
 
     @classmethod
     def of(cls, given: Any, options: CodeOptions) -> Self:
@@ -61,7 +63,8 @@ class Generator:
             block = min(BLOCK, model.block(sides))
             made = cls(model, None, model.sha256, sides, options.range or (-1.0, 1.0), 0.5, 0.2, block)
         else:
-            made = cls(model, None, fingerprint(_callable(model)), sides, options.range)
+            own = _callable(model)
+            made = cls(model, None, _weights_hash(own), sides, options.range, fingerprint=fingerprint(own))
         if len(sides) > 1 or made.range:
             made = replace(made, sha256=hashlib.sha256(f"{made.sha256} {sides} {made.range}".encode()).hexdigest())
         return replace(made, sd=made.sd if options.sd is None else options.sd, sigma=options.sigma or made.sigma)
@@ -73,14 +76,15 @@ class Generator:
     @property
     def edition(self) -> str:
         """What decides its images and their surrogates."""
-        return self.sha256 if self.sigma == Generator.sigma else f"{self.sha256} {self.sigma}"
+        return f"{self.sha256} {self.fingerprint} {self.sigma}"
 
     def record(self, options: CodeOptions) -> dict[str, Any]:
-        """The options with their defaults filled in. The last three are left out where they say nothing."""
+        """The options with their defaults filled in. What 0.2.0 did not record comes last, if it says anything."""
         last = {
             "shape": _text(self.sides) if len(self.sides) > 1 else None,
             "range": self.range,
             "sigma": None if self.sigma == Generator.sigma else self.sigma,
+            "fingerprint": self.fingerprint,
         }
         record = {name: value for name, value in dataclasses.asdict(options).items() if name not in last}
         record |= {"length": self.length, "sd": self.sd, "sha256": self.sha256}
@@ -118,7 +122,7 @@ class Generator:
     def _network(self, device: torch.device) -> Any:
         model = self.model if self.model is None or isinstance(self.model, Autoencoder) else _callable(self.model)
         is_plain = callable(model) and not isinstance(model, torch.nn.Module)
-        return model if is_plain else _loaded(model, self.file, self.sha256, device)
+        return model if is_plain else _loaded(model, self.file, self.sha256, self.fingerprint, device)
 
 
 def _text(sides: tuple[int, ...]) -> str:
@@ -131,6 +135,15 @@ def _callable(given: Any) -> Any:
     return found
 
 
+def _weights_hash(model: Any) -> str:
+    """Of a module's layers and tensors."""
+    is_module = isinstance(model, torch.nn.Module)
+    digest = hashlib.sha256(repr(model).encode() if is_module else b"")
+    for tensor in model.state_dict().values() if is_module else ():
+        digest.update(tensor.cpu().contiguous().view(-1).view(torch.uint8).numpy())
+    return digest.hexdigest()
+
+
 @functools.cache
 def _warn_of_clipping(sha256: str, black: float, white: float) -> None:
     """Once for each generator."""
@@ -139,7 +152,8 @@ def _warn_of_clipping(sha256: str, black: float, white: float) -> None:
 
 
 @functools.lru_cache(2)
-def _loaded(model: Any, file: str | None, sha256: str, device: torch.device) -> torch.nn.Module:
+def _loaded(model: Any, file: str | None, sha256: str, version: object, device: torch.device) -> torch.nn.Module:
+    """``version`` keys the cache."""
     if isinstance(model, Autoencoder):
         return Decoder(model).to(device)
     if model is not None:
