@@ -22,7 +22,7 @@ def measure(test, data, case):
     ours, papers = (rate(case, RUNS, classic=classic) for classic in (False, True))
     lines = TABLES.setdefault(TITLE, ["| Test | Data | Default | The paper's |", "|---|---|--:|--:|"])
     is_first = not any(line.startswith(f"| {test} |") for line in lines) or case in EFFECTS.values()
-    lines.append(f"| {test if is_first else ''} | {data} | {ours:.1%} | {papers:.1%} |")
+    lines.append(f"| {test if is_first else ''} | {data} | {ours:.1%} | {'' if papers is None else f'{papers:.1%}'} |")
     return ours
 
 

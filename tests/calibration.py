@@ -13,6 +13,7 @@ from pixmetrics.statistics import matched
 
 LEVEL = 0.05
 _COLUMNS = 100  # runs in one call of compare
+_LOGNORMAL_SD = (np.e * (np.e - 1)) ** 0.5
 
 
 def normal(sd=1, mean=0):
@@ -72,6 +73,26 @@ def compare(*groups, shared=None, pair_by=None, **keywords):
                 assert (is_found == ((low > 0) | (high < 0))).all()
             found += list(is_found[:: len(groups) - 1])
         return found
+
+    return case
+
+
+def equivalent(a, b, sd, margin=0.5, *, shared=0, **keywords):
+    """The groups' means are the same as drawn. A is then moved by exactly the margin, in units of ``sd``.
+
+    ``shared`` is the SD of what is added to both rows of a pair. There is no paper's test.
+    """
+
+    def case(random, runs, classic):
+        for start in range(0, 0 if classic else runs, _COLUMNS):
+            made = [make(random, min(_COLUMNS, runs - start)) for make in (a, b)]
+            common = random.normal(0, shared, made[0][0].shape) if shared else 0
+            tables = [
+                pa.table({"id": np.arange(x.shape[1]), **{f"x{k}": v for k, v in enumerate(x + common + shift)}, **own})
+                for (x, own), shift in zip(made, (margin * sd, 0), strict=True)
+            ]
+            table = pm.compare(*tables, margin=abs(margin), pair_by="id" if shared else None, **keywords)
+            yield from table["p_equivalent"].to_numpy() < LEVEL
 
     return case
 
@@ -201,6 +222,29 @@ CASES = {
         "5 groups of 20, one with 10 times the SD": compare(group(20, normal(10)), *[group(20)] * 4, shared=alike()),
         "6 groups of 20, in two kinds": compare(*[group(20)] * 6, shared=in_two_kinds),
     },
+    "`compare --margin`": {
+        "60 against 60": equivalent(group(60), group(60), 1),
+        "40 against 400, SDs of 3 to 1": equivalent(group(40, normal(3)), group(400), 5**0.5),
+        "20 against 200, skewed": equivalent(group(20, skewed()), group(200, skewed()), 1),
+        "60 against 60, SDs of 3 to 1, skewed, A lower": equivalent(
+            group(60, skewed(3)), group(60, skewed()), 5**0.5, -0.5
+        ),
+        "60 against 600, log-normal, a margin of 1, A lower": equivalent(
+            group(60, lognormal()), group(600, lognormal()), _LOGNORMAL_SD, -1
+        ),
+        "20 against 200, 90% zeros": equivalent(group(20, counts(0.1)), group(200, counts(0.1)), 0.1**0.5),
+        "30 units against 30, of 1 to 50 rows": equivalent(
+            *[group([1, 5, 50] * 10, unit_sd=0.5)] * 2, 1.25**0.5, unit="unit"
+        ),
+        "20 units against 200 single rows, skewed": equivalent(
+            group([30] * 20, skewed()), group(200, skewed()), 1, unit="unit"
+        ),
+        "20 pairs": equivalent(group(20), group(20), 5**0.5, shared=2),
+        "60 pairs, one side log-normal, a margin of 0.2": equivalent(
+            group(60, lognormal()), group(60, normal(0, np.e**0.5)), (_LOGNORMAL_SD**2 / 2 + 16) ** 0.5, 0.2, shared=4
+        ),
+        "20 units of 10 pairs": equivalent(*[group([10] * 20, unit_sd=1)] * 2, 6**0.5, shared=2, unit="unit"),
+    },
     "`similar --versus`": {
         "5 against 5": similar(group(5), group(5)),
         "20 against 200, SDs of 3 to 1": similar(group(20, normal(3)), group(200)),
@@ -252,4 +296,6 @@ def nominal(test):
 
 
 def rate(case, runs, *, classic=False, seed=0):
-    return float(np.mean(list(case(np.random.default_rng(seed), runs, classic))))
+    """None if there is no such test."""
+    found = list(case(np.random.default_rng(seed), runs, classic))
+    return float(np.mean(found)) if found else None

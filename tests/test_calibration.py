@@ -23,6 +23,9 @@ FAILED_BY_THE_PAPERS = [
     ("`success --reference` (1%)", "20 against 200, SDs of 3 to 1"),
 ]
 OTHERS = [
+    ("`compare --margin`", "60 against 600, log-normal, a margin of 1, A lower"),
+    ("`compare --margin`", "20 units against 200 single rows, skewed"),
+    ("`compare --margin`", "20 pairs"),
     ("`compare`", "2 against 200, 95% zeros"),
     ("`compare --unit`", "12 units against 12, of 1 to 50 rows"),
     ("`compare --pair-by`", "12 units of 10 pairs"),

@@ -10,7 +10,9 @@ if TYPE_CHECKING:
     import pyarrow as pa
 
 
-def comparison_lines(table: "pa.Table", names: Sequence[str], test: str, pair_test: str = "") -> Iterator[str]:
+def comparison_lines(
+    table: "pa.Table", names: Sequence[str], test: str, pair_test: str = "", margin: float | None = None
+) -> Iterator[str]:
     """Of the groups with these names. With more than two, ``test`` is of them all, and ``pair_test`` of each row."""
     rows = table.to_pylist()
     if len(names) == 2:
@@ -18,6 +20,8 @@ def comparison_lines(table: "pa.Table", names: Sequence[str], test: str, pair_te
     else:
         yield f"B: {printable(names[1])}"
     yield "Positive means larger than B. A simple difference runs from −1 to +1."
+    if margin:
+        yield f"A small p of equivalence shows that the means are less than {margin:g} SD apart."
     if len(names) == 2:
         yield f"Brackets hold 95% intervals. p is by the {test} test."
         yield "That also weighs the sizes of the pairs' differences, so it can find more.\n" * (test == "signed-rank")
@@ -38,6 +42,9 @@ def _columns(rows: list[dict[str, Any]], p: str) -> dict[str, list[str]]:
         keys = effect, f"{effect}_low", f"{effect}_high"
         columns[effect.replace("_", " ")] = _cells(rows, f"{form} [{form}, {form}]", *keys)
     columns |= {"adjusted p": _cells(rows, "{:.2g}", f"{p}_adjusted"), "p": _cells(rows, "{:.2g}", p)}
+    if "p_equivalent" in rows[0]:
+        columns["difference in SDs"] = _cells(rows, "{:+.2f}", "standardized_difference")
+        columns["adjusted p of equivalence"] = _cells(rows, "{:.2g}", "p_equivalent_adjusted")
     columns["fractional"] = _cells(rows, "{:.3g}", "fractional_difference")
     for letter in "ab":
         columns[f"median {letter.upper()} ± SE"] = _cells(rows, "{:.4g} ± {:.2g}", f"median_{letter}", f"se_{letter}")

@@ -16,11 +16,12 @@ Groups = Annotated[
 _OUTPUT_HELP = (
     "A .parquet, .csv or .mat file for the rows, or a FOLDER/ for their images too. Otherwise they are printed."
 )
+RowsOutput = Annotated[str | None, Option("-o", "--output", metavar="OUT", help=_OUTPUT_HELP)]
 
 
 def select(
     result: Scores,
-    output: Annotated[str | None, Option("-o", "--output", metavar="OUT", help=_OUTPUT_HELP)] = None,
+    output: RowsOutput = None,
     where: Where = None,
     top: Annotated[int | None, Option(metavar="N", help="Take the N rows with the highest values.")] = None,
     bottom: Annotated[int | None, Option(metavar="N", help="Take the N rows with the lowest values.")] = None,

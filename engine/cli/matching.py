@@ -1,2 +1,53 @@
-def match() -> None:
-    raise NotImplementedError
+"""The command that chooses matched sets."""
+
+import sys
+from typing import Annotated
+
+from typer import Option
+
+import pixmetrics as pm
+from pixmetrics.cli.common import Table, Where, deliver, say
+from pixmetrics.cli.curation import Groups, RowsOutput, Scores
+
+
+def match(
+    result: Scores,
+    by: Groups = None,
+    on: Annotated[
+        list[str] | None, Option(metavar="NAMES", help="The metrics or columns to match, with commas between.")
+    ] = None,
+    n: Annotated[
+        int | None,
+        Option("-n", "--n", metavar="N", help="Rows in each group. The default is as many as can be matched."),
+    ] = None,
+    output: RowsOutput = None,
+    differ: Annotated[
+        str | None, Option(metavar="COLUMN", help="Instead of --by, make groups that are high and low in this column.")
+    ] = None,
+    levels: Annotated[int, Option(metavar="N", help="How many groups --differ makes.")] = 2,
+    pairs: Annotated[bool, Option("--pairs", help="Give each row a close partner in every other group.")] = False,
+    tolerance: Annotated[float, Option(metavar="SD", help="The most by which two groups' means may differ.")] = 0.1,
+    caliper: Annotated[float, Option(metavar="SD", help="The most by which partners may differ, with --pairs.")] = 0.5,
+    margin: Annotated[float, Option(metavar="SD", help="The margin of the equivalence tests.")] = 0.5,
+    seed: Annotated[int, Option(metavar="N", help="The same seed gives the same sets.")] = 0,
+    where: Where = None,
+    table: Table = None,
+    balance: Annotated[
+        str | None, Option(metavar="FILE", help="A .parquet, .csv or .mat file for the balance table.")
+    ] = None,
+    figure: Annotated[str | None, Option(metavar="FILE", help="A .png, .pdf or .svg file for its figure.")] = None,
+) -> None:
+    """Choose sets of images that are alike in some scores.
+
+    Example: pixmetrics match scores.parquet --by kind --on luminance,contrast -n 60 -o sets.csv
+    """
+    from pixmetrics.cli.display import blocks
+
+    found = pm.match(
+        result, ",".join(by or []), ",".join(on or []), n, differ=differ, levels=levels, pairs=pairs,
+        tolerance=tolerance, caliper=caliper, margin=margin, seed=seed, where=where, table=table, output=output,
+        balance=balance, figure=figure, progress=True,
+    )  # fmt: skip
+    if not output:
+        deliver(found.rows, None)
+    say([*([] if balance else [*blocks(found.cells()), ""]), *found.summary()], sys.stderr)

@@ -38,12 +38,12 @@ def copy_images(
     result: Result,
     rows: pa.Table,
     output: str | Path,
-    layout: str,
-    shard_size: float,
-    images: Any,
-    root: str | os.PathLike[str] | None,
-    workers: int | None,
-    progress: bool,
+    layout: str = "auto",
+    shard_size: float = 256,
+    images: Any = None,
+    root: str | os.PathLike[str] | None = None,
+    workers: int | None = None,
+    progress: bool = False,
 ) -> None:
     """``rows`` are the chosen ones of ``result``. The rest is as for ``select``."""
     require(shard_size > 0, "the shard size must be above 0")

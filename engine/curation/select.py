@@ -78,7 +78,7 @@ def select(
     require(wants_images or (layout == "auto" and images is None), "--layout and --images need a folder: -o FOLDER/")
 
     given = Result.of(result, table=None if table is None else facts)
-    check_output(None if wants_images else output, chain([result], facts.files, _sources_of(given)))
+    check_output(None if wants_images else output, chain([result], facts.files, sources_of(given)))
     chosen = _passing(given, None if where is None else Condition(where))
     order = None
     if counts:
@@ -90,9 +90,7 @@ def select(
     metadata = given.metadata(selection=[*given.settings.get("selection", []), record]) if given.settings else None
 
     def rows(columns: list[str]) -> pa.Table:
-        found = chosen.read(columns) if columns else pa.table([pa.nulls(chosen.count())], [""]).select([])
-        for place, name in enumerate(() if metadata else columns):  # as from CSV, where all is text
-            found = found if name in ("source", "id") else found.set_column(place, name, typed(found.select([name]))[0])
+        found = rows_of(chosen, columns) if columns else pa.table([pa.nulls(chosen.count())], [""]).select([])
         return (found if of is None else found.take(order)).replace_schema_metadata(metadata) if columns else found
 
     every = chosen.schema.names
@@ -125,8 +123,16 @@ def _passing(result: Result, condition: Condition | None) -> Result:
     return result.only(wanted)
 
 
-def _sources_of(result: Result) -> Iterator[Path]:
-    """Wherever they may be."""
+def rows_of(result: Result, columns: list[str]) -> pa.Table:
+    """With numbers as numbers, even from a table such as CSV, where all is text."""
+    found = result.read(columns)
+    for place, name in enumerate(() if result.settings else columns):
+        found = found if name in ("source", "id") else found.set_column(place, name, typed(found.select([name]))[0])
+    return found
+
+
+def sources_of(result: Result) -> Iterator[Path]:
+    """The files and folders that it was scored from, wherever they may be."""
     if (plan := Path(result.name, NAME)).is_file():
         yield from (Path(entry.location) for entry in Manifest.read(plan.parent).sources.values())
     for name in result.text("source").unique().drop_null().to_pylist() if result.find("source") else ():

@@ -18,6 +18,7 @@ from pixmetrics.results.reading import Result
 from pixmetrics.results.tables import IDENTITY, from_rows
 from pixmetrics.statistics import independent, matched, several
 from pixmetrics.statistics.comparable import Names, require_alike, shared_columns, unchecked, unlike_sizes
+from pixmetrics.statistics.equivalence import check_margin, equivalence_p, standardized_difference
 from pixmetrics.statistics.observations import Observations
 from pixmetrics.statistics.samples import FEW, median_and_error
 
@@ -43,6 +44,7 @@ def compare(
     table: Any = None,
     test: str = "brunner-munzel",
     adjust: str = "benjamini-hochberg",
+    margin: float | None = None,
 ) -> pa.Table:
     """Effect sizes and rank tests for each score column. Positive means that ``a`` is larger than the baseline ``b``.
 
@@ -57,6 +59,7 @@ def compare(
         test: ``"brunner-munzel"`` allows for unequal spreads and heavy ties. ``"rank-sum"`` does not, and gives the
             tests of Rose et al. 2021: rank-sum, signed-rank, Kruskal-Wallis or Friedman.
         adjust: ``"benjamini-hochberg"`` or ``"bonferroni"``, over the columns compared.
+        margin: Also test for equivalence: a small ``p_equivalent`` shows that the means are under this many SDs apart.
 
     Returns:
         A row for each column and each group but the baseline, as docs/statistics.md lists. With three or more groups,
@@ -70,6 +73,8 @@ def compare(
     for what, given, known in ("adjustment", adjust, _ADJUSTMENTS), ("test", test, _TESTS):
         if given not in known:
             raise unknown(what, given, known)
+    if margin is not None:
+        check_margin(margin)
     require((b is None) == (by is not None), "compare needs at least two results, or else one and --by")
     given_results = [_result(group, k, where, table) for k, group in enumerate((a, b, *more) if by is None else (a,))]
     results = given_results if by is None else _split(given_results[0], by)
@@ -82,7 +87,7 @@ def compare(
     counts = []
     for column in columns:
         groups, left_out = observations.of(column)
-        rows += _rows(column, names, groups, left_out, observations, classic)
+        rows += _rows(column, names, groups, left_out, observations, classic, margin)
         counts.append(list(map(len, groups)))
     for result, most in zip(results, np.max(counts, axis=0), strict=True):
         require(pair_by or most, f"{result.name} has no row with a score")
@@ -97,13 +102,13 @@ def compare(
     columns_p = adjusted([row["p"] for row in rows[::each]], adjust)
     for row, p in zip(rows, columns_p.repeat(each), strict=True):
         row["p_adjusted"] = p
-    if each > 1:
-        for row, p in zip(rows, adjusted([row["p_pair"] for row in rows], adjust), strict=True):
-            row["p_pair_adjusted"] = p
+    for name in {"p_pair", "p_equivalent"} & rows[0].keys():
+        for row, p in zip(rows, adjusted([row[name] for row in rows], adjust), strict=True):
+            row[f"{name}_adjusted"] = p
     pair_test, test_of_all = _TITLES[pair_by is not None, classic]
     record = {
         "groups": [result.name for result in results], "test": pair_test if each == 1 else test_of_all,
-        "pair_test": pair_test, "unit": unit, "pair_by": pair_by, "notes": notes, "adjust": adjust,
+        "pair_test": pair_test, "unit": unit, "pair_by": pair_by, "notes": notes, "adjust": adjust, "margin": margin,
     }  # fmt: skip
     return from_rows(rows).replace_schema_metadata(Provenance.new(comparison=record).metadata())
 
@@ -172,7 +177,13 @@ def _split(result: Result, by: str) -> list[Result]:
 
 
 def _rows(
-    column: str, names: list[str], groups: list[Array], left_out: list[int], observations: Observations, classic: bool
+    column: str,
+    names: list[str],
+    groups: list[Array],
+    left_out: list[int],
+    observations: Observations,
+    classic: bool,
+    margin: float | None,
 ) -> Iterator[dict[str, Any]]:
     """Each group of one column against the second, which is the baseline."""
     ordered, others = [np.sort(group) for group in groups], [0, *range(2, len(groups))]
@@ -182,11 +193,16 @@ def _rows(
     if len(groups) > 2:
         test_of_all = several.matched_p if observations.are_matched else several.independent_p
         p_of_all = max(test_of_all(given, classic=classic), float(adjusted(least).min()))
+    samples = observations.samples(column) if margin else []
     for k, least_p in zip(others, least, strict=True):
         effect = effects(given[k], given[1], classic=classic, least_p=least_p)
         row = {"metric": column, "group_a": names[k], "group_b": names[1], **effect._asdict(), "p_adjusted": np.nan}
         if len(groups) > 2:
             row |= {"p": p_of_all, "p_pair": effect.p, "p_pair_adjusted": np.nan}
+        if margin:
+            row["standardized_difference"] = standardized_difference(samples[k], samples[1])
+            row["p_equivalent"] = equivalence_p(samples[k], samples[1], margin, paired=observations.are_matched)
+            row["p_equivalent_adjusted"] = np.nan
         for letter, group in ("a", k), ("b", 1):
             median, error = median_and_error(ordered[group])
             own = {"median": median, "se": error, "n": len(groups[group]), "left_out": left_out[group]}

@@ -8,9 +8,11 @@ from scipy import special
 
 from pixmetrics.kernels.team import Array
 from pixmetrics.statistics.placements import at_least
-from pixmetrics.statistics.samples import welch
+from pixmetrics.statistics.samples import welch, without_skew
 
 Sample = tuple[Array, Array]
+
+_without_skew = numba.njit(without_skew, error_model="numpy")
 
 
 def tails(a: Sample, b: Sample, permutations: int, seed: int, *, classic: bool = False) -> tuple[float, float]:
@@ -55,8 +57,7 @@ def _statistics(
         found[draw] = mean_a - mean_b
         if not classic:
             error = np.sqrt(variance_a + variance_b) + 1e-12
-            t, skew = found[draw] / error, (third_a - third_b) / error**3
-            found[draw] = t + skew * t**2 / 3 + skew**2 * t**3 / 27 + skew / 6  # Hall (1992): without the skew
+            found[draw] = _without_skew(found[draw] / error, (third_a - third_b) / error**3)
         for k in range(m):
             pick = k + int(random.random() * (len(sums) - k))
             sums[k], sums[pick], counts[k], counts[pick] = sums[pick], sums[k], counts[pick], counts[k]

@@ -1,6 +1,7 @@
 """From rows to the observations that a test may treat as independent: matched across groups, and one for each unit."""
 
 import functools
+from collections.abc import Callable
 
 import numpy as np
 import pyarrow as pa
@@ -10,6 +11,9 @@ from pixmetrics.core.errors import PixmetricsError, require
 from pixmetrics.kernels.team import Array
 from pixmetrics.results.reading import Result
 from pixmetrics.statistics import independent, matched
+from pixmetrics.statistics.equivalence import Sample
+
+Reduction = Callable[[Array, Array], tuple[Array, Array]]
 
 _UNEVEN = 2  # times as many rows in one group's units as in another's
 
@@ -62,8 +66,8 @@ class Observations:
             keys_of_units.append(of_unit)
         return _match(keys_of_units, pair_by)
 
-    def of(self, column: str) -> tuple[list[Array], list[int]]:
-        """Each group's observations, and how many of its rows are not behind any."""
+    def of(self, column: str, reduction: Reduction | None = None) -> tuple[list[Array], list[int]]:
+        """Each group's observations, and how many of its rows are not behind any. By default a unit is its median."""
         values = [result.numbers(column) for result in self.results]
         sizes, units = list(map(len, values)), self.units
         if self.rows:
@@ -74,13 +78,18 @@ class Observations:
             units = units and [units[self.keeper][self.rows[self.keeper][complete]]] * len(values)
         counts = [(~np.isnan(v)).sum() for v in values]
         if units:
-            values, members = map(list, zip(*map(unit_medians, values, units), strict=True))
+            values, members = map(list, zip(*map(reduction or unit_medians, values, units), strict=True))
             if self.matched_units:
                 picked = [v[chosen] for v, chosen in zip(values, self.matched_units, strict=True)]
                 complete = np.asarray(~np.isnan(picked).any(0))
                 values = [v[complete] for v in picked]
                 counts = [m[chosen[complete]].sum() for m, chosen in zip(members, self.matched_units, strict=True)]
         return [v[~np.isnan(v)] for v in values], [size - int(c) for size, c in zip(sizes, counts, strict=True)]
+
+    def samples(self, column: str) -> list[Sample]:
+        """The observations for a test of means."""
+        means = self.of(column, _unit_means)[0]
+        return list(map(Sample, means, self.of(column, _unit_variances)[0]) if self.units else map(Sample, means))
 
     @functools.cached_property
     def are_uneven(self) -> bool:
@@ -118,6 +127,17 @@ def unit_medians(values: Array, units: Array) -> tuple[Array, Array]:
     ordered = np.append(values[usable][np.lexsort((values[usable], units[usable]))], np.nan)
     starts = np.where(counts > 0, counts.cumsum() - counts, -1)
     return (ordered[starts + np.maximum(counts - 1, 0) // 2] + ordered[starts + counts // 2]) / 2, counts
+
+
+def _unit_means(values: Array, units: Array) -> tuple[Array, Array]:
+    usable, count = ~np.isnan(values) & (units >= 0), units.max(initial=0) + 1
+    counts, least = np.bincount(units[usable], minlength=count), values.min(where=usable, initial=np.inf)
+    sums = np.bincount(units[usable], values[usable] - least, count)  # so that equal values have equal means
+    return least + sums / np.where(counts, counts, np.nan), counts
+
+
+def _unit_variances(values: Array, units: Array) -> tuple[Array, Array]:
+    return _unit_means((values - _unit_means(values, units)[0][units]) ** 2, units)
 
 
 def codes_of(results: list[Result], column: str) -> list[Array]:

@@ -65,6 +65,11 @@ def welch(terms: Sequence[tuple[float, float]]) -> tuple[float, float]:
     return variance, 1 / spread if spread else np.inf
 
 
+def without_skew(t: float, skew: float) -> float:
+    """Student's statistic, for an estimate of this skewness, as it would be with none (Hall 1992)."""
+    return t + skew * t**2 / 3 + skew**2 * t**3 / 27 + skew / 6
+
+
 def signs_tail(weights: Array) -> float:
     """The exact chance of at least this sum, if each of these whole numbers were given a random sign."""
     against = int(-weights[weights < 0].sum())

@@ -1,0 +1,102 @@
+"""What ``match`` returns, and how it shows itself."""
+
+import base64
+import html
+import io
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pyarrow as pa
+
+from pixmetrics.core.figures import write_figure
+from pixmetrics.core.text import listed, number, printable
+from pixmetrics.kernels.team import Array
+from pixmetrics.results.provenance import Provenance
+from pixmetrics.stimuli.matching_balance import MATCHED, UNMATCHED, VARIED
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+_DRAWN = 500  # values of a group, which are enough for its curve
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Match:
+    """Sets that ``match`` chose. In a notebook it shows its balance table and figure."""
+
+    rows: pa.Table
+    """The chosen rows with all their columns, group by group."""
+    balance: pa.Table
+    """A row for each column, as docs/matching.md lists."""
+    _curves: dict[str, list[tuple[Array, Array]]]
+
+    @classmethod
+    def of(
+        cls, rows: pa.Table, balance: pa.Table, drawn: dict[str, Array], pools: list[Array], chosen: Array
+    ) -> "Match":
+        """``drawn`` are whole columns, and ``pools`` and ``chosen`` each group's rows of them."""
+        groups = list(zip(pools, chosen, strict=True))
+        return cls(rows, balance, {c: [(_thinned(v[a]), _thinned(v[b])) for a, b in groups] for c, v in drawn.items()})
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """What was asked for, with ``n`` and the names of the ``groups``."""
+        return dict(Provenance.of(self.balance.schema)["match"])
+
+    def figure(self) -> "Figure":
+        """Each column's difference before and after, and the distributions of the matched ones."""
+        from pixmetrics.stimuli.matching_figure import draw
+
+        return draw(self.balance.to_pylist(), self._curves, self.settings)
+
+    def summary(self) -> list[str]:
+        """A few sentences: what was chosen, how well it matches, and what else differs."""
+        settings, rows = self.settings, self.balance.to_pylist()
+        worst = max(row["after"] for row in rows if row["role"] == MATCHED)
+        lines = [
+            f"Chose {settings['n']:,} rows each of {listed(settings['groups'], 8)}{', in pairs' * settings['pairs']}.",
+            f"In {listed(settings['on'], 8)}, their means differ by at most {worst:.3f} SD.",
+        ]
+        lines += [f"In {r['metric']}, they differ by {r['after']:.1f} SD." for r in rows if r["role"] == VARIED]
+        if others := [row["metric"] for row in rows if row["role"] == UNMATCHED and row["differs"]]:
+            lines.append(f"They still differ in what was not matched: {listed(others, 8)}.")
+        return list(map(printable, lines))
+
+    def cells(self) -> dict[str, list[str]]:
+        """The balance table for reading, column by column."""
+        rows = self.balance.to_pylist()
+
+        def each(key: str, form: str) -> list[str]:
+            return ["-" if row[key] is None else format(row[key], form) for row in rows]
+
+        cells = {
+            "metric": each("metric", ""),
+            "role": ["still differs" if r["role"] == UNMATCHED and r["differs"] else r["role"] for r in rows],
+            "SDs before": each("before", ".2f"),
+            "SDs after": each("after", ".3f"),
+            "gap": each("gap", ".2f"),
+            f"p within {self.settings['margin']:g} SD": each("p_equivalent", ".2g"),
+        }
+        for name in self.settings["groups"]:
+            cells[f"{name} ± SD"] = [f"{number(row[f'mean_{name}'])} ± {number(row[f'sd_{name}'], 2)}" for row in rows]
+        return cells
+
+    def __repr__(self) -> str:
+        return "\n".join(self.summary())
+
+    def _repr_html_(self) -> str:
+        cells, figure = self.cells(), self.figure()
+        write_figure(figure, picture := io.BytesIO(), "png")
+        lines = [("th", cells), *(("td", row) for row in zip(*cells.values(), strict=True))]
+        table = "".join(f"<tr>{''.join(f'<{tag}>{html.escape(c)}</{tag}>' for c in row)}</tr>" for tag, row in lines)
+        return (
+            f"<p>{html.escape(' '.join(self.summary()))}</p>"
+            f'<img alt="The balance before and after matching" width="{figure.get_figwidth() * 100:.0f}"'
+            f' src="data:image/png;base64,{base64.b64encode(picture.getvalue()).decode()}"><table>{table}</table>'
+        )
+
+
+def _thinned(values: Array) -> Array:
+    count = min(len(values), _DRAWN)
+    return np.sort(values)[(2 * np.arange(count) + 1) * len(values) // (2 * count)]
