@@ -1,6 +1,5 @@
 """The figure of a match: differences before and after, beside the groups' distributions."""
 
-import itertools
 import math
 from typing import Any
 
@@ -25,31 +24,27 @@ def draw(rows: list[dict[str, Any]], curves: dict[str, list[tuple[Array, Array]]
     across = 1 if len(names) < 3 else 2 if len(names) < 9 else 3
     down = math.ceil(len(names) / across)
     figure = new_figure(height=max(1.2 + 0.16 * len(shown), 0.6 + 1.25 * down + 0.05 * len(settings["groups"]), 2.6))
-    left, right = figure.subfigures(1, 2)
-    _differences(left.subplots(), shown, settings["margin"], len(rows) - len(shown))
+    grid = figure.add_gridspec(down, 1 + across, width_ratios=[0.8 * across, *[1] * across])
+    _differences(figure.add_subplot(grid[:, 0]), shown, settings["margin"], len(rows) - len(shown))
     marks = {"before": (FAINT, "white"), "after": (INK, INK), "still differs": (PALETTE[1], PALETTE[1])}
-    handles = [Line2D([], [], ls="", marker="o", ms=4, mec=edge, mfc=face) for edge, face in marks.values()]
-    left.legend(handles, list(marks), loc="outside upper right", ncols=3, handletextpad=0, columnspacing=1)
+    keys = [Line2D([], [], ls="", marker="o", ms=4, mec=edge, mfc=face) for edge, face in marks.values()]
+    figure.legend(keys, list(marks), loc="outside upper left", ncols=3, handletextpad=0, columnspacing=1)
 
-    panels = right.subplots(down, across, sharey=True, squeeze=False)
     styles = [{"color": colour, "ls": dashes} for dashes in ("-", "--", "-.", ":") for colour in PALETTE]
-    for panel, name in itertools.zip_longest(panels.flat, names):
-        if name is None:
-            panel.remove()
-            continue
+    for place, name in enumerate(names):
+        panel = figure.add_subplot(grid[place // across, 1 + place % across])
         for (before, after), style in zip(curves[name], styles, strict=False):
             panel.ecdf(before, lw=0.6, alpha=0.35, **style)
             panel.ecdf(after, lw=1.1, zorder=3, **style)
         _frame(panel, curves[name])
         panel.set(xlabel=drawable(name, 48 // across), yticks=[0, 0.5, 1], ylim=(-0.02, 1.02))
-    for panel in panels[:, 0]:
-        panel.set_ylabel("Cumulative share")
-    labels = [drawable(name, 18) for name in settings["groups"]]
+        panel.set(**{"yticklabels": []} if place % across else {"ylabel": "Cumulative share"})
+    labels = [drawable(name, 16) for name in settings["groups"]]
     handles = [
         *(Line2D([], [], **style) for style in styles[: len(labels)]),
         Line2D([], [], color=FAINT, lw=0.6, alpha=0.5),
     ]
-    right.legend(handles, [*labels, "before"], loc="outside upper center", ncols=3, handlelength=1.4, columnspacing=1)
+    figure.legend(handles, [*labels, "before"], loc="outside upper right", ncols=4, handlelength=1.4, columnspacing=1)
     return figure
 
 

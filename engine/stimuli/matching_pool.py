@@ -3,6 +3,7 @@
 import numpy as np
 import pyarrow as pa
 from scipy import special
+from scipy.cluster.vq import vq
 
 from pixmetrics.core.errors import require
 from pixmetrics.core.text import warn
@@ -14,7 +15,8 @@ from pixmetrics.tables.cells import as_text
 MOST_GROUPS = 32
 SHORTLIST = 5000  # rows of a group, which are all searched
 _LEVELS = {2: ["high", "low"], 3: ["high", "middle", "low"]}
-_FITTED = 20_000  # rows of a group, which are enough to learn its shape
+_CELLS = 256
+_SAMPLED = 5000  # rows of a group, which are enough to learn its quantiles
 
 
 def groups_by(result: Result, by: list[str], usable: Array) -> dict[str, Array]:
@@ -61,30 +63,26 @@ def binned(values: Array, reference: Array, bins: int) -> Array:
 def by_promise(values: Array, groups: list[Array], random: np.random.Generator) -> list[Array]:
     """Each group's rows in a random order, in which those that resemble the other groups tend to come first.
 
-    Rows are drawn by their overlap weights (Li, Morgan & Zaslavsky 2018), from a normal model of each group's normal
-    scores. That is repeated on the first quarter until few are left, which mends what so simple a model misses.
+    The rows are divided into cells, and drawn by their cells' overlap weights (Li, Morgan & Zaslavsky 2018). That is
+    repeated on the first quarter until few are left, so the cells grow finer where the groups meet.
     """
     orders, sizes = [random.permutation(rows) for rows in groups], [len(rows) for rows in groups]
-    scores = special.ndtri((np.arange(256) + 0.5) / 256)
-    while True:
+    while max(sizes) > SHORTLIST:
         kept = [order[:size] for order, size in zip(orders, sizes, strict=True)]
-        samples = [values[random.choice(rows, min(len(rows), _FITTED), replace=False)] for rows in kept]
-        reference = np.concatenate(samples)
-        models = [_normal_model(scores[binned(sample, reference, len(scores))]) for sample in samples]
-        for group, rows in enumerate(kept):
-            own = scores[binned(values[rows], reference, len(scores))]
-            logs = np.array([scale - (((own - mean) @ root) ** 2).sum(axis=1) / 2 for mean, root, scale in models])
-            logs += np.log(sizes)[:, None]
-            keys = np.logaddexp.reduce(logs[group] - logs) - random.gumbel(size=len(rows))
-            rows[:] = rows[keys.argsort()]
-        if max(sizes) <= SHORTLIST:
-            return orders
+        cells = _cells(values, kept, random)
+        counts = np.array([np.bincount(own, minlength=_CELLS) for own in cells]) + 0.01
+        weights = 1 / (counts * (1 / counts).sum(axis=0))
+        for rows, own, weight in zip(kept, cells, weights, strict=True):
+            rows[:] = rows[(random.exponential(size=len(rows)) / weight[own]).argsort()]
         sizes = [max(size // 4, min(size, SHORTLIST)) for size in sizes]
+    return orders
 
 
-def _normal_model(values: Array) -> tuple[Array, Array, float]:
-    """The mean, the matrix that whitens, and the logarithm of its determinant. Few rows give a wider model."""
-    columns = values.shape[1]
-    covariance = np.cov(values.T) + np.eye(columns) * (0.01 + columns / len(values))
-    root = np.linalg.inv(np.linalg.cholesky(covariance)).T
-    return values.mean(axis=0), root, float(np.log(root.diagonal()).sum())
+def _cells(values: Array, groups: list[Array], random: np.random.Generator) -> list[Array]:
+    """For each row, the nearest of some rows that are drawn evenly from the groups. Skew does not sway it."""
+    reference = random.permutation(values[np.concatenate([random.choice(rows, _SAMPLED) for rows in groups])])
+    scores = special.ndtri((np.arange(256) + 0.5) / 256)
+    centres = scores[binned(reference[: min(_CELLS, max(min(map(len, groups)) // 2, 8))], reference, len(scores))]
+    centres += random.normal(0, 1e-3, centres.shape)  # so that no row is equally near to two
+    parts = (np.array_split(scores[binned(values[g], reference, len(scores))], len(g) // 4096 + 1) for g in groups)
+    return [np.concatenate([vq(part, centres, check_finite=False)[0] for part in own]) for own in parts]

@@ -79,7 +79,7 @@ class Search:
         rows = np.concatenate([order[:listed] for order in self.orders])
         starts = np.cumsum([0, *(min(len(order), listed) for order in self.orders)])
         values, order, places = self.values[rows], np.arange(len(rows)), starts[:-1, None] + np.arange(n)
-        steps = len(self.orders) * int(np.clip(1000 * n, 100_000, 1_000_000))
+        steps = len(self.orders) * int(np.clip(1000 * n, 200_000, 1_000_000))
         of_means, of_gaps = np.ones((2, values.shape[1]))
         for stage, heat in enumerate(_stages()):
             chosen = values[order[places]]  # differences count in the SDs of the chosen rows, so these set the scale
@@ -99,7 +99,7 @@ class Search:
         if not len(tuples):
             return self._judged(tuples.T, n)
         chosen, weights = np.full(n, -1), np.full(scores.shape[1], 20 / n)
-        steps, unit = int(np.clip(max(2000 * n, 3 * len(tuples)), 100_000, 2_000_000)), costs.mean() / 4 + 1e-6
+        steps, unit = int(np.clip(max(2000 * n, 3 * len(tuples)), 400_000, 2_000_000)), costs.mean() / 4 + 1e-6
         for stage, (hot, cold) in enumerate(_stages()):
             swap_tuples(chosen, tuples, scores, costs, weights, (hot * unit, cold * unit), steps, random)
             if stage >= len(_HEATS) - 2:
@@ -114,7 +114,7 @@ class Search:
         return bool(attempt.differences.max() > 3 * self.tolerance and attempt.gaps.max() > 1.5 * self.widest_gap(n))
 
     def _close_tuples(self, listed: int) -> tuple[Array, Array, Array, Array]:
-        """The listed rows, their values in SDs, many tuples of them that are within the caliper, and those's costs."""
+        """The listed rows, their values in SDs, many tuples of them that are within the caliper, and their costs."""
         random, groups = np.random.default_rng(self.seed), [order[:listed] for order in self.orders]
         rows, starts = np.concatenate(groups), np.cumsum([0, *map(len, groups)])
         scores = (self.values[rows] - self.values[rows].mean(axis=0)) / self.spread
@@ -128,15 +128,16 @@ class Search:
             for group, other in enumerate(trees):
                 reach = 1 if group == first else min(_NEIGHBOURS, other.n)
                 nearest = other.query(anchors, range(1, reach + 1), eps=0.5 * (tree.m > 6), p=np.inf)[1]
-                ranks = np.arange(each) if len(trees) == 2 else random.geometric(0.4, members.shape[:2]) - 1
+                places = np.arange(each) if len(trees) == 2 else random.geometric(0.4, members.shape[:2]) - 1
                 nearest = np.arange(len(anchors))[:, None] if group == first else nearest
-                members[..., group] = starts[group] + nearest[np.arange(len(anchors))[:, None], ranks % reach]
+                members[..., group] = starts[group] + nearest[np.arange(len(anchors))[:, None], places % reach]
             members = members.reshape(-1, len(trees))
             for column in scores.T:
                 members = members[np.ptp(column[members], axis=1) <= self.caliper]
             found.append(members)
         tuples = np.unique(np.concatenate(found), axis=0)
-        return rows, scores, tuples, sum(column[tuples].var(axis=1) for column in scores.T) * len(trees)
+        ranks = binned(scores, scores, 256) * (12**0.5 / 256)  # of SD 1. They tell apart what a long tail squeezes
+        return rows, scores, tuples, sum(c[tuples].var(axis=1) for c in (*scores.T, *ranks.T)) * len(trees) / 2
 
 
 def _stages() -> list[tuple[float, float]]:
