@@ -27,6 +27,53 @@ def compared(*groups, **keywords):
     return row
 
 
+def test_equivalence_is_near_welchs_two_tests_and_never_bolder():
+    a, b = np.random.default_rng(0).normal([[0.2], [0]], [[2], [1]], (2, 300))
+    sd = np.sqrt((a.var(ddof=1) + b.var(ddof=1)) / 2)
+    row = compared(a, b, margin=0.25)
+    sides = (-1, "less"), (1, "greater")
+    welch = max(stats.ttest_ind(a + k * 0.25 * sd, b, equal_var=False, alternative=side).pvalue for k, side in sides)
+    assert row["standardized_difference"] == pytest.approx((a.mean() - b.mean()) / sd)
+    assert welch <= row["p_equivalent"] < 1.3 * welch
+    assert compared(1e-9 * b + 5, 1e-9 * a + 5, margin=0.25)["p_equivalent"] == pytest.approx(row["p_equivalent"], 1e-3)
+    assert "p_equivalent" not in compared(a, b)
+
+
+@pytest.mark.parametrize("margin, enough, pairs", [(0.5, 27, 18), (0.2, 150, 45)])
+def test_how_many_equal_values_show_equivalence(margin, enough, pairs):
+    def p(n, **keywords):
+        same = scores(stats.norm.ppf((np.arange(n) + 0.5) / n), id=np.arange(n))
+        return compared(same, same, margin=margin, **keywords)["p_equivalent"]
+
+    assert p(enough) < 0.05 < p(enough * 9 // 10)
+    assert p(pairs, pair_by="id") < 0.05 < p(pairs - 1, pair_by="id")
+
+
+def test_units_change_the_certainty_of_equivalence_but_not_its_scale():
+    values, units = np.random.default_rng(0).exponential(size=(2, 1200)), np.arange(1200) // 100
+    groups = [scores(x + shift, unit=units) for x, shift in zip(values, (0.2, 0), strict=True)]
+    by_rows, by_units = compared(*groups, margin=0.5, metrics="x"), compared(*groups, margin=0.5, unit="unit")
+    assert by_units["standardized_difference"] == pytest.approx(by_rows["standardized_difference"], rel=0.01)
+    assert by_rows["p_equivalent"] < 1e-6 < 0.05 < by_units["p_equivalent"]
+
+
+def test_equivalence_without_spread_or_values():
+    assert compared([0.1] * 40, [0.1] * 30, margin=0.5)["p_equivalent"] == pytest.approx(np.exp(-5))
+    apart = compared([1] * 40, [2] * 40, margin=0.5)
+    assert (apart["standardized_difference"], apart["p_equivalent"]) == (-np.inf, 1)
+    assert compared([1], [1, 2, 3], margin=0.5)["p_equivalent"] is None
+    for margin in 0, -1, np.nan, np.inf, "wide":
+        with pytest.raises(pm.PixmetricsError, match="the margin is in SDs, above 0"):
+            compared([1, 2], [1, 2], margin=margin)
+
+
+def test_equivalence_is_printed():
+    table = pm.compare(*[scores(np.arange(60))] * 3, margin=0.5)
+    text = "\n".join(comparison_lines(table, list("ABC"), "a", "b", 0.5))
+    assert "less than 0.5 SD apart" in text
+    assert f"{table['p_equivalent_adjusted'][0].as_py():.2g}" in text
+
+
 DRAWS = {
     "normal": lambda random, n: random.normal(size=n),
     "counts": lambda random, n: random.poisson(3, n) * 1.0,

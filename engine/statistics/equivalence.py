@@ -44,6 +44,7 @@ def equivalence_p(a: Sample, b: Sample, margin: float, *, paired: bool = False) 
         return np.nan
     if abs(difference := standardized_difference(a, b)) == math.inf:
         return 1.0
+    a, b = (sample._replace(values=sample.values - a.values[0]) for sample in (a, b))  # or rounding passes for spread
     missed = math.exp(-fewest * margin / _FAR)  # the chance of missing a far part that is large enough to matter
     return max(missed, _tail(a, b, difference, margin, paired), _tail(b, a, -difference, margin, paired))
 
@@ -56,7 +57,8 @@ def _tail(a: Sample, b: Sample, difference: float, margin: float, paired: bool) 
     """
     squares = a.squares(), b.squares()
     sd = math.sqrt((squares[0].mean() + squares[1].mean()) / 2) or 1
-    excess, room = difference - margin, (1 / len(a.values) + 1 / len(b.values)) / 2  # for one value that is an SD out
+    excess = difference - margin
+    room = (1 / len(a.values) + 1 / len(b.values)) * (1 if paired else 0.5)  # for one more observation, far out
     known = [a.values / sd, -b.values / sd]  # each observation's influence on the excess
     estimated = [x - margin * square / (4 * sd**2) for x, square in zip(known, squares, strict=True)]
     p = 0.0

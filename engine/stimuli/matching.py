@@ -108,7 +108,9 @@ def match(
     }  # fmt: skip
     rows = _rows(given, chosen.ravel(), added, record)
     report = balance_of(given, roles, pools, chosen, margin, paired=pairs)
-    drawn = {c: given.numbers(c) for c, role in roles.items() if role == VARIED} | dict(zip(columns, values.T, strict=True))
+    drawn = {c: given.numbers(c) for c, role in roles.items() if role == VARIED} | dict(
+        zip(columns, values.T, strict=True)
+    )
     found = Match.of(rows, Provenance.new(match=record).mark(report), drawn, list(pools.values()), chosen)
 
     if wants_images and output is not None:
@@ -182,7 +184,7 @@ def _found(search: Search, n: int | None, columns: list[str], pools: dict[str, A
     elif (attempt := search.attempt(n or search.most)).is_match:
         return attempt
     elif attempt.rows.shape[1] < (n or search.most):
-        cause = f"only {attempt.rows.shape[1]:,} rows of each have partners within {search.caliper:g} SD"
+        cause = f"the number with partners within {search.caliper:g} SD is {attempt.rows.shape[1]:,}"
     elif attempt.differences.max() > search.tolerance:
         worst = attempt.differences.argmax()
         cause = f"the means of {columns[worst]} stay {attempt.differences[worst]:.2g} SD apart"

@@ -48,6 +48,8 @@ def balance_of(
             "p_equivalent": np.max([equivalence_p(a, b, margin, paired=paired) for a, b in pairs]),
             "p_adjusted": _different_p(tested, paired) if role == UNMATCHED else np.nan, "differs": False,
         }  # fmt: skip
+        if paired:
+            row["within_pairs"] = np.ptp(tested, axis=0).mean() if len(tested[0]) else np.nan
         for name, own in zip(pools, after, strict=True):
             row[f"mean_{name}"] = own.mean() if len(own) else np.nan
             row[f"sd_{name}"] = own.std(ddof=1) if len(own) > 1 else np.nan

@@ -30,7 +30,9 @@ def draw(rows: list[dict[str, Any]], curves: dict[str, list[tuple[Array, Array]]
     keys = [Line2D([], [], ls="", marker="o", ms=4, mec=edge, mfc=face) for edge, face in marks.values()]
     figure.legend(keys, list(marks), loc="outside upper left", ncols=3, handletextpad=0, columnspacing=1)
 
-    styles = [{"color": colour, "ls": dashes} for dashes in ("-", "--", "-.", ":") for colour in PALETTE]
+    styles: list[dict[str, Any]] = [
+        {"color": colour, "ls": dashes} for dashes in ("-", "--", "-.", ":") for colour in PALETTE
+    ]
     for place, name in enumerate(names):
         panel = figure.add_subplot(grid[place // across, 1 + place % across])
         for (before, after), style in zip(curves[name], styles, strict=False):
@@ -38,7 +40,8 @@ def draw(rows: list[dict[str, Any]], curves: dict[str, list[tuple[Array, Array]]
             panel.ecdf(after, lw=1.1, zorder=3, **style)
         _frame(panel, curves[name])
         panel.set(xlabel=drawable(name, 48 // across), yticks=[0, 0.5, 1], ylim=(-0.02, 1.02))
-        panel.set(**{"yticklabels": []} if place % across else {"ylabel": "Cumulative share"})
+        panel.set_ylabel("Cumulative share", visible=place % across == 0)
+        panel.tick_params(labelleft=place % across == 0)
     labels = [drawable(name, 16) for name in settings["groups"]]
     handles = [
         *(Line2D([], [], **style) for style in styles[: len(labels)]),

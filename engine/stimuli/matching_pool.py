@@ -57,7 +57,7 @@ def binned(values: Array, reference: Array, bins: int) -> Array:
     """Each value's bin, of bins that divide the same column of ``reference`` equally. No bin parts equal values."""
     edges = np.sort(reference, axis=0)[np.arange(1, bins) * len(reference) // bins]
     twice = [np.searchsorted(e, v) + np.searchsorted(e, v, "right") for e, v in zip(edges.T, values.T, strict=True)]
-    return np.column_stack(twice) // 2
+    return np.asarray(np.column_stack(twice) // 2)
 
 
 def by_promise(values: Array, groups: list[Array], random: np.random.Generator) -> list[Array]:

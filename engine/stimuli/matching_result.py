@@ -53,9 +53,10 @@ class Match:
     def summary(self) -> list[str]:
         """A few sentences: what was chosen, how well it matches, and what else differs."""
         settings, rows = self.settings, self.balance.to_pylist()
+        how = ", partnered one to one" if settings["pairs"] else ""
         worst = max(row["after"] for row in rows if row["role"] == MATCHED)
         lines = [
-            f"Chose {settings['n']:,} rows each of {listed(settings['groups'], 8)}{', in pairs' * settings['pairs']}.",
+            f"Chose {settings['n']:,} rows each of {listed(settings['groups'], 8)}{how}.",
             f"In {listed(settings['on'], 8)}, their means differ by at most {worst:.3f} SD.",
         ]
         lines += [f"In {r['metric']}, they differ by {r['after']:.1f} SD." for r in rows if r["role"] == VARIED]
@@ -78,6 +79,8 @@ class Match:
             "gap": each("gap", ".2f"),
             f"p within {self.settings['margin']:g} SD": each("p_equivalent", ".2g"),
         }
+        if self.settings["pairs"]:
+            cells["partners apart"] = [number(row["within_pairs"], 2) for row in rows]
         for name in self.settings["groups"]:
             cells[f"{name} ± SD"] = [f"{number(row[f'mean_{name}'])} ± {number(row[f'sd_{name}'], 2)}" for row in rows]
         return cells
