@@ -29,6 +29,7 @@ from .nets.codes import Codes as Codes
 from .pictures.explanation import explain as explain
 from .pictures.report import report as report
 from .responses.fields import receptive_field as receptive_field
+from .responses.masks import field_mask as field_mask
 from .responses.probing import probe as probe
 from .responses.relating import relate as relate
 from .responses.selectivity import selectivity as selectivity

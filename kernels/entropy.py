@@ -6,21 +6,25 @@ With p the share of pixels in each of a number of equal bins, entropy is −Σ p
 
 import numpy as np
 
-from pixmetrics.kernels.moments import FIELDS, HIGH, LOW, REGIONS, WHOLE
+from pixmetrics.kernels.moments import COUNT, FIELDS, HIGH, LOW, REGIONS, WHOLE
+from pixmetrics.kernels.sums import or_unused
 from pixmetrics.kernels.team import (
-    Array, Doubles, Floats, atomic_add, barrier, each, empty, float64, int32, kernel, lane, log, shared, team_sum,
+    Array, Bytes, Doubles, Floats, atomic_add, barrier, each, empty, float64, int32, kernel, lane, log, shared,
+    team_sum,
 )  # fmt: skip
 
 MOST_BINS = 8192
 _CHUNK = 1024
 
 
-def entropy_and_energy(lightness: Array, summary: Array, *, bins: int, limits: tuple[float, float] | None) -> Array:
-    """Entropy in nats and energy, (2, N), of float32 (N, H, W). ``summary`` is its ``moments``."""
+def entropy_and_energy(
+    lightness: Array, summary: Array, masks: Array | None = None, *, bins: int, limits: tuple[float, float] | None
+) -> Array:
+    """Entropy in nats and energy, (2, N), of float32 (N, H, W). ``summary`` is its ``moments``, with the same masks."""
     count, height, width = lightness.shape
     result = empty(lightness, (2, count), np.float64)
     low, high = map(float, limits or (0, 0))
-    _histogram[count](lightness, height * width, summary, bins, low, high, result[0], result[1])
+    _histogram[count](lightness, height * width, or_unused(masks), summary, bins, low, high, result[0], result[1])
     return result
 
 
@@ -29,6 +33,7 @@ def _histogram(
     image: int,
     planes: Floats,  # (N, size)
     size: int,
+    masks: Bytes,  # read only if the summary counts fewer pixels than that
     summary: Doubles,
     bins: int,
     low: float,
@@ -36,7 +41,7 @@ def _histogram(
     entropies: Doubles,
     energies: Doubles,
 ) -> None:
-    plane = planes + image * size
+    plane, inside = planes + image * size, summary[(image * REGIONS + WHOLE) * FIELDS + COUNT]
     if low == high:
         low = summary[(image * REGIONS + WHOLE) * FIELDS + LOW]
         high = summary[(image * REGIONS + WHOLE) * FIELDS + HIGH]
@@ -52,8 +57,12 @@ def _histogram(
     for first in range(0, size, _CHUNK):
         for p in each(min(_CHUNK, size - first), at_once=16):
             found[p] = int32(min(max((plane[first + p] - low) * scale, 0), bins - 1)) * copies + (p & copies - 1)
-        for p in each(min(_CHUNK, size - first)):
-            atomic_add(counts, found[p], 1)
+        if inside < size:
+            for p in each(min(_CHUNK, size - first)):
+                atomic_add(counts, found[p], int32(masks[image * size + first + p]))
+        else:
+            for p in each(min(_CHUNK, size - first)):
+                atomic_add(counts, found[p], 1)
     barrier()
 
     information = float64(0)
@@ -63,7 +72,7 @@ def _histogram(
         for copy in range(b * copies, (b + 1) * copies):
             share += counts[copy]
         if share > 0:
-            share /= size
+            share /= inside
             information += share * log(1 / share)
             energy += share * share
     information, energy = team_sum(information, energy)

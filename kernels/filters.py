@@ -64,6 +64,23 @@ def separable(
     return transform(planes, _filter(height, vertical, border, step), _filter(width, horizontal, border, step))
 
 
+def blurred(planes: Array, sd: float) -> Array:
+    """(…, H, W) through a Gaussian, in a time that does not grow with its SD: half of the blur shrinks the planes, and
+    the other half enlarges them again."""
+    (shrink_down, enlarge_down), (shrink, enlarge) = (_blur_halves(length, sd) for length in planes.shape[-2:])
+    return transform(transform(planes, shrink_down, shrink), enlarge_down, enlarge)
+
+
+@functools.lru_cache(64)
+def _blur_halves(length: int, sd: float) -> "tuple[Banded, Banded]":
+    step, weights = max(int(sd / 2), 1), gaussian(sd / math.sqrt(2), math.ceil(3 * sd))
+    first = (length - 1) % step // 2
+    spread = filter_matrix(length, weights, "zero")[:, first::step]
+    return Banded(filter_matrix(length, weights)[first::step]), Banded(
+        sparse.diags_array(1 / spread.sum(axis=1)) @ spread
+    )
+
+
 def pyramid(
     planes: Array, levels: int, weights: Iterable[float] = BINOMIAL, *, border: Border = "reflect"
 ) -> list[Array]:

@@ -8,9 +8,10 @@ a* = 500·(f(X) − f(Y))/116 and b* = 200·(f(Y) − f(Z))/116. The references 
 
 import numpy as np
 
+from pixmetrics.kernels.sums import means, or_unused
 from pixmetrics.kernels.team import (
     Array, Bytes, Doubles, Floats, Strided, Table, bits, each, empty, float32, from_bits, int32, int64, kernel, lane,
-    routine, shared, sqrt, team_sum, unrolled,
+    namespace, routine, shared, sqrt, team_sum, unrolled,
 )  # fmt: skip
 
 CHUNK = 2048  # pixels in a task
@@ -31,12 +32,13 @@ def lightness(pixels: Array) -> Array:
     return result
 
 
-def color(pixels: Array) -> Array:
-    """The means of a*, b* and chroma of uint8 (N, H, W, 3), as (N, 3)."""
+def color(pixels: Array, masks: Array | None = None) -> Array:
+    """The means of a*, b* and chroma of uint8 (N, H, W, 3), or of what is inside its masks, as (N, 3)."""
     chunks, layout = pixel_layout(pixels)
     shares = empty(pixels, (len(pixels), 3, chunks), np.float64)
-    _color[len(pixels) * chunks](*layout, *COLOR_TABLES, shares)
-    return shares.sum(axis=2)  # type: ignore[no-any-return]
+    inside = namespace(pixels).ones(pixels.shape[:3], bool) if masks is None else masks
+    _color[len(pixels) * chunks](*layout, or_unused(inside), *COLOR_TABLES, shares)
+    return shares.sum(axis=2) / (1 if masks is None else means(masks)[:, None])  # type: ignore[no-any-return]
 
 
 def pixel_layout(pixels: Array) -> tuple[int, tuple[Strided, int, int, int, int]]:
@@ -88,6 +90,7 @@ def _color(
     image: int,
     step: int,
     channel: int,
+    masks: Bytes,
     linear: Floats,
     to_xyz: Floats,
     result: Doubles,
@@ -104,9 +107,9 @@ def _color(
     sum_b = 0.0
     sum_chroma = 0.0
     for p in each(size, at_once=32):
-        y = _axis(to_xyz + 3, light + p)
-        a = (_axis(to_xyz, light + p) - y) * (500 / 116)
-        b = (y - _axis(to_xyz + 6, light + p)) * (200 / 116)
+        y, weight = _axis(to_xyz + 3, light + p), float32(masks[task // chunks * count + first + p])
+        a = (_axis(to_xyz, light + p) - y) * (500 / 116 * weight)
+        b = (y - _axis(to_xyz + 6, light + p)) * (200 / 116 * weight)
         sum_a += a
         sum_b += b
         sum_chroma += sqrt(a * a + b * b)

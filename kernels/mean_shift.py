@@ -14,7 +14,9 @@ import functools
 
 import numpy as np
 
+from pixmetrics.kernels.masks import sampled
 from pixmetrics.kernels.resize import resize_pixels
+from pixmetrics.kernels.sums import or_unused
 from pixmetrics.kernels.team import (
     Array, Bytes, Ints, Table, Workspace, across, barrier, down, each, empty, int32, kernel, lane, lanes, namespace,
     pair, pair_difference, pair_dot, routine, team_min, team_sum, unrolled,
@@ -49,11 +51,16 @@ Point = tuple[int, int, int, int, int]  # red, green, blue, row and column
 Box = tuple[int, int, int, int]  # the first strip and the one after the last; the same for rows
 
 
-def mean_shift(pixels: Array, seed: int) -> tuple[Array, Array]:
-    """Segment uint8 (N, H, W, 3). Returns each pixel's mode, int32 (N, 100, 100), and their number, (N,)."""
+def mean_shift(pixels: Array, seed: int, masks: Array | None = None) -> tuple[Array, Array]:
+    """Segment uint8 (N, H, W, 3). Returns each pixel's mode, int32 (N, 100, 100), and their number, (N,).
+
+    The pixels outside a mask are not among the points, and their mode is −1.
+    """
     planes = namespace(pixels).ascontiguousarray(resize_pixels(pixels, SIDE).transpose(0, 3, 1, 2))
     labels, modes = (empty(pixels, (len(pixels), SIDE, SIDE), np.int32), empty(pixels, (len(pixels),), np.int32))
-    _segment[len(pixels)](planes, _order(seed), Workspace(np.int32, _TALLY + _TALLIES * _PLANE), labels, modes)
+    inside = or_unused(None if masks is None else sampled(masks, SIDE, SIDE))
+    work = Workspace(np.int32, _TALLY + _TALLIES * _PLANE)
+    _segment[len(pixels)](planes, inside, masks is not None, _order(seed), work, labels, modes)
     return labels, modes
 
 
@@ -78,6 +85,16 @@ def _lay_out(planes: Bytes, work: Ints) -> None:
                 point[_BLUE_ROW] = pair(_LEVEL * blue, _PIXEL * (y + 1))
                 point[_SUMS_1] = pair(red, green)
                 point[_SUMS_2] = blue + (1 << 14) + (y << 20)
+    barrier()
+
+
+@routine
+def _leave_out(mask: Bytes, work: Ints) -> None:
+    for y in down(SIDE):
+        for x in across(SIDE):
+            point = work + (x // _COLUMNS * _STRIP + y * _COLUMNS + x % _COLUMNS)
+            if not mask[y * SIDE + x]:
+                point[_BLUE_ROW], point[_STATE], point[_OWNER] = pair(0, -_BANDWIDTH), _VOTED, -1
     barrier()
 
 
@@ -215,10 +232,14 @@ def _elect(work: Ints, tally: Ints, mode: int) -> None:
 
 
 @kernel(rows=8, columns=_COLUMNS)
-def _segment(image: int, planes: Bytes, order: Ints, work: Ints, labels: Ints, counts: Ints) -> None:
+def _segment(
+    image: int, planes: Bytes, masks: Bytes, is_masked: int, order: Ints, work: Ints, labels: Ints, counts: Ints
+) -> None:
     """The first round finds all starts and modes, and tallies the votes of the first modes. Later rounds climb
     again from the starts of the next modes. So memory is fixed, and no climb is made more than twice."""
     _lay_out(planes + image * 3 * PIXELS, work)
+    if is_masked:
+        _leave_out(masks + image * PIXELS, work)
     state = work + _STATE
     count = 0
     base = 0  # this round tallies modes base … base + _TALLIES − 1

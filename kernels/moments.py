@@ -4,10 +4,14 @@ A region's Mk is Σ (L* − mean)^k. ``luminance`` is the mean, and ``luminance_
 ``reference.luminance``.
 """
 
+import functools
+
 import numpy as np
 
+from pixmetrics.kernels.sums import or_unused
 from pixmetrics.kernels.team import (
-    Array, Doubles, Floats, across, down, empty, float64, int32, kernel, lane, routine, team_max, team_min, team_sum,
+    Array, Bytes, Doubles, Floats, Kernel, across, down, empty, float64, int32, kernel, lane, routine, team_max,
+    team_min, team_sum,
 )  # fmt: skip
 
 # The fields of a region.
@@ -17,11 +21,11 @@ WHOLE = 16  # the region after the tiles
 REGIONS = 17
 
 
-def moments(lightness: Array) -> Array:
-    """Summarise float32 (N, H, W) as float64 (N, REGIONS, FIELDS)."""
+def moments(lightness: Array, masks: Array | None = None) -> Array:
+    """Summarise float32 (N, H, W), or what is inside its masks, as float64 (N, REGIONS, FIELDS)."""
     count, height, width = lightness.shape
     result = empty(lightness, (count, REGIONS, FIELDS), np.float64)
-    _tiles[count * WHOLE](lightness, height, width, result)
+    _summariser(masks is not None)[count * WHOLE](lightness, or_unused(masks), height, width, result)
     _merge[count](result)
     return result
 
@@ -39,40 +43,55 @@ def tile_bound(index: int, size: int) -> int:
     return (int32(index) * size) >> 2
 
 
-@kernel(rows=2)
-def _tiles(task: int, planes: Floats, height: int, width: int, result: Doubles) -> None:
-    plane = planes + (task >> 4) * height * width
-    top = tile_bound((task >> 2) & 3, height)
-    bottom = tile_bound(((task >> 2) & 3) + 1, height)
-    left = tile_bound(task & 3, width)
-    right = tile_bound((task & 3) + 1, width)
-    # Powers are taken about one of the tile's own values, so a flat tile gives exact zeros.
-    pivot = plane[top * width + left]
-    low, high = pivot, pivot
-    s1, s2, s3, s4 = float64(0), float64(0), float64(0), float64(0)
-    for y in down(top, bottom):
-        for x in across(left, right, at_once=8):
-            value = plane[y * width + x]
-            low = min(low, value)
-            high = max(high, value)
-            offset = float64(value) - pivot
-            s1 += offset
-            s2 += offset**2
-            s3 += offset**3
-            s4 += offset**2 * offset**2
-    low, high = team_min(low), team_max(high)
-    s1, s2, s3, s4 = team_sum(s1, s2, s3, s4)
-    if lane() == 0:
-        tile = result + ((task >> 4) * REGIONS + (task & 15)) * FIELDS
+@functools.cache
+def _summariser(is_masked: bool) -> Kernel[...]:
+    @kernel(rows=2)
+    def tiles(task: int, planes: Floats, masks: Bytes, height: int, width: int, result: Doubles) -> None:
+        plane, mask = planes + (task >> 4) * height * width, masks + (task >> 4) * height * width * int32(is_masked)
+        top = tile_bound((task >> 2) & 3, height)
+        bottom = tile_bound(((task >> 2) & 3) + 1, height)
+        left = tile_bound(task & 3, width)
+        right = tile_bound((task & 3) + 1, width)
+        # Powers are taken about one of the tile's own values, so a flat tile gives exact zeros.
+        pivot = plane[top * width + left]
         count = (bottom - top) * (right - left)
-        shift = s1 / max(count, 1)
-        tile[COUNT] = float64(count)
-        tile[MEAN] = pivot + shift
-        tile[M2] = s2 - shift * s1
-        tile[M3] = s3 - shift * (3 * s2 - 2 * shift * s1)
-        tile[M4] = s4 - shift * (4 * s3 - shift * (6 * s2 - 3 * shift * s1))
-        tile[LOW] = low
-        tile[HIGH] = high
+        if is_masked:
+            count, highest = 0, -1e30
+            for y in down(top, bottom):
+                for x in across(left, right, at_once=16):
+                    value = plane[y * width + x]
+                    count += mask[y * width + x]
+                    highest = max(highest, value if mask[y * width + x] else -1e30)
+            count, highest = team_sum(count), team_max(highest)
+            pivot = highest if count else pivot
+        low, high = pivot, pivot
+        s1, s2, s3, s4 = float64(0), float64(0), float64(0), float64(0)
+        for y in down(top, bottom):
+            for x in across(left, right, at_once=8):
+                value = plane[y * width + x]
+                if is_masked:
+                    value = value if mask[y * width + x] else pivot
+                low = min(low, value)
+                high = max(high, value)
+                offset = float64(value) - pivot
+                s1 += offset
+                s2 += offset**2
+                s3 += offset**3
+                s4 += offset**2 * offset**2
+        low, high = team_min(low), team_max(high)
+        s1, s2, s3, s4 = team_sum(s1, s2, s3, s4)
+        if lane() == 0:
+            tile = result + ((task >> 4) * REGIONS + (task & 15)) * FIELDS
+            shift = s1 / max(count, 1)
+            tile[COUNT] = float64(count)
+            tile[MEAN] = pivot + shift
+            tile[M2] = s2 - shift * s1
+            tile[M3] = s3 - shift * (3 * s2 - 2 * shift * s1)
+            tile[M4] = s4 - shift * (4 * s3 - shift * (6 * s2 - 3 * shift * s1))
+            tile[LOW] = low
+            tile[HIGH] = high
+
+    return tiles
 
 
 @kernel(rows=1)

@@ -9,9 +9,10 @@ import math
 
 import numpy as np
 
+from pixmetrics.kernels.sums import tile_sums
 from pixmetrics.kernels.team import (
     Array, Doubles, Floats, Ints, across, barrier, each, empty, float32, float64, from_bits, int32, kernel, lane,
-    routine, shared, sqrt, team_sum, unrolled,
+    namespace, routine, shared, sqrt, team_sum, unrolled,
 )  # fmt: skip
 
 _CELL = _BINS = 9
@@ -22,16 +23,26 @@ _NODES = np.sin((np.arange(64) + 0.5) * math.pi / 128)
 _ARCTANGENT = tuple(np.polyfit(_NODES**2, np.arctan(_NODES) / _NODES * _BINS / math.pi, 7)[::-1].tolist())
 
 
-def orientation_dominance(lightness: Array) -> Array:
-    """The index, from 0 to 1, of float32 (N, H, W), as (N,)."""
+def orientation_dominance(lightness: Array, masks: Array | None = None) -> Array:
+    """The index, from 0 to 1, of float32 (N, H, W), as (N,). A region has only the cells that are wholly inside it.
+
+    Fewer cells would favour some direction by chance. So the variance between the directions of their sum is lessened
+    by the part of its sampling variance that all of the image's cells would not have.
+    """
     count, height, width = lightness.shape
     cells = (height // _CELL) * (width // _CELL)
     histograms = empty(lightness, (count, _BINS + 1, cells), np.float32)
     runs = -(-(width // _CELL) // _RUN)
     _histograms[count * (height // _CELL) * runs](lightness, height, width, runs, histograms)
     result = empty(lightness, (count,), np.float64)
-    _dominance[count](histograms, cells, result)
-    return result
+    is_inside = namespace(lightness).zeros((count, cells), bool)
+    if masks is not None and cells:
+        bounds = (range(0, side + 1, _CELL) for side in (height, width))
+        is_inside = tile_sums(masks, *bounds).reshape(count, cells) == _CELL**2
+        histograms[:, _BINS] = namespace(masks).where(is_inside, histograms[:, _BINS], -1)
+    shares = is_inside.mean(axis=1) if cells and masks is not None else namespace(lightness).ones(count)
+    _dominance[count](histograms, cells, shares, result)
+    return result if masks is None else namespace(masks).where(is_inside.any(axis=1), result, np.nan)
 
 
 @routine
@@ -136,7 +147,7 @@ def _count_below(indices: Floats, cells: int, limit: float) -> int:
 
 
 @kernel(rows=2)
-def _dominance(image: int, histograms: Floats, cells: int, result: Doubles) -> None:
+def _dominance(image: int, histograms: Floats, cells: int, shares: Doubles, result: Doubles) -> None:
     sums = histograms + image * (_BINS + 1) * cells
     indices = sums + _BINS * cells
     blank = _count_below(indices, cells, 0.0)
@@ -148,19 +159,24 @@ def _dominance(image: int, histograms: Floats, cells: int, result: Doubles) -> N
             quartile = trial
 
     threshold = from_bits(quartile) - 1e-5
+    kept = cells - _count_below(indices, cells, threshold)
     for cell in each(cells):  # each index gives way to the cell's weight
         squares = 0.0
         for b in range(_BINS):
             squares += sums[b * cells + cell] * sums[b * cells + cell]
         indices[cell] = 1 / sqrt(squares) if indices[cell] >= threshold else 0.0
     low = float64(1e30)
-    high = float64(0)
+    high, mean, power = float64(0), float64(0), float64(0)
     for b in range(_BINS):
         total = float64(0)
         for cell in each(cells):
             total += sums[b * cells + cell] * indices[cell]
         total = team_sum(total)
         low = min(low, total)
-        high = max(high, total)
+        high, mean, power = max(high, total), mean + total / _BINS, power + total * total
+    if shares[image] < 1 and kept > 1 and high > low:
+        chance = (float64(kept) * kept - power) / (kept - 1)  # since each histogram has a length of 1
+        factor = sqrt(max(1 - (1 - shares[image]) * chance / (power - _BINS * mean * mean), shares[image]))
+        low, high = mean + factor * (low - mean), mean + factor * (high - mean)
     if lane() == 0:
         result[image] = (high - low) / (high + low) if high > 0 else float64(0)

@@ -3,7 +3,8 @@
 ``clusters`` is the number of labels that have more than 10 pixels. ``parts`` is the number of 8-connected pieces of one
 label that have more than 10. The reference is ``reference.parts``.
 
-Each row is cut into runs of one label. Runs that touch are then united, as trees.
+Pixels whose label is −1 belong to nothing. Each row is cut into runs of one label. Runs that touch are then
+united, as trees.
 """
 
 import numpy as np
@@ -65,7 +66,7 @@ def _count(image: int, planes: Ints, work: Ints, parts: Ints, clusters: Ints, ma
     for label in each(last_label + 1):
         cluster_sizes[label] = 0
     for y in each(SIDE):
-        end, before = y * _PITCH, -1
+        end, before = y * _PITCH, -2
         for p in range(y * SIDE, (y + 1) * SIDE):  # with no branch, since none could be predicted
             starts[end] = p
             end += int32(labels[p] != before)
@@ -85,8 +86,9 @@ def _count(image: int, planes: Ints, work: Ints, parts: Ints, clusters: Ints, ma
     barrier()
     for y in each(SIDE):
         for run in range(y * _PITCH, ends[y]):
-            atomic_add(piece_sizes, _root(parents, run), starts[run + 1] - starts[run])
-            atomic_add(cluster_sizes, labels[starts[run]], starts[run + 1] - starts[run])
+            if labels[starts[run]] >= 0:
+                atomic_add(piece_sizes, _root(parents, run), starts[run + 1] - starts[run])
+                atomic_add(cluster_sizes, labels[starts[run]], starts[run + 1] - starts[run])
     barrier()
 
     pieces, large = 0, 0

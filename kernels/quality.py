@@ -10,6 +10,8 @@ import math
 
 import numpy as np
 
+from pixmetrics.kernels.masks import eroded
+from pixmetrics.kernels.sums import or_unused, tile_sums
 from pixmetrics.kernels.team import (
     Array, Bytes, Longs, Strided, across, atomic_add, barrier, down, each, int32, int64, kernel, lane, namespace,
     routine, shared, team_sum, uint8, unrolled,
@@ -23,20 +25,25 @@ _CHUNK = 1536  # bytes of a row: whole blocks, and whole vectors
 _SUMS = 9
 
 
-def faults(pixels: Array, grey: Array) -> tuple[Array, ...]:
+def faults(pixels: Array, grey: Array, masks: Array | None = None) -> tuple[Array, ...]:
     """Blur, noise, the shares that are black, white and flat, and whether it is grey, of uint8 (N, H, W, 3)."""
     xp, (count, height, width) = namespace(grey), grey.shape
     sums = xp.zeros((count, _SUMS), np.int64)
+    inside = xp.ones(grey.shape, bool) if masks is None else masks
+    inner = eroded(inside)
     if count:
         padded = xp.pad(grey, ((0, 0), (_MARGIN, _MARGIN), (_MARGIN, _MARGIN)), "symmetric")
         image, row, step, channel = map(int64, pixels.strides)
-        _tally[count * -(-height // _BAND)](padded, Strided(pixels), image, row, step, channel, height, width, sums)
+        _tally[count * -(-height // _BAND)](
+            padded, or_unused(inside), inner, Strided(pixels), image, row, step, channel, height, width, sums
+        )
     sharp, kept, (ripple, dark, light, flat, tinted) = sums[:, 0:2], sums[:, 2:4], sums[:, 4:].T
     blur = xp.where(sharp > 0, kept / (11 * xp.maximum(sharp, 1)), 1.0).max(axis=1)
-    inner = (height - 2) * (width - 2) if min(height, width) > 2 else math.nan
-    shares = (part / (height * width) for part in (dark, light, flat))
-    blur *= 1 if min(height, width) > 3 else math.nan
-    return blur, ripple * (math.sqrt(math.pi / 2) / 6 / inner), *shares, (tinted == 0).astype(np.float64)
+    area, interior = (tile_sums(mask)[:, 0, 0] for mask in (inside, inner))
+    shares = (part / area for part in (dark, light, flat))
+    interior = xp.where(interior > 0, interior, math.nan)
+    blur *= interior / interior if min(height, width) > 3 else math.nan
+    return blur, ripple * (math.sqrt(math.pi / 2) / 6 / interior), *shares, (tinted == 0).astype(np.float64)
 
 
 def block_steps(pixels: Array) -> Array:
@@ -85,6 +92,8 @@ def _tint(pixel: Bytes, channel: int) -> int:
 def _tally(
     task: int,
     padded: Bytes,  # grey, with a margin
+    masks: Bytes,
+    inner: Bytes,  # the pixels whose neighbours are all inside
     pixels: Bytes,  # with these four strides
     image_stride: int,
     row_stride: int,
@@ -102,15 +111,15 @@ def _tally(
         row = padded + ((image * (height + 2 * _MARGIN) + y + _MARGIN) * pitch + _MARGIN)
         a, b, c, d, e = 0, 0, 0, 0, 0  # a row's sums fit in 32 bits
         for x in across(width, at_once=16):
-            place = row + x
+            place, is_inside = row + x, int32(masks[(image * height + y) * width + x])
             low, high = place[0], place[0]
             for k in unrolled(9):
                 near = (place + (k // 3 - 1) * pitch)[k % 3 - 1]
                 low, high = min(low, near), max(high, near)
-            flat += int32(high - low <= _SLACK)
-            dark += int32(place[0] <= _SLACK)
-            light += int32(place[0] >= 255 - _SLACK)
-            is_inner = int32((x > 0) & (x < width - 1) & (y > 0) & (y < height - 1))
+            flat += is_inside & int32(high - low <= _SLACK)
+            dark += is_inside & int32(place[0] <= _SLACK)
+            light += is_inside & int32(place[0] >= 255 - _SLACK)
+            is_inner = int32(inner[(image * height + y) * width + x])
             e += is_inner * abs(_bend(place - pitch) - 2 * _bend(place) + _bend(place + pitch))
             vertical, horizontal = _gradients(place, pitch, 1), _gradients(place, 1, pitch)
             counts = is_inner if (x > 1) & (y > 1) else 0  # as in scikit-image

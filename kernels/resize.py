@@ -14,16 +14,21 @@ from pixmetrics.kernels.team import (
 )  # fmt: skip
 from pixmetrics.kernels.team.patterns import transpose
 
-_ONE = 2**15
+ONE = 2**15
 # The rows and columns that one task makes, of pixels and of planes. Long rows let a CPU fetch ahead.
 _TASKS = {True: (32, 1152), False: (16, 256)}
 
 
 def prepare(pixels: Array, side: int) -> Array:
     """Crop uint8 (N, H, W, 3) to its central square, and resize that to (N, side, side, 3)."""
-    square = min(pixels.shape[1:3])
-    top, left = ((length - square + 1) // 2 for length in pixels.shape[1:3])
-    return resize_pixels(pixels[:, top : top + square, left : left + square], side)
+    return resize_pixels(central_square(pixels), side)
+
+
+def central_square(images: Array) -> Array:
+    """A view of (N, H, W, …)."""
+    square = min(images.shape[1:3])
+    top, left = ((length - square + 1) // 2 for length in images.shape[1:3])
+    return images[:, top : top + square, left : left + square]
 
 
 def resize_pixels(pixels: Array, side: int) -> Array:
@@ -63,7 +68,7 @@ def _resample(matrices: Array, outputs: int) -> Array:
     """(N, P, rows, length) → (N, P, length, outputs). Only the last axis need be dense."""
     count, planes, rows, length = matrices.shape
     exact = matrices.dtype == np.uint8
-    rows_of, weights = _taps(rows, outputs, exact)
+    rows_of, weights = taps_of(rows, outputs, exact)
     result = empty(matrices, (count, planes, length, outputs), np.uint8 if exact else np.float64)
     band, chunk = _TASKS[exact]
     strides = [int64(stride // matrices.itemsize) for stride in matrices.strides[:3]]
@@ -74,7 +79,7 @@ def _resample(matrices: Array, outputs: int) -> Array:
 
 
 @functools.lru_cache(512)
-def _taps(inputs: int, outputs: int, exact: bool) -> tuple[Table, Table]:
+def taps_of(inputs: int, outputs: int, exact: bool) -> tuple[Table, Table]:
     """The input rows that make each output row, (outputs, an even number), and their weights.
 
     Exact weights are pairs of integers. They are negated, since −2¹⁵ fits in 16 bits and 2¹⁵ does not.
@@ -88,18 +93,18 @@ def _taps(inputs: int, outputs: int, exact: bool) -> tuple[Table, Table]:
     # Term by term, as defined: Horner's form would round some weights that are exact ties the other way.
     cubic = np.where(t <= 1, 1.5 * t**3 - 2.5 * t**2 + 1, (-0.5 * t**3 + 2.5 * t**2 - 4 * t + 2) * (t < 2))
     running = cubic.cumsum(axis=1)
-    weights = np.diff(np.floor(running / running[:, -1:] * _ONE + 0.5), prepend=0)
+    weights = np.diff(np.floor(running / running[:, -1:] * ONE + 0.5), prepend=0)
     rows %= 2 * inputs
     mirrored = np.minimum(rows, 2 * inputs - 1 - rows)
-    return Table(mirrored), Table((-weights).astype("<i2").view("<i4") if exact else weights / _ONE)
+    return Table(mirrored), Table((-weights).astype("<i2").view("<i4") if exact else weights / ONE)
 
 
 @routine
 def _weigh_bytes(column: Bytes, stride: int, rows: Ints, weights: Ints, first: int, taps: int) -> int:
-    total = -_ONE // 2
+    total = -ONE // 2
     for k in range(first >> 1, (first + taps) >> 1):
         total += pair_dot(pair(column[rows[2 * k] * stride], column[rows[2 * k + 1] * stride]), weights[k])
-    return uint8(min(max(-total // _ONE, 0), 255))
+    return uint8(min(max(-total // ONE, 0), 255))
 
 
 @routine
@@ -124,7 +129,7 @@ def _resampler(exact: bool) -> Kernel[...]:
         row_stride: int,
         planes: int,
         length: int,
-        rows: Ints,  # this and the next: see _taps
+        rows: Ints,  # this and the next: see taps_of
         weights: Pointer,
         taps: int,
         outputs: int,

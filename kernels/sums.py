@@ -14,27 +14,29 @@ from collections.abc import Sequence
 import numpy as np
 
 from pixmetrics.kernels.team import (
-    Array, Doubles, Ints, Pointer, Table, atomic_add, barrier, each, empty, float64, int32, kernel, lane, namespace,
-    shared, team_max, team_min, team_sum,
+    Array, Bytes, Doubles, Ints, Pointer, Table, atomic_add, barrier, each, empty, float64, int32, kernel, lane,
+    namespace, shared, team_max, team_min, team_sum,
 )  # fmt: skip
 
 _COUNTERS = 8192  # that fit in a team's fast memory
 _CHUNK = 1024
+_UNUSED = Table([True])
 
 
-def histogram(values: Array, bins: int, limits: tuple[float, float] | None = None) -> Array:
+def histogram(values: Array, bins: int, limits: tuple[float, float] | None = None, masks: Array | None = None) -> Array:
     """Count each row of finite (…, length) values in equal bins, as int32 (…, bins).
 
     The bins span ``limits``, or else the row's own least and greatest values. The last is closed, and values outside
     count in the end bins. A constant row with no limits fills the first. Whole numbers from 0 take ``(0, bins)``.
+    With bool ``masks`` of (N, …), only those places count, in the rows of each of the N images.
     """
     if bins < 1 or (limits and not limits[0] < limits[1]):
         raise ValueError("a histogram needs at least one bin, and a low limit that is below the high one")
     counts: Array = namespace(values).zeros((*values.shape[:-1], bins), np.int32)
     low, high = map(float, limits or (0, 0))
-    _count[math.prod(values.shape[:-1]) if values.size else 0](
-        _dense(values), values.shape[-1], bins, low, high, counts
-    )
+    rows = math.prod(values.shape[:-1]) if values.size else 0
+    sharing = 0 if masks is None else rows // max(len(masks), 1)
+    _count[rows](_dense(values), values.shape[-1], bins, low, high, or_unused(masks), sharing, counts)
     return counts
 
 
@@ -61,9 +63,17 @@ def tile_sums(planes: Array, rows: int | Sequence[int] = 1, columns: int | Seque
     return sums
 
 
-def means(planes: Array) -> Array:
-    """The mean of each plane of (…, H, W), in float64."""
+def means(planes: Array, masks: Array | None = None) -> Array:
+    """The mean of each plane of (…, H, W), in float64; or of each of (N, H, W) where its mask is true."""
+    if masks is not None:
+        with np.errstate(invalid="ignore"):
+            return means(planes * masks) / means(masks)
     return tile_sums(planes)[..., 0, 0] / math.prod(planes.shape[-2:])
+
+
+def or_unused(masks: Array | None) -> Array | Table:
+    """For a kernel that is also told whether there are masks."""
+    return _UNUSED if masks is None else _dense(masks)
 
 
 def _dense(values: Array) -> Array:
@@ -80,7 +90,10 @@ def _bounds(size: int, tiles: int | tuple[int, ...]) -> Table:
 
 
 @kernel()
-def _count(row: int, values: Pointer, length: int, bins: int, low: float, high: float, result: Ints) -> None:
+def _count(
+    row: int, values: Pointer, length: int, bins: int, low: float, high: float, masks: Bytes, sharing: int, result: Ints
+) -> None:
+    """``sharing`` rows have each mask. With 0 there are none."""
     source, target = values + row * length, result + row * bins
     if low == high:
         least, most = source[0] * 1, source[0] * 1
@@ -101,12 +114,16 @@ def _count(row: int, values: Pointer, length: int, bins: int, low: float, high: 
         size, part = min(_CHUNK, length - first), source + first
         for p in each(size, at_once=16):
             found[p] = int32(min(max((part[p] - low) * scale, 0), bins - 1)) * copies + (p & copies - 1)
-        if is_near:
+        mask = masks + (row // sharing * length + first if sharing else 0)
+        if is_near and not sharing:
             for p in each(size):
                 atomic_add(counts, found[p], 1)
+        elif is_near:
+            for p in each(size):
+                atomic_add(counts, found[p], int32(mask[p]))
         else:
             for p in each(size):
-                atomic_add(target, found[p], 1)
+                atomic_add(target, found[p], int32(mask[p if sharing else 0]))
     barrier()
     for b in each(bins if is_near else 0):
         for copy in range(b * copies, (b + 1) * copies):

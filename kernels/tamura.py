@@ -15,10 +15,11 @@ import math
 import numpy as np
 
 from pixmetrics.kernels.coarseness import coarseness_map
+from pixmetrics.kernels.masks import eroded
 from pixmetrics.kernels.moments import COUNT, FIELDS, M2, M4, REGIONS, WHOLE, tile_bound
 from pixmetrics.kernels.team import (
     Array, Bytes, Doubles, Floats, Longs, Table, across, barrier, down, each, empty, float64, int32, int64, kernel,
-    lane, routine, shared, sqrt, team_min, team_sum, uint8, unrolled,
+    lane, namespace, routine, shared, sqrt, team_min, team_sum, uint8, unrolled,
 )  # fmt: skip
 from pixmetrics.kernels.team.patterns import STRIP, count_values, neighbour
 
@@ -42,13 +43,24 @@ _PEAKS = _SPREADS.array.shape[1]
 _TANGENTS = tuple(math.tan(k * math.pi / 32) for k in (1, 3, 5, 7))  # of the bins' bounds within an octant
 
 
-def tamura_features(lightness: Array, summary: Array, *, border: str, regularity_scale: float) -> Array:
-    """The five features, (5, N), of float32 (N, H, W). ``summary`` is its ``moments``."""
+def tamura_features(
+    lightness: Array, summary: Array, masks: Array | None = None, *, border: str, regularity_scale: float
+) -> Array:
+    """The five features, (5, N), of float32 (N, H, W). ``summary`` is its ``moments``, with the same masks.
+
+    In a region, an edge must have all its neighbours inside, and regularity takes the tiles that are half inside.
+    """
     count, height, width = lightness.shape
     tallies = empty(lightness, (count, WHOLE, _TALLIES), np.int64)
-    _tally[count * WHOLE](coarseness_map(lightness, border), _padded_edges(lightness), height, width, tallies)
+    sizes, edges = coarseness_map(lightness, border), _padded_edges(lightness)
+    if masks is not None:
+        sizes *= masks
+        inner = edges[:, _REACH:-_REACH, _REACH : _REACH - _PADDING]
+        namespace(edges).maximum(inner, ~eroded(masks) * np.uint8(NO_EDGE), out=inner)
+    _tally[count * WHOLE](sizes, edges, height, width, tallies)
+    least = 0 if masks is None else max((height // 4) * (width // 4) // 2, 1)
     result = empty(lightness, (5, count), np.float64)
-    _features[count](tallies, summary, _SPREADS, _COSINES, float(regularity_scale), count, result)
+    _features[count](tallies, summary, _SPREADS, _COSINES, float(regularity_scale), least, count, result)
     return result
 
 
@@ -181,6 +193,7 @@ def _features(
     spreads: Doubles,
     cosines: Doubles,
     scale: float,
+    least: int,  # the pixels that a tile needs, to count towards regularity
     images: int,
     result: Doubles,
 ) -> None:
@@ -210,13 +223,13 @@ def _features(
     for f in each(4):
         feature = features + f * REGIONS
         result[f * images + image] = feature[WHOLE]
-        mean = float64(0)
+        areas, used, total, squares = summary + (image * REGIONS * FIELDS + COUNT), 0, float64(0), float64(0)
         for t in range(WHOLE):
-            mean += feature[t] / WHOLE
-        squares = float64(0)
+            used += int32(areas[t * FIELDS] >= least)
+            total += feature[t] if areas[t * FIELDS] >= least else 0
         for t in range(WHOLE):
-            squares += (feature[t] - mean) * (feature[t] - mean)
-        deviations += sqrt(squares / (WHOLE - 1))
+            squares += (feature[t] - total / max(used, 1)) ** 2 if areas[t * FIELDS] >= least else 0
+        deviations += sqrt(squares / (used - 1)) if used >= 4 else _NAN
     deviations = team_sum(deviations)
     if lane() == 0:
         result[4 * images + image] = 1 - deviations / scale

@@ -17,7 +17,7 @@ import torch
 from PIL import ExifTags, Image
 
 import pixmetrics as pm
-from pixmetrics.kernels import orientation
+from pixmetrics.kernels import masks, orientation
 from pixmetrics.metrics import fractal
 from pixmetrics.pipeline import devices, selfcheck
 from pixmetrics.pipeline.choice import choose
@@ -86,7 +86,7 @@ def pretend_gpu(monkeypatch, tmp_path):
     cupy = SimpleNamespace(cuda=cuda, asarray=gpu.upload, get_default_memory_pool=lambda: pool)
     monkeypatch.setattr(devices, "cupy", lambda: cupy)
     monkeypatch.setattr(devices, "cuda_obstacle", lambda: None)
-    monkeypatch.setattr(orientation, "orientation_dominance", lambda x: honest(x) + (gpu.current and gpu.fault()))
+    monkeypatch.setattr(orientation, "orientation_dominance", lambda *x: honest(*x) + (gpu.current and gpu.fault()))
     monkeypatch.setattr(selfcheck.platformdirs, "user_cache_path", lambda name: tmp_path)
     selfcheck.verify.cache_clear()
     yield gpu
@@ -109,10 +109,18 @@ def test_a_gpu_is_checked_once_for_each_version(pretend_gpu, monkeypatch):
 def test_a_further_metric_is_checked_when_it_is_first_asked_for(pretend_gpu, monkeypatch):
     pm.measure(BATCH, "layout", device="cuda")
     honest = fractal._relief_dimension
-    monkeypatch.setattr(fractal, "_relief_dimension", lambda grey: honest(grey) + 0.01 * bool(pretend_gpu.current))
+    monkeypatch.setattr(fractal, "_relief_dimension", lambda *x: honest(*x) + 0.01 * bool(pretend_gpu.current))
     pm.measure(BATCH, "luminance", device="cuda")
     with pytest.raises(pm.PixmetricsError, match="disagree on fractal_dimension_3d:"):
         pm.measure(BATCH, "layout, fractal", device="cuda")
+
+
+def test_masks_are_checked_when_they_are_first_used(pretend_gpu, monkeypatch):
+    honest = masks.tapered
+    monkeypatch.setattr(masks, "tapered", lambda *x: honest(*x) ** (3 if pretend_gpu.current else 1))
+    pm.measure(BATCH, "complexity", device="cuda")
+    with pytest.raises(pm.PixmetricsError, match="disagree on complexity"):
+        pm.measure(BATCH, "complexity", mask=np.tri(*BATCH.shape[1:3], dtype=bool), device="cuda")
 
 
 def test_threads_share_one_check(pretend_gpu, monkeypatch):

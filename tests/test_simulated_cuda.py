@@ -19,7 +19,7 @@ from pixmetrics.synthetic import dead_leaves, noise
 from tests.checks import KINDS, assert_like_reference, patches
 from tests.simulators import threads
 from tests.test_filters import general_work
-from tests.workloads import contour_work, every_kernel, random_work
+from tests.workloads import contour_work, every_kernel, mask_work, random_work
 
 
 def need(tool):
@@ -131,6 +131,16 @@ def test_the_counts_of_faults_are_the_cpus(request, simulator, shape):
     expected = pm.measure(images, "quality", size="native", device="cpu", workers=1)
     request.getfixturevalue(simulator)
     np.testing.assert_equal(pm.measure(images, "quality", size="native", device="cpu", workers=1), expected)
+
+
+@pytest.mark.parametrize(
+    "simulator, sizes", [("on_threads", ((23, 30), 19, "luminance, entropy, color, colorfulness")), ("on_host", ())]
+)
+def test_regions_are_the_cpus(request, simulator, sizes):
+    expected = mask_work(*sizes)
+    request.getfixturevalue(simulator)
+    for name, values in mask_work(*sizes).items():
+        np.testing.assert_allclose(values, expected[name], rtol=1e-4, atol=1e-3, err_msg=name)
 
 
 def test_the_cues_of_clutter_on_the_host(on_host):

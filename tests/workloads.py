@@ -44,6 +44,11 @@ def contour_work(shape=(9, 14), area=200, most=30, put=np.asarray):
     return strengths, directions, cells, pair_entropy(strengths[1], directions[1], most)
 
 
+def mask_work(shape=(70, 83), size=48, metrics="default, color, colorfulness, quality", device="cpu"):
+    mask = dead_leaves(shape, 12, seed=2)[..., 0] > 100
+    return pm.measure(dead_leaves(shape, 60), metrics, mask=mask, size=size, device=device, workers=1)
+
+
 def every_kernel(device="cpu"):
     images, where = (
         np.stack([dead_leaves((270, 300), 20, seed=seed) for seed in (0, 1)]),
@@ -54,6 +59,7 @@ def every_kernel(device="cpu"):
     for small in images[:, :37, :141], images[:, :3, :2]:
         pm.measure(small, "all, colorfulness, linear_contrast, layout, fractal, phog", size="native", **where)
     pm.measure(images[:, :37, :141], "congestion, subband_entropy, quality, hash, clutter", size="native", **where)
+    mask_work(device=device)
     with (chosen := choose(device)).active():
         random_work(put=chosen.put)
         contour_work((20, 150), 4000, 300, chosen.put)

@@ -6,13 +6,16 @@ from typing import Any
 from pixmetrics.metrics.frequency import power_map
 from pixmetrics.metrics.regions import mode_map
 from pixmetrics.pipeline.job import Job
-from pixmetrics.pipeline.settings import MetricNames, Options, Settings
+from pixmetrics.pipeline.settings import MetricNames, Options, Settings, Tiles
 
 
 def measure(
     images: Any,
     metrics: MetricNames = None,
     *,
+    mask: Any = None,
+    frame: str = "centre",
+    tiles: Tiles = None,
     options: Options = None,
     size: int | str = 256,
     seed: int = 0,
@@ -26,9 +29,12 @@ def measure(
 
     Returns:
         An array for each column, (N,) or (N, length), with NaN for undefined values. The arrays belong to the library
-        and the device of ``images``, and are NumPy's for files. A file that is named twice has two rows.
+        and the device of ``images``, and are NumPy's for files. A file that is named twice has two rows. With
+        ``tiles``, the shape is (N, rows, columns).
     """
-    settings = Settings.of(metrics, options, size, seed, value_range, column, (), root)
+    settings = Settings.of(
+        metrics, options, size, seed, value_range, column, (), root, mask=mask, frame=frame, tiles=tiles
+    )
     job = Job(images, settings, device, workers, repeats=True)
     arrays = job.arrays()
     job.outcome(0)
@@ -38,6 +44,8 @@ def measure(
 def power_spectrum(
     images: Any,
     *,
+    mask: Any = None,
+    frame: str = "centre",
     options: Options = None,
     size: int | str = 256,
     seed: int = 0,
@@ -53,13 +61,18 @@ def power_spectrum(
         float32 (N, H, W), as :func:`measure` returns arrays.
     """
     return one_array(
-        images, Settings.of(power_map, options, size, seed, value_range, column, (), root), device, workers
+        images,
+        Settings.of(power_map, options, size, seed, value_range, column, (), root, mask=mask, frame=frame),
+        device,
+        workers,
     )
 
 
 def segment(
     images: Any,
     *,
+    mask: Any = None,
+    frame: str = "centre",
     options: Options = None,
     size: int | str = 256,
     seed: int = 0,
@@ -69,14 +82,18 @@ def segment(
     device: str = "auto",
     workers: int | None = None,
 ) -> Any:
-    """The mean-shift mode of each pixel, numbered from 0.
+    """The mean-shift mode of each pixel, numbered from 0. Outside a mask it is −1.
 
     Returns:
         int32 (N, 100, 100), as :func:`measure` returns arrays.
     """
-    return one_array(images, Settings.of(mode_map, options, size, seed, value_range, column, (), root), device, workers)
+    return one_array(
+        images,
+        Settings.of(mode_map, options, size, seed, value_range, column, (), root, mask=mask, frame=frame),
+        device,
+        workers,
+    )
 
 
 def one_array(images: Any, settings: Settings, device: str, workers: int | None) -> Any:
-    (array,) = Job(images, settings, device, workers, repeats=True).arrays().values()
-    return array
+    return Job(images, settings, device, workers, repeats=True).arrays()[settings.columns[0].name]

@@ -15,7 +15,7 @@ from pixmetrics.corpus.pool import TIMEOUT, Pool
 from pixmetrics.corpus.run import run
 from pixmetrics.corpus.scores import Scores
 from pixmetrics.pipeline.job import Job
-from pixmetrics.pipeline.settings import MetricNames, Options, Settings
+from pixmetrics.pipeline.settings import MetricNames, Options, Settings, Tiles
 from pixmetrics.results.facts import Facts
 from pixmetrics.results.output import check_output, write
 from pixmetrics.sources.chunked import is_chunked
@@ -29,6 +29,9 @@ def score(
     *,
     output: str | Path | None = None,
     table: Any = None,
+    mask: Any = None,
+    frame: str = "centre",
+    tiles: Tiles = None,
     options: Options = None,
     size: int | str = 256,
     seed: int = 0,
@@ -52,6 +55,10 @@ def score(
         output: A .parquet, .csv or .mat file to which the table is also written.
         table: Columns to add: a table of yours, which joins by ``id``; a pattern for the images' paths, such as
             ``"{label}/*"``; ``"hive"`` for folders named as ``label=cat``; or a list of those.
+        mask: Score only a region. It is ``"alpha"`` for each image's opaque part; a folder of black and white images
+            that have the images' names, or one such image; a bool array, (H, W) or (N, H, W); or a table of shapes.
+        frame: ``"object"`` scores the square around the region, in place of the image's central square.
+        tiles: The rows and columns into which each prepared image is cut. Each tile is scored as it is, and has a row.
         options: Values by metric, such as ``{"entropy": {"bins": 101}}``. The group ``"image"`` governs decoding.
         size: The side to which each image's central square is resized, or ``"native"`` to score it whole.
         seed: Decides the order in which the mean shift visits pixels.
@@ -75,7 +82,9 @@ def score(
         >>> score(white, "luminance")["luminance"].to_pylist()
         [100.0]
     """
-    settings = Settings.of(metrics, options, size, seed, value_range, column, keep, root)
+    settings = Settings.of(
+        metrics, options, size, seed, value_range, column, keep, root, mask=mask, frame=frame, tiles=tiles
+    )
     facts = Facts(table)
     if is_chunked(images):
         check_output(output, facts.files)
@@ -104,6 +113,9 @@ def score_corpus(
     metrics: MetricNames = None,
     *,
     table: Any = None,
+    mask: Any = None,
+    frame: str = "centre",
+    tiles: Tiles = None,
     client: Any = None,
     dashboard: bool = False,
     part: str | tuple[int, int] | None = None,
@@ -137,7 +149,10 @@ def score_corpus(
     Raises:
         IncompleteError: After everything else is done, if a source could not be read.
     """
-    product = Scores(Settings.of(metrics, options, size, seed, value_range, column, keep, root), device)
+    product = Scores(
+        Settings.of(metrics, options, size, seed, value_range, column, keep, root, mask=mask, frame=frame, tiles=tiles),
+        device,
+    )
     facts, pool = Facts(table), Pool(client, workers, device, timeout, dashboard)
     if facts.givers:
         joining.rehearse(facts, sources := Inputs(sources, product.settings, avoid=Path(output).resolve()))

@@ -46,7 +46,8 @@ for _command in (
     curation.select, curation.summary,
     evolution.success, viewing.gaze, viewing.labels, networks.similar, images.generate, networks.fetch,
     sets.duplicates, sets.distance, matching.match, equalizing.equalize,
-    responses.receptive_field, responses.selectivity, responses.relate, responses.probe, responses.gabors,
+    responses.receptive_field, responses.selectivity, responses.relate, responses.probe, responses.field_mask,
+    responses.gabors,
     throughput.bench, images.demo, images.info,
 ):  # fmt: skip
     app.command()(_command)

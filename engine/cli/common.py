@@ -52,6 +52,14 @@ Table = Annotated[
 PairBy = Annotated[
     str | None, Option(metavar="COLUMN", help="Match rows or units that share this, and test within the pairs.")
 ]
+Mask = Annotated[
+    str | None,
+    Option(
+        metavar="alpha|FOLDER|FILE", help="Take only a region: what is opaque, white in a mask, or in a table's shape."
+    ),
+]
+Frame = Annotated[str, Option(metavar="centre|object", help="Crop to the central square, or to the mask's.")]
+Tiles = Annotated[str | None, Option(metavar="ROWSxCOLUMNS", help="Score each tile by itself, as in 4x4.")]
 Redo = Annotated[bool, Option("--redo", help="Let a folder drop the scores of what has changed or gone.")]
 Timeout = Annotated[
     float, Option(metavar="SECONDS", help="The most that one image may take, for a folder. 0 is no limit.")

@@ -11,8 +11,10 @@ from pixmetrics.cli.common import (
     Assignments,
     Dashboard,
     Device,
+    Frame,
     ImageColumn,
     Keep,
+    Mask,
     Metrics,
     Part,
     Redo,
@@ -23,6 +25,7 @@ from pixmetrics.cli.common import (
     Sources,
     Strict,
     Table,
+    Tiles,
     Timeout,
     Workers,
     close,
@@ -46,6 +49,9 @@ def score(
     column: ImageColumn = None,
     keep: Keep = None,
     table: Table = None,
+    mask: Mask = None,
+    frame: Frame = "centre",
+    tiles: Tiles = None,
     root: Root = None,
     device: Device = "auto",
     workers: Workers = None,
@@ -63,9 +69,11 @@ def score(
 
     names, keywords = ",".join(metrics or ["default"]), keywords_of(assignments, size, column, keep)
     keywords.update(table=table, seed=seed, root=root, device=device, workers=workers, progress=True)
+    keywords.update(mask=mask, frame=frame, tiles=tiles)
+    noun = "tile" if tiles else "image"
     if output and is_folder(output):
         keywords.update(client=scheduler, dashboard=dashboard, part=part, redo=redo, timeout=timeout)
-        close("Scored", pm.score_corpus(sources, output, names, **keywords), strict)
+        close("Scored", pm.score_corpus(sources, output, names, **keywords), strict, noun)
         return
 
     is_plain = not (scheduler or dashboard or part or redo) and timeout == TIMEOUT
@@ -79,7 +87,7 @@ def score(
     say(display.problem_lines(scores), sys.stderr)
     if unreadable := Provenance.of(scores.schema).get("unreadable"):
         raise IncompleteError(unreadable)
-    close("Scored", outcomes[0], strict)
+    close("Scored", outcomes[0], strict, noun)
 
 
 def pack(

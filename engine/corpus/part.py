@@ -22,7 +22,8 @@ from pixmetrics.results.manifest import Segment, digest
 from pixmetrics.results.parts import RECEIPTS, Receipt, checksum_of
 from pixmetrics.sources.base import Mark, Source, rows_of
 from pixmetrics.sources.files import Files, load
-from pixmetrics.sources.rows import Failure, Rows
+from pixmetrics.sources.masks import NO_MASK
+from pixmetrics.sources.rows import Failure, Rows, numbered
 from pixmetrics.sources.storage import is_url, stamp
 
 T = TypeVar("T")
@@ -30,7 +31,7 @@ T = TypeVar("T")
 ROWS = "rows"  # the recipe of the rows as such, beside those of the metrics and of the kept columns
 KEPT = "kept columns"
 CRASHED = "stopped its worker"
-PASSING = re.compile("^cannot be read|needs a decoder|^not enough memory")  # errors that another run may not meet
+PASSING = re.compile(f"^cannot be read|needs a decoder|^not enough memory|^{NO_MASK}")  # another run may not meet these
 
 
 @dataclass(frozen=True)
@@ -116,7 +117,7 @@ class Part:
             elif wanted.any():
                 hasher, row = contents.RowHasher(), 0
                 stream = rows_of(source, segment.start, segment.stop, Mark(*segment.mark), self.settings)
-                for rows in hasher.passing(stream):
+                for rows in numbered(hasher.passing(stream), segment.start):
                     mask = wanted[row : (row := row + len(rows))]
                     yield from [rows] if mask.all() else rows.where(mask)
                 self._ranges[segment.keys()[0]] = hasher.digest()

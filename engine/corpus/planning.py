@@ -70,7 +70,7 @@ class Planner:
         old, new = manifest.settings, json.loads(json.dumps(self.product.record(), default=str))
         for name, what in ("metrics", "the metric"), ("keep", "the kept column"):
             self.losses += [f"{what} {lost} is no longer named" for lost in old.get(name, []) if lost not in new[name]]
-        if changed := differences({name: old[name] for name in old if name not in ("metrics", "keep")}, new):
+        if changed := old and differences({name: old[name] for name in old if name not in ("metrics", "keep")}, new):
             self.losses.append(f"it was begun with {changed}")
         if old and not differences(old, new):
             new = old  # with which the parts were sealed, even if this release records more

@@ -15,6 +15,7 @@ from typing import Any, TypeVar
 import cloudpickle
 
 from pixmetrics.core.errors import PixmetricsError, require
+from pixmetrics.core.files import DRAFTS
 from pixmetrics.core.options import convert
 from pixmetrics.core.text import warn
 from pixmetrics.core.threads import cores, in_order
@@ -22,7 +23,6 @@ from pixmetrics.corpus import cluster
 from pixmetrics.corpus.part import CRASHED, Task
 from pixmetrics.corpus.watching import Helper, Pulse, Stopped, watched
 from pixmetrics.pipeline import devices
-from pixmetrics.results.output import DRAFTS
 from pixmetrics.sources.base import Source
 from pixmetrics.sources.storage import is_url
 

@@ -13,6 +13,7 @@ import pyarrow as pa
 
 from pixmetrics import __version__
 from pixmetrics.core.errors import IncompleteError, PixmetricsError, UnreadableError, require
+from pixmetrics.core.files import DRAFTS, atomically
 from pixmetrics.core.outcome import Outcome
 from pixmetrics.core.progress import track
 from pixmetrics.core.text import listed, warn
@@ -25,10 +26,10 @@ from pixmetrics.corpus.product import Product
 from pixmetrics.corpus.scores import common_types
 from pixmetrics.corpus.watching import Pulse
 from pixmetrics.results.manifest import FINISHED, NAME, Manifest
-from pixmetrics.results.output import DRAFTS, atomically
 from pixmetrics.results.parts import RECEIPTS, Receipt, Stock, checksum_of, errors_in, receipt_name
 from pixmetrics.sources.files import Files
 from pixmetrics.sources.inputs import Inputs
+from pixmetrics.sources.masks import Stack
 from pixmetrics.sources.storage import is_url
 
 
@@ -86,6 +87,11 @@ class _Job:
         planner.revise_settings()
         planner.revise_rows(pool)
         inputs.require_rows(len(manifest.parts) + len(planner.unreadable))
+        if isinstance(stack := product.settings.mask, Stack):
+            is_fixed = len(inputs.sources) == 1 and not isinstance(inputs.sources[0], Files)
+            cure = "save them as images in a folder, under their images' names"
+            require(is_fixed, f"a job that can grow takes an array of masks only for a single shard: {cure}")
+            stack.require_count(next(iter(manifest.sources.values())).rows)
         self.stock = Stock(manifest)
         self.unwritten: dict[str, Receipt] = {}
         if adopted and (redo or not planner.losses):

@@ -32,6 +32,10 @@ _PARTS, _FEWEST_ROWS, _MOST_ROWS = 64, 256, 8192
 class Scores(Product):
     kind = "scores"
 
+    @property
+    def multiple(self) -> int:
+        return self.settings.multiple
+
     def record(self) -> dict[str, Any]:
         return self.settings.record()
 
@@ -49,7 +53,7 @@ class Scores(Product):
     def score(self, part: Part, pipeline: Pipeline, chosen: Array) -> pa.Table:
         """The chosen rows of a part, with the pipeline's metrics."""
         results = part.through(functools.partial(pipeline.run, pipeline.score), chosen)
-        return tabulate(results, pipeline.settings.columns, part.task.carried)
+        return tabulate(results, pipeline.settings.columns, part.task.carried, self.settings.tiles)
 
     def clear(self, manifest: Manifest) -> None:
         if (joined := manifest.folder / JOINED).exists():

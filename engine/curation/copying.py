@@ -16,6 +16,7 @@ import pyarrow.parquet as pq
 from PIL import Image
 
 from pixmetrics.core.errors import PixmetricsError, one_line, require
+from pixmetrics.core.files import DRAFTS, atomically
 from pixmetrics.core.text import counted, warn
 from pixmetrics.corpus.pack import PackedBytes
 from pixmetrics.corpus.part import Part
@@ -24,7 +25,7 @@ from pixmetrics.corpus.run import run
 from pixmetrics.curation.origins import Chosen, Origins, leads_outside, with_bytes
 from pixmetrics.pipeline.settings import Settings
 from pixmetrics.results.manifest import NAME, Manifest, digest
-from pixmetrics.results.output import DRAFTS, atomically, plain, write_parquet
+from pixmetrics.results.output import plain, write_parquet
 from pixmetrics.results.reading import Result, numbered, text_of
 from pixmetrics.results.tables import FEATURE_KEY
 from pixmetrics.sources.files import Files

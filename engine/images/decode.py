@@ -40,15 +40,28 @@ class Decoded(NamedTuple):
     has_more: bool = False  # whether the file has further frames or pages
 
 
-def decode(source: Path | bytes | Image.Image, options: ImageOptions, side: int | None = None) -> Decoded:
+def decode(
+    source: Path | bytes | Image.Image, options: ImageOptions, side: int | None = None, *, with_alpha: bool = False
+) -> Decoded:
     """The first frame of a file or of its bytes, or a PIL image from ``hold``.
 
     ``side`` is the size to which it will be prepared. It matters only if ``options.jpeg`` is ``scaled``.
+    ``with_alpha`` leaves any transparency as a last channel, after grey or RGB.
     """
+    return _shown(read_stored(source, options, side), options, with_alpha)
+
+
+def read_stored(source: Path | bytes | Image.Image, options: ImageOptions, side: int | None = None) -> Stored:
     if isinstance(source, Image.Image):
-        return _shown(read_image(source), options)
+        return read_image(source)
     with io.BytesIO(source) if isinstance(source, bytes) else source.open("rb") as file:
-        return _shown(_read(file if file.seekable() else io.BytesIO(file.read()), options, side), options)
+        return _read(file if file.seekable() else io.BytesIO(file.read()), options, side)
+
+
+def upright(pixels: Array, turn: int) -> Array:
+    """A view of (H, W, …) that EXIF gives this orientation."""
+    pixels = pixels.swapaxes(0, 1) if turn in (5, 6, 7, 8) else pixels
+    return pixels if turn == 1 else pixels[:: -1 if turn in (3, 4, 7, 8) else 1, :: -1 if turn in (2, 3, 6, 7) else 1]
 
 
 def hold(image: Any, options: ImageOptions, *, copy: bool) -> bytes | Image.Image | Exception:
@@ -113,22 +126,19 @@ def _read(file: IO[bytes], options: ImageOptions, side: int | None) -> Stored:
     return read_other(file, options)
 
 
-def _shown(stored: Stored, options: ImageOptions) -> Decoded:
+def _shown(stored: Stored, options: ImageOptions, with_alpha: bool) -> Decoded:
     """What a viewer shows of what a file holds."""
     levels = _levels(stored, options)
     if options.icc == "srgb" and stored.profile:
         levels = _in_srgb(levels, stored.profile, stored.inks)
-    pixels = levels if levels.shape[-1] == 3 else to_rgb(levels, options)
+    pixels = levels if levels.shape[-1] in ((2, 3, 4) if with_alpha else (3,)) else to_rgb(levels, options)
     if stored.full_size:
         pixels = np.asarray(Image.fromarray(pixels).filter(_UNBLUR))
 
     height, width = stored.full_size or pixels.shape[:2]
-    if (turn := stored.orientation) != 1:
-        if turn in (5, 6, 7, 8):
-            pixels, height, width = pixels.swapaxes(0, 1), width, height
-        pixels = pixels[:: -1 if turn in (3, 4, 7, 8) else 1, :: -1 if turn in (2, 3, 6, 7) else 1]
+    size = (width, height) if stored.orientation in (5, 6, 7, 8) else (height, width)
     peak = deep_peak(stored.pixels, options) if stored.white in (None, 65535) else None
-    return Decoded(pixels, (height, width), peak, stored.has_more)
+    return Decoded(upright(pixels, stored.orientation), size, peak, stored.has_more)
 
 
 def _levels(stored: Stored, options: ImageOptions) -> Array:

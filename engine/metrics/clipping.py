@@ -22,6 +22,8 @@ def clipped_share(pixels: Array) -> Array:
     uses_seed=False,
     batch=1,
     note=clipped_share,
+    mask="cutout",
+    in_region="it is of the whole image",
 )
 def generator_clipped(planes: Planes) -> Values:
     """What a generator's range cut off."""

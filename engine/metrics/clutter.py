@@ -17,12 +17,14 @@ from pixmetrics.nets.options import PerceivedOptions
     ),
     version=1,
     uses_seed=False,
+    mask="region",
+    in_region="filters see the region mirrored",
 )
 def congestion(planes: Planes) -> Values:
     """Rosenholtz's feature congestion."""
-    from pixmetrics.kernels import congestion, filters, sums
+    from pixmetrics.kernels import congestion, filters
 
-    return filters.piecemeal(lambda pixels: sums.means(congestion.congestion_map(pixels)), planes.pixels, 3 << 18)
+    return planes.mean(filters.piecemeal(congestion.congestion_map, planes.pixels, 3 << 18))
 
 
 @metric(
@@ -35,6 +37,7 @@ def congestion(planes: Planes) -> Values:
     ),
     version=1,
     uses_seed=False,
+    in_region="its bins span each band's extremes, which the image's own border often sets",
 )
 def subband_entropy(planes: Planes) -> Values:
     """Rosenholtz's subband entropy."""
@@ -52,6 +55,7 @@ def subband_entropy(planes: Planes) -> Values:
     ),
     version=f"1.{fit_of('clutter')}",
     uses_seed=False,
+    in_region="it was fitted to ratings of whole pictures",
 )
 def clutter(planes: Planes) -> Values:
     """People's rating of complexity, predicted from cheap measures."""
@@ -70,6 +74,7 @@ def clutter(planes: Planes) -> Values:
     options=PerceivedOptions,
     version=f"1.{fit_of('perceived_complexity')}",
     uses_seed=False,
+    in_region="it was fitted to ratings of whole pictures",
 )
 def perceived_complexity(planes: Planes, options: PerceivedOptions) -> Values:
     """People's rating of complexity, predicted by ResNet-18."""

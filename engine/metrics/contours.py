@@ -3,23 +3,27 @@
 # mypy: disable-error-code="no-any-return"
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 
 from pixmetrics.kernels import gabor, gradients
 from pixmetrics.kernels.edge_pairs import pair_sums
+from pixmetrics.kernels.masks import sampled
 from pixmetrics.kernels.sums import means, shannon
 from pixmetrics.kernels.team import Array, namespace, on_gpu
 from pixmetrics.metrics.record import Column, Planes, Values, metric
 
 _BINS = gradients.DIRECTIONS
 _STRONGEST = 10_000  # the edges that the entropies are taken from
+_WHOLE_GRID = "its cells divide the whole frame"
 _NO_CELLS = "a side is under 8 pixels, or there is no gradient"
 
 
 @metric(
     Column(
         "self_similarity",
+        null_in_region=_WHOLE_GRID,
         null_if=_NO_CELLS,
         tolerance=2e-3,
         meaning="How much the parts of the image resemble the whole, in the directions and the strength of their "
@@ -33,6 +37,7 @@ _NO_CELLS = "a side is under 8 pixels, or there is no gradient"
     ),
     Column(
         "anisotropy",
+        null_in_region=_WHOLE_GRID,
         null_if=_NO_CELLS,
         relative=0.01,
         meaning="How unevenly the gradients in each part of the image are spread over directions. It is near 0 for "
@@ -40,11 +45,14 @@ _NO_CELLS = "a side is under 8 pixels, or there is no gradient"
     ),
     version=1,
     uses_seed=False,
+    mask="region",
 )
 def phog(planes: Planes) -> Values:
     """Self-similarity, strength and anisotropy, from a pyramid of histograms of gradients."""
     xp, (count, height, width, _) = namespace(planes.pixels), planes.pixels.shape
-    finest = gradients.cell_sums(*gradients.gradients(planes.lab), _BINS)
+    strengths, directions = gradients.gradients(planes.lab)
+    finest = gradients.cell_sums(strengths, directions, _BINS)
+    strength = finest.sum(axis=(1, 2, 3)) / (height * width) if planes.mask is None else planes.mean(strengths)
 
     def level(cuts: int) -> tuple[Array, Array]:
         """Each cell's histogram, scaled to add up to 1, and its sum before that."""
@@ -63,15 +71,28 @@ def phog(planes: Planes) -> Values:
     is_defined = (total[:, 0] > 0) & (min(height, width) >= 8)
     return (
         xp.where(is_defined, similarity / 3, np.nan),
-        total[:, 0] / (gradients.UNIT * height * width),
+        strength / gradients.UNIT,
         xp.where(is_defined, shares.reshape(count, 64 * _BINS).std(axis=1) / occupied, np.nan),
     )
 
 
-def strongest(strengths: Array) -> Array:
-    """(N, H, W) with zeros for all but the strongest edges, and those that tie with the last of them."""
+def _edges_in(planes: Planes, rows: slice) -> tuple[Array, Array, list[float]]:
+    """``gabor_edges`` with no strength outside a mask, and the share of each image that is inside."""
+    strengths, directions = gabor.gabor_edges(planes.grey[rows])
+    if planes.mask is None:
+        return strengths, directions, [1.0] * len(strengths)
+    inside = sampled(planes.mask[rows], *strengths.shape[1:])
+    return strengths * inside, directions, [max(share, 1 / _STRONGEST) for share in means(inside).tolist()]
+
+
+def strongest(strengths: Array, shares: Sequence[float] = (1,)) -> Array:
+    """(N, H, W) with zeros for all but the strongest edges, and those that tie with the last of them.
+
+    A region that has a share of its image has that share of the edges.
+    """
     rows = strengths.reshape(len(strengths), -1)
-    least = namespace(rows).partition(rows, -_STRONGEST, axis=1)[:, -_STRONGEST]
+    xp, places = namespace(rows), [-round(share * _STRONGEST) for share in shares]
+    least = xp.partition(rows, sorted({*places}), axis=1)[xp.arange(len(rows)), xp.asarray(places)]
     return strengths * (strengths >= least[:, None, None])
 
 
@@ -91,6 +112,8 @@ def strongest(strengths: Array) -> Array:
     ),
     version=1,
     uses_seed=False,
+    mask="region",
+    in_region="filters see the region mirrored",
 )
 def edges(planes: Planes) -> Values:
     """Density of Gabor edges, and the entropy of their directions."""
@@ -99,9 +122,9 @@ def edges(planes: Planes) -> Values:
     step = 256 if on_gpu(planes.grey) else 4  # however small the images are, their edges take 2 MB each
     for start in range(0, len(density), step):
         some = slice(start, start + step)
-        strengths, directions = gabor.gabor_edges(planes.grey[some])
-        density[some] = means(strengths) / gabor.UNIT
-        cells = gradients.cell_sums(strongest(strengths), directions, gabor.FILTERS)
+        strengths, directions, shares = _edges_in(planes, some)
+        density[some] = means(strengths) / gabor.UNIT / xp.asarray(shares)
+        cells = gradients.cell_sums(strongest(strengths, shares), directions, gabor.FILTERS)
         bits[some] = shannon(cells.sum(axis=(1, 2))) / math.log(2)
     return density, xp.where(density > 0, bits, np.nan)
 
@@ -117,14 +140,16 @@ def edges(planes: Planes) -> Values:
     version=1,
     uses_seed=False,
     batch=2,
+    mask="region",
+    in_region="filters see the region mirrored",
 )
 def edge_pairs(planes: Planes) -> Values:
     """Entropy of the relative directions of pairs of Gabor edges."""
     xp = namespace(planes.pixels)
     result: Array = xp.empty(len(planes.pixels))
     for row in range(len(result)):  # one image's pairs fill a GPU
-        strengths, directions = gabor.gabor_edges(planes.grey[row : row + 1])
-        result[row] = pair_entropy(strengths[0], directions[0])
+        strengths, directions, (share,) = _edges_in(planes, slice(row, row + 1))
+        result[row] = pair_entropy(strengths[0], directions[0], round(share * _STRONGEST))
     return result
 
 

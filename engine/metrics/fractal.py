@@ -3,6 +3,7 @@
 # mypy: disable-error-code="no-any-return"
 
 import itertools
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -22,22 +23,24 @@ from pixmetrics.metrics.record import Column, Planes, Values, metric
     ),
     Column(
         "fractal_dimension_3d",
-        null_if="a side is under 32 pixels",
+        null_if="a side is under 32 pixels, or a region holds no whole box",
         tolerance=1e-6,
         meaning="How rough the image is as a landscape whose height is its grey level: near 2 for smooth slopes, and "
         "near 3 for noise.",
     ),
     version=1,
     uses_seed=False,
+    mask="region",
+    in_region="only the boxes that are wholly inside count",
 )
 def fractal(planes: Planes) -> Values:
     """Box-counting dimensions of the boundaries, and of the grey levels."""
-    return _boundary_dimension(planes.grey), _relief_dimension(planes.grey)
+    return _boundary_dimension(planes.grey, planes.mask), _relief_dimension(planes.grey, planes.mask)
 
 
-def dark_regions(grey: Array) -> Array:
+def dark_regions(grey: Array, masks: Array | None = None) -> Array:
     """1 where uint8 (N, H, W) is below its mean, and 0 elsewhere."""
-    return (grey < namespace(grey).ceil(means(grey)).astype(np.uint8)[:, None, None]).view(np.uint8)
+    return (grey < namespace(grey).ceil(means(grey, masks)).astype(np.uint8)[:, None, None]).view(np.uint8)
 
 
 def mixed_boxes(marks: Array) -> Array:
@@ -47,27 +50,30 @@ def mixed_boxes(marks: Array) -> Array:
     return ((pairs[:, :, 0:width:2] + pairs[:, :, 1:width:2]) & 3 != 0).view(np.uint8)
 
 
-def _boundary_dimension(grey: Array) -> Array:
-    marks, sides, counts = dark_regions(grey), [], []
+def _boundary_dimension(grey: Array, masks: Array | None) -> Array:
+    marks, sides, counts = dark_regions(grey, masks), [], []
     while min(marks.shape[1:]) >= 14:
         marks = mixed_boxes(marks)
         sides.append(min(marks.shape[1:]))
-        counts.append(tile_sums(marks)[:, 0, 0])
+        masks = None if masks is None else tile_sums(masks, *(range(0, 2 * n + 1, 2) for n in marks.shape[1:])) == 4
+        counts.append(means(marks, masks) * math.prod(marks.shape[1:]))
     return _slope(sides, counts, grey)
 
 
-def _relief_dimension(grey: Array) -> Array:
+def _relief_dimension(grey: Array, masks: Array | None) -> Array:
     """Of the largest central square whose side is a power of 2. A box s pixels wide is s / side grey levels high."""
     xp, doublings = namespace(grey), min(grey.shape[1:]).bit_length() - 1
     side, least = 1 << doublings, 1 << -(-doublings // 3)
     top, left = (round((length - side) / 2) for length in grey.shape[1:])
-    square, sizes, counts = grey[:, top : top + side, left : left + side], range(0), []
+    crop, sizes, counts = np.s_[:, top : top + side, left : left + side], range(0), []
     if side >= 32:  # the sizes end where a larger box first takes no fewer to span the side
         most = next(size for size in itertools.count(least) if -side // size == -side // (size - 1))
         sizes = range(least, most + 1, 2)
     for size in sizes:
-        relief = (_extremes(square, size, "max") - _extremes(square, size, "min")).astype(np.int32)
-        counts.append(xp.maximum((relief * side + size - 1) // size, 1).sum(axis=(0, 2), dtype=np.int64))
+        relief = (_extremes(grey[crop], size, "max") - _extremes(grey[crop], size, "min")).astype(np.int32)
+        boxes = xp.maximum((relief * side + size - 1) // size, 1).swapaxes(0, 1)
+        inside = None if masks is None else _extremes(masks[crop], size, "min").swapaxes(0, 1)
+        counts.append(means(boxes, inside) * math.prod(boxes.shape[1:]))
     return -_slope(sizes, counts, grey)
 
 

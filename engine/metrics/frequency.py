@@ -15,6 +15,8 @@ from pixmetrics.metrics.record import Column, Planes, Values, metric
     Column("complexity_levels", vector=True, tolerance=1e-4),
     version=1,
     uses_seed=False,
+    mask="region",
+    in_region="the region is faded out at its edge",
 )
 def complexity(planes: Planes) -> Values:
     """Share of DCT coefficients needed to hold the image's power."""
@@ -33,13 +35,20 @@ def complexity(planes: Planes) -> Values:
     ),
     version=1,
     uses_seed=False,
+    mask="region",
+    in_region="the region is faded out at its edge",
 )
 def spectrum(planes: Planes) -> Values:
     """Mean DCT power at each radius, and its log-log slope."""
     return radial_spectrum(planes.power)
 
 
-@metric(Column("power", vector=True), version=1, uses_seed=False)
+@metric(
+    Column("power", vector=True),
+    version=1,
+    uses_seed=False,
+    mask="region",
+)
 def power_map(planes: Planes) -> Values:
     """The squared DCT of L* less its mean."""
     return planes.power

@@ -22,6 +22,7 @@ def content_hashes(pixels: Array) -> Array:
     version=1,
     uses_seed=False,
     note=content_hashes,
+    mask="cutout",
 )
 def hash(planes: Planes) -> Values:
     """Fingerprints, by which exact and near copies are found."""

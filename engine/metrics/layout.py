@@ -50,6 +50,7 @@ _NO_MASS = "the image is pure black or pure white"
     ),
     version=1,
     uses_seed=False,
+    in_region="it says where things lie in the whole frame",
 )
 def layout(planes: Planes) -> Values:
     """Mirror symmetry, balance, centre of mass and homogeneity."""

@@ -1,9 +1,15 @@
 """What each column means, for someone who has not read the paper."""
 
 from pixmetrics.metrics.builtin import KNOWN
+from pixmetrics.metrics.regions import region
 
 MEANINGS = {
-    **{column.name: column.meaning for metric in KNOWN.values() for column in metric.columns if column.meaning},
+    **{
+        column.name: column.meaning
+        for metric in (*KNOWN.values(), region)
+        for column in metric.columns
+        if column.meaning
+    },
     "clipped": "The share of a surrogate's values that fell beyond black or white. Its contrast and spectrum are "
     "its image's all the same.",
     "drift_generations": "How many generations it took a code to drift to the size of the real one.",

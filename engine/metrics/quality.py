@@ -23,6 +23,7 @@ _LONGEST_JPEG = 65_500
     Column(
         "blockiness",
         null_if="a side is under 17 pixels, or the image was shrunk before it was read",
+        null_in_region="blocks belong to the whole file",
         tolerance=1e-9,
         meaning="How plainly the 8×8 blocks of JPEG show in the image at its full size: the extra step at their "
         "borders, in levels. Clean photographs lie near 0.2, and badly compressed ones above 1.5.",
@@ -40,10 +41,11 @@ _LONGEST_JPEG = 65_500
     version=1,
     uses_seed=False,
     note=block_steps,
+    mask="region",
 )
 def quality(planes: Planes) -> Values:
     """Blur, JPEG blocks, noise, clipping and blankness."""
-    blur, *others = faults(planes.pixels, planes.grey)
+    blur, *others = faults(planes.pixels, planes.grey, planes.mask)
     return blur, blockiness(planes.noted(block_steps)), *others
 
 
@@ -59,6 +61,7 @@ def quality(planes: Planes) -> Values:
     ),
     version=1,
     uses_seed=False,
+    in_region="a file holds the whole rectangle",
 )
 def compression(planes: Planes) -> Values:
     """Size as a JPEG and as a PNG, over the raw size."""

@@ -9,9 +9,10 @@ import textwrap
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from types import CodeType
-from typing import Any, TypeAlias
+from typing import Any, Literal, TypeAlias, get_args
 
-from pixmetrics.kernels import channels, dct, lab, moments
+from pixmetrics.kernels import channels, dct, lab, masks, moments
+from pixmetrics.kernels.sums import means
 from pixmetrics.kernels.team import Array, namespace
 
 Values: TypeAlias = Array | Sequence[Array]
@@ -19,6 +20,7 @@ Values: TypeAlias = Array | Sequence[Array]
 Note: TypeAlias = Callable[[Array], Array]
 """A function from uint8 (N, H, W, 3) to a few numbers for each image, taken before the crop and the resize."""
 Notes: TypeAlias = Mapping[Note, Array]
+Masking: TypeAlias = Literal["region", "cutout", "null"]
 
 
 class Planes:
@@ -27,9 +29,11 @@ class Planes:
     The arrays are NumPy's on the CPU and CuPy's on a GPU. Metrics must not write to them.
     """
 
-    def __init__(self, pixels: Array, seed: int = 0, notes: Notes | None = None) -> None:
+    def __init__(self, pixels: Array, seed: int = 0, notes: Notes | None = None, mask: Array | None = None) -> None:
         self.pixels = pixels
         """uint8 (N, H, W, 3) in RGB order, with any strides."""
+        self.mask = mask
+        """None, or bool (N, H, W) that is true inside each image's region. Outside it, ``pixels`` then mirror it."""
         self.seed = seed
         self._notes = notes or {}
         # Not functools.cached_property: before Python 3.12 it takes one lock for all instances.
@@ -44,6 +48,10 @@ class Planes:
     def noted(self, note: Note) -> Array:
         """What the metric's ``note`` found before the images were prepared. With no such stage, it is taken now."""
         return namespace(self.pixels).asarray(self._notes[note] if note in self._notes else note(self.pixels))  # type: ignore[no-any-return]
+
+    def mean(self, values: Array) -> Array:
+        """The mean of (N, H, W) over each image, or over its region, as float64 (N,)."""
+        return means(values, self.mask)
 
     @property
     def lightness(self) -> Array:
@@ -62,7 +70,7 @@ class Planes:
 
     @property
     def power(self) -> Array:
-        """The squared DCT of L* less its mean, float32 (N, H, W)."""
+        """The squared DCT of L* less its mean, float32 (N, H, W). A region is first faded out at its edge."""
         return self.shared(_power)
 
     @property
@@ -84,11 +92,11 @@ def _lab(planes: Planes) -> Array:
 
 
 def _power(planes: Planes) -> Array:
-    return dct.power(planes.lightness)
+    return dct.power(planes.lightness if planes.mask is None else masks.tapered(planes.lightness, planes.mask))
 
 
 def _moments(planes: Planes) -> Array:
-    return moments.moments(planes.lightness)
+    return moments.moments(planes.lightness, planes.mask)
 
 
 @dataclass(frozen=True)
@@ -107,6 +115,10 @@ class Column:
     With ``hex``, a vector of bytes becomes text."""
     meaning: str = ""
     """In words, for someone who has not read the paper."""
+    null_in_region: str = ""
+    """Why it has no meaning within a mask, although its metric's other columns do."""
+    names: tuple[str, ...] = ()
+    """With these, a vector is a score for each name, and a table lists the names whose score is above 0, best first."""
 
 
 @dataclass(frozen=True)
@@ -128,6 +140,15 @@ class Metric:
     edition: str = ""
     """What stored scores are known by: the version, and for a user's metric a hash of its source when it was made."""
     note: Note | None = None
+    mask: Masking = "null"
+    in_region: str = ""
+    columns_for: Callable[[Any], tuple[Column, ...]] | None = None
+    """Its columns with these options, if they depend on them."""
+
+    def why_null(self, column: Column) -> str:
+        """The reason that a column of this metric has no value within a mask, if it has none."""
+        undeclared = "the metric does not say how it treats one: see mask= of @metric"
+        return (self.in_region or undeclared) if self.mask == "null" else column.null_in_region
 
     def __post_init__(self) -> None:
         if not self.edition:
@@ -154,6 +175,8 @@ def metric(
     uses_seed: bool = True,
     batch: int = 8,
     note: Note | None = None,
+    mask: Masking = "null",
+    in_region: str = "",
 ) -> Callable[[Callable[..., Any]], Metric]:
     """Make a :class:`Metric` of a function that returns an array with a row for each image, or a tuple of them.
 
@@ -166,6 +189,10 @@ def metric(
         batch: How many images of the default size a CPU core should be given at once.
         note: A function of the uint8 (N, H, W, 3) pixels before they are cropped and resized, whose few numbers the
             metric reads with ``planes.noted(note)``. Floats are NaN for an image that arrives already shrunk.
+        mask: What happens when a mask leaves out part of an image. With ``"region"``, the function measures only
+            where ``planes.mask`` is true, as ``planes.mean`` does. With ``"cutout"``, it is given the region on a plain
+            ground. With ``"null"``, its columns are null.
+        in_region: That in words, for the manual; or with ``"null"``, the reason.
 
     Example:
         >>> @metric()
@@ -177,10 +204,14 @@ def metric(
     if columns and callable(columns[0]):
         raise TypeError("write @metric(), with the parentheses")
 
+    if mask not in get_args(Masking):
+        raise ValueError(f"mask must be one of {get_args(Masking)}, not {mask!r}")
+
     def declare(function: Callable[..., Any]) -> Metric:
         named = tuple(Column(c) if isinstance(c, str) else c for c in columns or [function.__name__])
         description = (function.__doc__ or "").partition("\n")[0]
-        return Metric(function.__name__, named, function, options, description, batch, version, uses_seed, note=note)
+        fields = function.__name__, named, function, options, description, batch, version, uses_seed
+        return Metric(*fields, note=note, mask=mask, in_region=in_region)
 
     return declare
 

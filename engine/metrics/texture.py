@@ -20,6 +20,7 @@ from pixmetrics.metrics.record import Column, Planes, Values, metric
     ),
     version=1,
     uses_seed=False,
+    in_region="its rings need the whole square",
 )
 def stationarity(planes: Planes) -> Values:
     """The authors' demo statistic. Higher is less stationary."""
@@ -36,6 +37,7 @@ def stationarity(planes: Planes) -> Values:
     ),
     version=1,
     uses_seed=False,
+    in_region="its sums need the whole square",
 )
 def stationarity_five_way(planes: Planes) -> Values:
     """The statistic of the paper's Methods. Higher is more stationary."""
@@ -77,7 +79,7 @@ class TamuraOptions:
     ),
     Column(
         "regularity",
-        null_if="a side is under 4 pixels",
+        null_if="a side is under 4 pixels, or a region half fills fewer than four tiles",
         tolerance=1e-5,
         meaning="How alike the texture is in sixteen tiles of the image. It is 1 if they match, and never far "
         "below, so small differences count.",
@@ -85,22 +87,27 @@ class TamuraOptions:
     options=TamuraOptions,
     version=1,
     uses_seed=False,
+    mask="region",
+    in_region="windows see the region mirrored, and regularity takes the tiles that are half inside",
 )
 def tamura(planes: Planes, options: TamuraOptions) -> Values:
     """Tamura's texture features."""
-    return tuple(tamura_features(planes.lightness, planes.moments, **vars(options)))
+    return tuple(tamura_features(planes.lightness, planes.moments, planes.mask, **vars(options)))
 
 
 @metric(
     Column(
         "orientation_dominance",
+        null_if="a region holds no whole cell of 9×9 pixels",
         tolerance=0.01,
         meaning="How much one orientation outweighs the others, in the patches that are most clearly oriented. It "
         "runs from 0 for no preference to 1 for a grating.",
     ),
     version=1,
     uses_seed=False,
+    mask="region",
+    in_region="only the cells that are wholly inside count",
 )
 def orientation_dominance(planes: Planes) -> Values:
     """How far one orientation dominates the most oriented cells."""
-    return orientation.orientation_dominance(planes.lightness)
+    return orientation.orientation_dominance(planes.lightness, planes.mask)

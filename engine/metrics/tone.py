@@ -9,7 +9,7 @@ from pixmetrics.core.errors import require
 from pixmetrics.core.options import option
 from pixmetrics.kernels import lab, moments
 from pixmetrics.kernels.entropy import MOST_BINS, entropy_and_energy
-from pixmetrics.kernels.sums import histogram, means, shannon
+from pixmetrics.kernels.sums import histogram, shannon
 from pixmetrics.kernels.team import namespace
 from pixmetrics.metrics.record import Column, Planes, Values, metric
 
@@ -27,6 +27,7 @@ from pixmetrics.metrics.record import Column, Planes, Values, metric
     ),
     version=1,
     uses_seed=False,
+    mask="region",
 )
 def luminance(planes: Planes) -> Values:
     """Mean and SD of L*."""
@@ -59,10 +60,11 @@ class EntropyOptions:
     options=EntropyOptions,
     version=1,
     uses_seed=False,
+    mask="region",
 )
 def entropy(planes: Planes, options: EntropyOptions) -> Values:
     """Entropy and energy of the histogram of L*."""
-    return tuple(entropy_and_energy(planes.lightness, planes.moments, bins=options.bins, limits=options.limits))
+    return tuple(entropy_and_energy(planes.lightness, planes.moments, planes.mask, **vars(options)))
 
 
 @metric(
@@ -75,10 +77,11 @@ def entropy(planes: Planes, options: EntropyOptions) -> Values:
     ),
     version=1,
     uses_seed=False,
+    mask="region",
 )
 def color(planes: Planes) -> Values:
     """Mean a*, b* and chroma in CIELAB."""
-    return tuple(lab.color(planes.pixels).T)
+    return tuple(lab.color(planes.pixels, planes.mask).T)
 
 
 @metric(
@@ -100,14 +103,15 @@ def color(planes: Planes) -> Values:
     ),
     version=1,
     uses_seed=False,
+    mask="region",
 )
 def colorfulness(planes: Planes) -> Values:
     """Hasler and Süsstrunk's colourfulness, mean saturation, and the entropy of hues."""
     xp, (count, height, width, _) = namespace(planes.pixels), planes.pixels.shape
     r, g, b = (planes.pixels[..., channel].astype(np.float32, "C") for channel in range(3))
     opponents = r - g, (r + g) / 2 - b
-    squared_mean = sum(means(channel) ** 2 for channel in opponents)
-    variance = xp.maximum(sum(means(channel * channel) for channel in opponents) - squared_mean, 0)
+    squared_mean = sum(planes.mean(channel) ** 2 for channel in opponents)
+    variance = xp.maximum(sum(planes.mean(channel * channel) for channel in opponents) - squared_mean, 0)
 
     top = xp.maximum(xp.maximum(r, g), b)
     spread = top - xp.minimum(xp.minimum(r, g), b)
@@ -117,8 +121,8 @@ def colorfulness(planes: Planes) -> Values:
     hues *= 255 / xp.maximum(hues.max(axis=1, keepdims=True), 1e-9)
     return (
         xp.sqrt(variance) + 0.3 * xp.sqrt(squared_mean),
-        means(spread / xp.maximum(top, 1)),
-        shannon(histogram(hues, 256, (-0.5 - 1e-9, 255.5 - 1e-9))) / math.log(2),
+        planes.mean(spread / xp.maximum(top, 1)),
+        shannon(histogram(hues, 256, (-0.5 - 1e-9, 255.5 - 1e-9), planes.mask)) / math.log(2),
     )
 
 
@@ -133,11 +137,12 @@ def colorfulness(planes: Planes) -> Values:
     ),
     version=1,
     uses_seed=False,
+    mask="region",
 )
 def linear_contrast(planes: Planes) -> Values:
     """SD over mean of linear luminance."""
     root = (planes.lightness + 16) / 116
     light = namespace(root).where(planes.lightness > 8, root * root * root, planes.lightness * (27 / 24389))
-    mean, sd = moments.luminance(moments.moments(light))
+    mean, sd = moments.luminance(moments.moments(light, planes.mask))
     with np.errstate(invalid="ignore"):
         return sd / mean

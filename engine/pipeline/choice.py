@@ -2,12 +2,13 @@
 
 import functools
 import threading
-from collections.abc import Iterable
+from collections.abc import Collection
 
 from pixmetrics.core.errors import PixmetricsError, require
 from pixmetrics.core.text import warn
 from pixmetrics.metrics.builtin import FURTHER
 from pixmetrics.metrics.record import Metric
+from pixmetrics.metrics.regions import region
 from pixmetrics.pipeline import devices
 from pixmetrics.pipeline.devices import CPU, Device
 from pixmetrics.pipeline.selfcheck import verify
@@ -16,11 +17,11 @@ _checking = threading.Lock()
 _warn_once = functools.cache(warn)
 
 
-def choose(request: str, home: Device = CPU, metrics: Iterable[Metric] = ()) -> Device:
+def choose(request: str, home: Device = CPU, metrics: Collection[Metric] = ()) -> Device:
     """Resolve ``auto``, ``cpu``, ``cuda`` or ``cuda:N``.
 
     Before its first use a GPU is compared with the CPU on the set ``all``, and later on each further built-in metric
-    that is among ``metrics``.
+    that is among ``metrics``. The first use of a mask brings a further check of each.
     """
     kind, _, number = str(request).partition(":")
     valid = kind in ("auto", "cpu", "cuda") and (not number or (kind == "cuda" and number.isdecimal()))
@@ -44,6 +45,8 @@ def choose(request: str, home: Device = CPU, metrics: Iterable[Metric] = ()) -> 
         with _checking:
             for name in ["all", *(metric.name for metric in metrics if metric in FURTHER.values())]:
                 verify(Device(device.index), name)
+                if region in metrics:
+                    verify(Device(device.index), name, is_masked=True)
     except PixmetricsError:
         raise
     except Exception as error:

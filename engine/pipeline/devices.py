@@ -79,7 +79,8 @@ class Device:
 
     def wait(self) -> None:
         """For the work on the active GPU's current stream."""
-        cupy().cuda.get_current_stream().synchronize()
+        if self.is_gpu:
+            cupy().cuda.get_current_stream().synchronize()
 
     def _pinned(self, shape: tuple[int, ...], dtype: Any) -> Array:
         with cupy().cuda.Device(self.index):

@@ -23,8 +23,9 @@ from pixmetrics.pipeline.tabulating import tabulate
 from pixmetrics.results.tables import common_columns
 from pixmetrics.sources.base import Source, Survey, rows_of, surveyed
 from pixmetrics.sources.inputs import Inputs
+from pixmetrics.sources.masks import EMPTY, Stack
 from pixmetrics.sources.memory import Memory
-from pixmetrics.sources.rows import Pixels, Rows
+from pixmetrics.sources.rows import Pixels, Rows, numbered
 
 
 class Job:
@@ -58,6 +59,10 @@ class Job:
         self.carried = common_columns(survey.carried for survey in self.surveys)
         self.total = None if self.inputs.is_stream else sum(survey.rows for survey in self.surveys)
         self.inputs.require_rows(self.total != 0 or len(self.unreadable))
+        if isinstance(settings.mask, Stack):  # a shard that is skipped would leave each later image with another's
+            require(not self.unreadable, next(iter(self.unreadable.values()), ""))
+            settings.mask.require_count(self.total)
+            self._persevere = False
         self._facts = {name: fact for source in sources for name, fact in source.provenance().items()}
         self.pipeline = Pipeline(settings, choose(device, self.home, settings.metrics), workers)
 
@@ -81,6 +86,9 @@ class Job:
         self.unreadable[source.name] = str(error)
 
     def stream(self) -> Iterator[Rows]:
+        return numbered(self._unnumbered()) if isinstance(self.settings.mask, Stack) else self._unnumbered()
+
+    def _unnumbered(self) -> Iterator[Rows]:
         def read(source: Source, survey: Survey) -> Iterator[Rows]:
             try:
                 yield from rows_of(source, 0, survey.rows, survey.mark_before(0), self.settings) if survey.rows else ()
@@ -96,10 +104,11 @@ class Job:
     def run(self, stages: Callable[[Rows], Done], *, progress: bool = False) -> Iterator[Done]:
         """Every row through these stages of the pipeline."""
         results = self.pipeline.run(stages, self.stream(), self.total)
+        total = self.total and self.total * self.settings.multiple
         with self.home.active():
-            for done in track(results, self.total, lambda d: len(d.rows), from_first=True) if progress else results:
+            for done in track(results, total, lambda d: len(d.rows), from_first=True) if progress else results:
                 if self._is_one_array:  # its faults, such as a wrong range, are the caller's
-                    done.whole()
+                    done.whole(allowed=EMPTY)
                 yield done
 
     def marked(self, table: pa.Table, **facts: Any) -> pa.Table:
@@ -110,7 +119,7 @@ class Job:
     def table(self, *, progress: bool = False) -> pa.Table:
         self.settings = self.pipeline.settings = self.settings.for_sources(self.inputs.sources)
         results = self.run(self.pipeline.score, progress=progress)
-        table = tabulate(results, self.settings.columns, self.carried)
+        table = tabulate(results, self.settings.columns, self.carried, self.settings.tiles)
         if self.unreadable:  # a shard's damage may only show after some of its rows have been scored
             table = table.filter(pc.invert(pc.is_in(table["source"], pa.array(list(self.unreadable), pa.string()))))
         return self.marked(table)
@@ -132,5 +141,7 @@ class Job:
             for name, first in groups[0].items():
                 alike = all(group[name].shape[1:] == first.shape[1:] for group in groups)
                 require(alike, f"{name} differs in shape between these images: choose a size, or take them one by one")
-                columns[name] = like(namespace(first).concatenate([group[name] for group in groups]), self._model)
+                joined = namespace(first).concatenate([group[name] for group in groups])
+                grid = (len(joined) // self.settings.multiple, *(self.settings.tiles or ()))
+                columns[name] = like(joined.reshape(*grid, *joined.shape[1:]), self._model)
             return columns

@@ -14,18 +14,20 @@ from pixmetrics.core.text import warn
 from pixmetrics.images.arrays import to_host
 from pixmetrics.kernels.team import source_digest
 from pixmetrics.pipeline.devices import CPU, Device
-from pixmetrics.pipeline.scoring import evaluate, prepare
+from pixmetrics.pipeline.scoring import evaluate, prepare_noting
 from pixmetrics.pipeline.settings import Settings
+from pixmetrics.sources.rows import Pixels
 from pixmetrics.synthetic import dead_leaves
 
 
 @functools.cache
-def verify(device: Device, metrics: str = "all") -> None:
+def verify(device: Device, metrics: str = "all", is_masked: bool = False) -> None:
     """Raise if ``device`` scores a few generated images differently from the CPU. A pass is remembered on disk."""
     identity = (
         pixmetrics.__version__,
         source_digest(),
         metrics,
+        is_masked,
         device.hardware,
         getattr(sys.modules.get("cupy"), "__version__", ""),
     )
@@ -37,7 +39,7 @@ def verify(device: Device, metrics: str = "all") -> None:
         return
     kernels = "kernels" if metrics == "all" else f"the kernels of {metrics}"
     warn(f"Compiling {kernels} for the {device.hardware}, and checking them against the CPU.")
-    differing = ", ".join(disagreements(device, metrics))
+    differing = ", ".join(disagreements(device, metrics, is_masked))
     require(
         not differing, f"the {device.hardware} and the CPU disagree on {differing}: use the cpu device, and report this"
     )
@@ -46,9 +48,11 @@ def verify(device: Device, metrics: str = "all") -> None:
         passed.touch()
 
 
-def disagreements(device: Device, metrics: str = "all") -> list[str]:
+def disagreements(device: Device, metrics: str = "all", is_masked: bool = False) -> list[str]:
     """The columns in which ``device`` is out of tolerance, at the default size or at a native one."""
     images = np.stack([dead_leaves((270, 300), count, seed=count) for count in (30, 300, 3000)])
+    y, x = np.ogrid[:270, :300]
+    masks = np.stack([np.hypot(y - 120, x - 160) < radius for radius in (60, 110, 150)]) if is_masked else None
     differing: dict[str, None] = {}
     floats = np.ascontiguousarray(images.transpose(0, 3, 1, 2) / np.float32(255)).transpose(
         0, 2, 3, 1
@@ -60,7 +64,8 @@ def disagreements(device: Device, metrics: str = "all") -> list[str]:
         scores = []
         for where in (CPU, device):
             with where.active():
-                values = evaluate(prepare(where.put(batch), settings), settings)
+                prepared = prepare_noting(Pixels(where.put(batch), masks=masks), settings)
+                values = evaluate(prepared.array, settings, None, prepared.masks)
                 scores.append({name: to_host(array) for name, array in values.items()})
         for column in settings.columns:
             expected, found = (values[column.name] for values in scores)

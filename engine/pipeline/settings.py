@@ -1,9 +1,12 @@
 """Everything that decides a score, checked once and recorded with the result."""
 
 import dataclasses
+import math
 import os
+import re
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any, Literal, TypeAlias
 
 from pixmetrics.core.errors import PixmetricsError, require
@@ -11,15 +14,18 @@ from pixmetrics.core.options import build, convert, imported, unknown
 from pixmetrics.images.options import ImageOptions
 from pixmetrics.metrics.builtin import DEFAULT, KNOWN, SETS
 from pixmetrics.metrics.record import Column, Metric
+from pixmetrics.metrics.regions import region
 from pixmetrics.nets.codes import CodeOptions
-from pixmetrics.results.tables import IDENTITY
+from pixmetrics.results.tables import IDENTITY, TILE
 from pixmetrics.sources.base import Reading, Source
+from pixmetrics.sources.masks import Folder, Masks, masks_of
 
 Size: TypeAlias = int | Literal["native"]
 MetricNames: TypeAlias = str | Metric | Iterable[str | Metric] | None
 Options: TypeAlias = Mapping[str, Mapping[str, Any]] | None
+Tiles: TypeAlias = int | str | tuple[int, int] | None
 
-_LARGEST_SIZE = 8192
+_LARGEST_SIZE, _MOST_TILES = 8192, 64
 GROUPS = {"image": ImageOptions, "codes": CodeOptions}  # of options that belong to no metric
 
 
@@ -28,6 +34,9 @@ class Settings(Reading):
     metrics: tuple[Metric, ...]
     options: Mapping[str, Any]  # by metric, for those that have any
     named: frozenset[tuple[str, str]]  # the groups and names of the options that the user gave
+    mask: Masks | None
+    frame: Literal["centre", "object"]
+    tiles: tuple[int, int] | None
 
     @classmethod
     def of(
@@ -42,9 +51,12 @@ class Settings(Reading):
         root: str | os.PathLike[str] | None = None,
         *,
         measuring: bool = True,
+        mask: Any = None,
+        frame: str = "centre",
+        tiles: Tiles = None,
     ) -> "Settings":
         """Check what a user asked for, and fill in the defaults. A job that only prepares is not ``measuring``."""
-        chosen = choose_metrics(metrics) if measuring else ()
+        chosen = choose_metrics(metrics, [] if mask is None else [region]) if measuring else ()
         classes: dict[str, type[Any]] = {m.name: m.options for m in chosen if m.options} | GROUPS
         require(isinstance(options or {}, Mapping), "options must be a dict, with a dict for each metric")
         given = dict(options or {})
@@ -58,6 +70,7 @@ class Settings(Reading):
             given["image"] = {**given.get("image", {}), "value_range": value_range}
         built: dict[str, Any] = {group: build(group, kind, given.get(group, {})) for group, kind in classes.items()}
         image, codes = built.pop("image"), built.pop("codes")
+        chosen = tuple(replace(m, columns=m.columns_for(built[m.name])) if m.columns_for else m for m in chosen)
 
         side: Size = "native"
         if size != "native":
@@ -72,7 +85,23 @@ class Settings(Reading):
         require(0 <= seed < 2**32, "seed must be from 0 to 4294967295")
         kept = dict.fromkeys(filter(None, keep.split(",")) if isinstance(keep, str) else keep)
         named = frozenset((group, name) for group, values in given.items() for name in values)
-        return cls(image, codes, side, seed, column, tuple(kept), reach, chosen, built, named)
+        require(frame in ("centre", "center", "object"), f"frame must be centre or object, not {frame!r}")
+        require(frame != "object" or mask is not None, "framing the object needs a mask, which says where it is")
+        cure = "so outside pixels would reach a region: drop it"
+        require(mask is None or image.jpeg == "cpu", f"image.jpeg={image.jpeg} resizes as it decodes, {cure}")
+        masks = None if mask is None else masks_of(mask, image)
+        reading = image, codes, side, seed, column, tuple(kept), reach
+        avoided = (Path(masks.name),) if isinstance(masks, Folder) else ()
+        return cls(
+            *reading,
+            avoided,
+            chosen,
+            built,
+            named,
+            masks,
+            "object" if frame == "object" else "centre",
+            _grid(tiles, side),
+        )
 
     def for_sources(self, sources: Iterable[Source]) -> "Settings":
         """With the sources' own metrics too, if anything is measured."""
@@ -81,11 +110,25 @@ class Settings(Reading):
 
     @property
     def columns(self) -> list[Column]:
-        return [column for metric in self.metrics for column in metric.columns]
+        """With a mask, those that it makes null say why."""
+        pairs = (
+            (column, self.mask and metric.why_null(column)) for metric in self.metrics for column in metric.columns
+        )
+        return [replace(column, null_if=f"there is a mask, and {why}") if why else column for column, why in pairs]
+
+    @property
+    def multiple(self) -> int:
+        """Rows of scores for each image."""
+        return math.prod(self.tiles or ())
+
+    def side_for(self, shorter: int) -> int:
+        """The side to which a square is resized. One that will be cut into tiles is never enlarged."""
+        return min(int(self.size), shorter) if self.tiles else int(self.size)
 
     def record(self) -> dict[str, Any]:
         """Plain data."""
         groups = {**self.options, "image": self.image}
+        regions = {"mask": self.mask.name, "frame": self.frame} if self.mask else {}
         return {
             "metrics": [metric.name for metric in self.metrics],
             "versions": {metric.name: metric.edition for metric in self.metrics},
@@ -94,16 +137,35 @@ class Settings(Reading):
             "seed": self.seed,
             "column": self.column,
             "keep": self.keep,
+            **regions,
+            **({"tiles": self.tiles} if self.tiles else {}),
         }
 
 
-def choose_metrics(metrics: MetricNames) -> tuple[Metric, ...]:
+def _grid(tiles: Tiles, side: Size) -> tuple[int, int] | None:
+    if tiles is None:
+        return None
+    found = re.fullmatch(
+        r"(\d+)(?:\s*[x×,]\s*(\d+))?", ",".join(map(str, tiles)) if isinstance(tiles, list | tuple) else str(tiles)
+    )
+    rows, columns = (int(found[1]), int(found[2] or found[1])) if found else (0, 0)
+    require(rows and columns, f"tiles must be the numbers of rows and columns, as in 4x4, not {tiles!r}")
+    most = _MOST_TILES if side == "native" else min(side, _MOST_TILES)
+    require(max(rows, columns) <= most, f"there may be {most} tiles along a side, not {max(rows, columns)}")
+    return rows, columns
+
+
+def choose_metrics(metrics: MetricNames, further: Iterable[Metric] = ()) -> tuple[Metric, ...]:
     if isinstance(metrics, str):
         metrics = metrics.replace(",", " ").split()
     names = DEFAULT if metrics is None else metrics if isinstance(metrics, Iterable) else [metrics]
     chosen = tuple(dict.fromkeys(m for name in names for m in SETS.get(str(name)) or [_find(name)]))
     require(chosen, "choose at least one metric")
-    for taken in ([*IDENTITY, *(c.name for m in chosen for c in m.columns)], [*GROUPS, *(m.name for m in chosen)]):
+    chosen += tuple(metric for metric in further if metric not in chosen)
+    for taken in (
+        [*IDENTITY, *TILE, *(c.name for m in chosen for c in m.columns)],
+        [*GROUPS, *(m.name for m in chosen)],
+    ):
         for name in taken:
             require(taken.count(name) == 1, f"the name {name!r} is used twice: rename your metric or its column")
     return chosen

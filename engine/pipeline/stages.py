@@ -1,6 +1,7 @@
 """The one path from an image to its scores, in stages: read → decode or generate → prepare → measure."""
 
 import errno
+import functools
 import math
 import threading
 from collections import Counter
@@ -20,14 +21,16 @@ from pixmetrics.metrics.record import Notes
 from pixmetrics.nets.weights import require_torch
 from pixmetrics.pipeline.batching import Batcher
 from pixmetrics.pipeline.devices import CPU, Device
+from pixmetrics.pipeline.regions import extent, tiled, with_masks
 from pixmetrics.pipeline.scoring import Columns, evaluate, prepare_noting
 from pixmetrics.pipeline.settings import Settings
 from pixmetrics.results.provenance import Provenance
 from pixmetrics.sources.files import load
+from pixmetrics.sources.masks import Alpha
 from pixmetrics.sources.rows import CodeBlock, Encoded, Failure, Piece, Pixels, Rows, failure
 
 T = TypeVar("T")
-_Last: TypeAlias = Callable[[Array, Notes], Columns]
+_Last: TypeAlias = Callable[[Pixels], Columns]
 
 _FAULTS_OF_THE_MACHINE = (
     errno.EIO, errno.ESTALE, errno.ENOTCONN, errno.ETIMEDOUT, errno.EHOSTDOWN, errno.EMFILE, errno.ENFILE,
@@ -43,16 +46,20 @@ class Done(NamedTuple):
     sizes: Array  # (N, 2) the original heights and widths, or zeros if unknown
     groups: list[Columns]
 
-    def whole(self) -> list[Columns]:
-        """``groups``, for a caller with no place for errors: a failed row raises."""
+    def whole(self, allowed: str | tuple[()] = ()) -> list[Columns]:
+        """``groups``, for a caller with no place for errors: a failed row raises, unless its error begins so."""
         for row, error in enumerate(self.errors) if any(self.errors) else ():
-            require(not error, f"{self.rows.sources[row]}/{self.rows.ids[row]}: {error}")
+            require(not error or error.startswith(allowed), f"{self.rows.sources[row]}/{self.rows.ids[row]}: {error}")
         return self.groups
 
     def each(self, column: str) -> Iterator[Array | None]:
         """A column's value for each row, or None where it failed."""
         values = (value for group in self.groups for value in group[column])
         return (None if error else next(values) for error in self.errors)
+
+
+def _on_host(images: Pixels) -> Columns:
+    return {"pixels": to_host(images.array)} | ({} if images.masks is None else {"mask": to_host(images.masks)})
 
 
 class _BadPixels(PixmetricsError):
@@ -90,7 +97,8 @@ class Pipeline:
         if not isinstance(piece, Encoded) or isinstance(piece.content, str):
             return piece
         size = self.settings.size
-        decoded = decode(piece.content, self.settings.image, None if size == "native" else size)
+        with_alpha = isinstance(self.settings.mask, Alpha)
+        decoded = decode(piece.content, self.settings.image, None if size == "native" else size, with_alpha=with_alpha)
         if decoded.has_more:
             self._remark("first_frames", 1)
         self._remark_depth(decoded.peak, 1)
@@ -103,6 +111,16 @@ class Pipeline:
         images = piece.generate(self.device.put(piece.block), self.settings.image)
         return images[piece.wanted.start : piece.wanted.stop]
 
+    def mask(self, piece: Piece, rows: Rows) -> Piece:
+        """``rows`` are the piece's own."""
+        if not isinstance(piece, Pixels):
+            return piece
+        piece = with_masks(piece, rows, self.settings, self.load)
+        if self.settings.frame == "object" and self.settings.size != "native" and not self.settings.tiles:
+            sides = (max(map(len, extent(mask))) for mask in piece.masks)  # type: ignore[union-attr]
+            self._remark("enlarged", sum(side < self.settings.size for side in sides))
+        return piece
+
     def prepare(self, piece: Piece) -> Piece:
         """Where the pixels are."""
         if not isinstance(piece, Pixels) or piece.is_prepared:
@@ -112,24 +130,36 @@ class Pipeline:
         except PixmetricsError as error:
             raise _BadPixels(str(error)) from error
 
-    def measure(self, prepared: Array, notes: Notes | None = None) -> Columns:
+    def measure(self, prepared: Array, notes: Notes | None = None, masks: Array | None = None) -> Columns:
         """Call it while the device is active."""
-        scores = evaluate(prepared, self.settings, notes)
+        scores = evaluate(prepared, self.settings, notes, masks)
         return {k: self.home.put(a) for k, a in scores.items()} if self.home.is_gpu else self.device.fetch(scores)
 
     def score(self, rows: Rows) -> Done:
         """Every stage, for one batch, on this thread. An image that cannot be read is its row's error."""
-        return self._through(rows, self.measure)
+        if not self.settings.tiles:
+            return self._through(rows, self._measured)
+        done, times = self._through(rows, self._measured_in_tiles), self.settings.multiple
+        errors = [error for error in done.errors for _ in range(times)]
+        return Done(done.rows.repeated(times), errors, done.sizes.repeat(times, axis=0), done.groups)
 
     def pixels(self, rows: Rows) -> Done:
-        """The stages before measuring. The one column is ``pixels``, on the host."""
-        return self._through(rows, lambda prepared, notes: {"pixels": to_host(prepared)})
+        """The stages before measuring. The columns are ``pixels`` and any ``mask``, on the host."""
+        return self._through(rows, _on_host)
 
     def pixels_and_scores(self, rows: Rows) -> Done:
         """The columns of both :meth:`pixels` and :meth:`score`."""
-        return self._through(
-            rows, lambda prepared, notes: {"pixels": to_host(prepared)} | self.measure(prepared, notes)
-        )
+        return self._through(rows, lambda images: _on_host(images) | self._measured(images))
+
+    def _measured(self, images: Pixels) -> Columns:
+        return self.measure(images.array, images.notes, images.masks)
+
+    def _measured_in_tiles(self, images: Pixels) -> Columns:
+        """A batch of tiles at a time, since some planes have a fixed size however small the tiles are."""
+        tiles = tiled(images, self.settings)
+        step = max(self.batcher.budget // max(math.prod(tiles.array.shape[1:3]), 128**2), 1)
+        groups = [self._measured(tiles[start : start + step]) for start in range(0, len(tiles) or 1, step)]
+        return {name: namespace(first).concatenate([g[name] for g in groups]) for name, first in groups[0].items()}
 
     def run(self, stages: Callable[[Rows], T], stream: Iterable[Rows], total: int | None) -> Iterator[T]:
         """``stages`` of each batch of a stream that has ``total`` rows, in order, on all workers."""
@@ -168,7 +198,7 @@ class Pipeline:
     def _through(self, rows: Rows, last: _Last) -> Done:
         done = Done(rows.holding(()), [None] * len(rows), np.zeros((len(rows), 2), int), [])
         try:
-            for start, run in self._runs(rows.images, done):
+            for start, run in self._runs(self._masked(rows) if self.settings.mask else rows.images, done):
                 if isinstance(block := run[0], CodeBlock):
                     with self.device.active():
                         images = self.generate(block)
@@ -181,13 +211,31 @@ class Pipeline:
             if not any(isinstance(piece, Pixels) and len(piece) > 1 for piece in rows.images):
                 raise
             return self._through(rows.holding([one.images[0] for one in rows.each()]), last)  # to find which
-        if self.settings.size != "native":
+        if self.settings.size != "native" and self.settings.frame == "centre" and not self.settings.tiles:
             shorter = done.sizes.min(axis=1)
             self._remark("enlarged", int(np.count_nonzero((shorter > 0) & (shorter < self.settings.size))))
         for piece in rows.images:
             if isinstance(piece, Pixels) and not on_gpu(piece.array):
                 self._remark_depth(deep_peak(piece.array, self.settings.image), len(piece))
         return done
+
+    def _masked(self, rows: Rows) -> Iterator[Piece]:
+        """The pieces as pixels with their masks, each made when it is asked for. Those of an array stay together."""
+        stop = 0
+        for piece in rows.images:
+            own = rows.holding(())[stop : (stop := stop + len(piece))]
+            if isinstance(piece, CodeBlock):
+                with self.device.active():
+                    piece = self.generate(piece)
+                    self.device.wait()  # since another stream may take it on
+            if len(piece) == 1 or self.settings.frame == "object":
+                for one in own.holding([piece]).each():
+                    yield self.attempt(one.images[0], self.read, self.decode, functools.partial(self.mask, rows=one))
+            else:
+                try:
+                    yield self.mask(piece, own)
+                except PixmetricsError:
+                    yield from self._masked(own.holding([one.images[0] for one in own.holding([piece]).each()]))
 
     def _remark(self, name: str, count: int) -> None:
         with _counting:
@@ -197,7 +245,7 @@ class Pipeline:
         if peak is not None:
             self._remark("dim" if peak < 2**12 else "bright", count)
 
-    def _runs(self, pieces: Sequence[Piece], done: Done) -> Iterator[tuple[int, list[Pixels | CodeBlock]]]:
+    def _runs(self, pieces: Iterable[Piece], done: Done) -> Iterator[tuple[int, list[Pixels | CodeBlock]]]:
         """Note each row's error and size, and yield the runs of pieces that can go to the device together.
 
         A single image is prepared at once, on this thread, so that a batch never holds many at their full size.
@@ -231,17 +279,18 @@ class Pipeline:
             batch = self.device.stage(arrays) if staged is None else staged
             sizes = np.concatenate([np.broadcast_to(piece.sizes, (len(piece), 2)) for piece in run])
             notes = {note: np.concatenate([piece.notes[note] for piece in run]) for note in run[0].notes}
-            return self._finish(Pixels(batch, sizes, run[0].is_prepared, notes), last)
+            masks = None if run[0].masks is None else namespace(run[0].masks).concatenate([p.masks for p in run])
+            return self._finish(Pixels(batch, sizes, run[0].is_prepared, notes, masks), last)
 
     def _finish(self, images: Pixels, last: _Last) -> Columns:
         def work(rows: slice) -> Columns:
             prepared = self.prepare(replace(some := images[rows], array=self.device.put(some.array)))
             assert isinstance(prepared, Pixels)
-            return last(prepared.array, prepared.notes)
+            return last(replace(prepared, masks=None if prepared.masks is None else self.device.put(prepared.masks)))
 
         return self.in_halves(work, slice(0, len(images)), math.prod(images.array.shape[1:3]))
 
-    def decode_on_gpu(self, pieces: Sequence[Piece]) -> Sequence[Piece]:
+    def decode_on_gpu(self, pieces: Iterable[Piece]) -> Sequence[Piece]:
         """Read the files, and decode and prepare those that are plain JPEG. All else is left for the CPU."""
         pieces = [self.attempt(piece, self.read) for piece in pieces]
         files = [piece.content if isinstance(piece, Encoded) else None for piece in pieces]

@@ -10,15 +10,20 @@ from pixmetrics.core.errors import UnreadableError, one_line
 from pixmetrics.kernels.team import Array
 from pixmetrics.metrics.record import Column
 from pixmetrics.pipeline.stages import Done
-from pixmetrics.results.tables import IDENTITY, IDENTITY_FIELDS, carried_fields
+from pixmetrics.results.tables import IDENTITY, IDENTITY_FIELDS, TILE, carried_fields
 from pixmetrics.sources.rows import Rows
 
 _ROWS = 8192  # in a record batch
 
 
-def tabulate(results: Iterable[Done], columns: list[Column], carried: pa.Schema) -> pa.Table:
-    """``carried`` gives the types of the kept columns."""
-    head = [*IDENTITY_FIELDS, *carried_fields(carried, [*IDENTITY, *(column.name for column in columns)])]
+def tabulate(
+    results: Iterable[Done], columns: list[Column], carried: pa.Schema, tiles: tuple[int, int] | None = None
+) -> pa.Table:
+    """``carried`` gives the types of the kept columns. With ``tiles``, each image has a row for each."""
+    head = [
+        *IDENTITY_FIELDS,
+        *carried_fields(carried, [*IDENTITY, *(TILE if tiles else ()), *(column.name for column in columns)]),
+    ]
     chunks = []
     for rows, errors, sizes, groups in merged(results, _ROWS):
         succeeded = np.array([error is None for error in errors])
@@ -36,7 +41,12 @@ def tabulate(results: Iterable[Done], columns: list[Column], carried: pa.Schema)
     scores = [
         pa.field(c.name, table[c.name].type, metadata=note or None) for c, note in zip(columns, notes, strict=True)
     ]
-    return pa.table(table.columns, schema=pa.schema(head + scores))
+    table = pa.table(table.columns, schema=pa.schema(head + scores))
+    if tiles:
+        places = np.unravel_index(np.arange(len(table)) % (tiles[0] * tiles[1]), tiles)
+        for at, (name, place) in enumerate(zip(TILE, places, strict=True), len(IDENTITY)):
+            table = table.add_column(at, name, [pa.array(place, pa.int32())])
+    return table
 
 
 def merged(results: Iterable[Done], least: int) -> Iterator[Done]:

@@ -14,7 +14,7 @@ from pixmetrics.core.threads import cores
 from pixmetrics.kernels.team import Array
 
 _SEAL = """
-    SET temp_directory = ''; SET enable_progress_bar = false; SET python_enable_replacements = false;
+    SET temp_directory = ''; SET python_enable_replacements = false;
     SET autoinstall_known_extensions = false; SET autoload_known_extensions = false;
     SET enable_external_access = false; SET lock_configuration = true
 """
@@ -63,6 +63,8 @@ class Condition:
 
         try:
             with duckdb.connect(config={"threads": cores()}) as database:
+                with contextlib.suppress(duckdb.InvalidInputException):  # a notebook without ipywidgets has no bar
+                    database.execute("SET enable_progress_bar = false")
                 database.execute(_SEAL)
                 yield database
         except duckdb.Error as error:

@@ -1,10 +1,8 @@
 """Writing a table to one file: Parquet, CSV or MAT."""
 
-import contextlib
 import os
 import re
-import uuid
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable
 from pathlib import Path
 from typing import IO, Any
 
@@ -14,12 +12,12 @@ import pyarrow.compute as pc
 from PIL import Image
 
 from pixmetrics.core.errors import PixmetricsError, one_line, require
+from pixmetrics.core.files import atomically as atomically
+from pixmetrics.core.files import check_file
 from pixmetrics.tables.cells import is_number, spelled_out
 from pixmetrics.tables.matlab import write_mat
 from pixmetrics.tables.reading import plain_schema
 from pixmetrics.tables.sheets import FORMULA
-
-DRAFTS = ".pixmetrics-*.tmp"  # readers of data sets pass over names that start with a dot
 
 
 def is_folder(output: str) -> bool:
@@ -29,38 +27,12 @@ def is_folder(output: str) -> bool:
 
 def check_output(output: str | Path | None, inputs: Iterable[Any] = (), endings: Collection[str] = ()) -> None:
     """Refuse, before any work, a file that could not be written or would replace an input. By default it is a table."""
-    if output is None:
-        return
-    path, endings = Path(output), endings or _WRITERS
-    require("://" not in str(output), "the output must be a local file")
-    require(not path.is_dir(), f"the output {str(path)!r} is a folder: name a file")
-    require(path.suffix.lower() in endings, f"the output {str(path)!r} must end in {', '.join(endings)}")
-    taken = (Path(given).resolve() for given in inputs if isinstance(given, str | Path))
-    require(not path.exists() or path.resolve() not in taken, "the output would replace an input")
-    is_inside = (path.parent / "_manifest.json").exists() and not path.name.startswith(("_", "."))
-    require(not is_inside, f"{path.parent} is a data set, whose readers another file would break: write beside it")
-    path.parent.mkdir(parents=True, exist_ok=True)
-    require(os.access(path.parent, os.W_OK), f"cannot write in the folder {str(path.parent)!r}")
+    check_file(output, inputs, endings or _WRITERS)
 
 
 def write(table: pa.Table, path: Path) -> None:
     with atomically(path) as file:
         _WRITERS[path.suffix.lower()](table, file)
-
-
-@contextlib.contextmanager
-def atomically(path: Path) -> Iterator[IO[bytes]]:
-    """A file that takes the place of ``path`` only once it is whole."""
-    path = path.resolve()
-    draft = path.with_name(DRAFTS.replace("*", uuid.uuid4().hex))
-    try:
-        with draft.open("wb") as file:
-            yield file
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
 
 
 def new_folder(folder: Path) -> None:

@@ -54,6 +54,7 @@ def differences(stored: Mapping[str, Any], wanted: Mapping[str, Any]) -> str:
         groups = record.get("options", {})
         values = {f"{group}.{name}": value for group, values in groups.items() for name, value in values.items()}
         values |= {f"{name} at version": version for name, version in record.get("versions", {}).items()}
+        values |= dict.fromkeys(["mask", "tiles"])  # which are recorded only where they are used
         values |= {key: value for key, value in record.items() if key not in ("options", "versions")}
         return {key: json.dumps(value, default=str) for key, value in values.items()}
 

@@ -17,7 +17,7 @@ from pixmetrics.results.conditions import Condition
 from pixmetrics.results.facts import Facts
 from pixmetrics.results.parts import Stock
 from pixmetrics.results.provenance import Provenance
-from pixmetrics.results.tables import IDENTITY, JOINED, METADATA_KEY
+from pixmetrics.results.tables import IDENTITY, JOINED, METADATA_KEY, TILE
 from pixmetrics.results.usual import of_numbers, with_usual_names
 from pixmetrics.tables.cells import as_numbers, as_text, holds_numbers, typed
 from pixmetrics.tables.names import as_groups
@@ -161,7 +161,7 @@ class Result:
     def measures(self) -> list[str]:
         """The columns of numbers that say something of an image: its scores, and kept ones."""
         index = (self.schema.pandas_metadata or {}).get("index_columns", [])
-        names = (name for name in self.schema.names if name not in (*IDENTITY, "surrogate", *index))
+        names = (name for name in self.schema.names if name not in (*IDENTITY, *TILE, "surrogate", *index))
         table = self.schema.empty_table() if self.table is None or self.settings else self.table
         return of_numbers(table, names)
 

@@ -11,6 +11,7 @@ from pixmetrics.tables.matlab import METADATA_KEY as METADATA_KEY
 
 IDENTITY = ("source", "id", "error", "width", "height")
 IDENTITY_FIELDS = [pa.field(name, pa.int32() if name in ("width", "height") else pa.string()) for name in IDENTITY]
+TILE = ("tile_row", "tile_column")  # follow those, in a result that has a row for each tile
 JOINED = "_joined.parquet"  # in a result folder: the columns that were joined when it was scored, row for row
 FEATURE_KEY = b"huggingface"  # in a kept field's metadata: its feature in `datasets`, such as a ClassLabel's names
 

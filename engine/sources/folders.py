@@ -2,6 +2,7 @@
 
 import os
 from collections import deque
+from collections.abc import Iterable
 from pathlib import Path
 
 from pixmetrics.images.decode import is_image
@@ -27,14 +28,14 @@ def is_wanted(name: str) -> bool:
     return name.lower().endswith(IMAGE_SUFFIXES + SHARD_SUFFIXES)
 
 
-def find_files(folder: Path, avoid: Path | None = None) -> tuple[list[str], int]:
+def find_files(folder: Path, avoid: Iterable[Path | None] = ()) -> tuple[list[str], int]:
     """The sorted relative paths of the images and shards below ``folder``, and the number of other things passed over.
 
-    Linked folders are followed after all real ones, and no folder is read twice. ``avoid`` is not entered.
+    Linked folders are followed after all real ones, and no folder is read twice. Those to ``avoid`` are not
+    entered.
     """
-    names, passed_over, seen = [], 0, set()
-    if avoid and avoid.is_dir():
-        seen.add(_identity(avoid))
+    names, passed_over = [], 0
+    seen = {_identity(path) for path in avoid if path and path.is_dir()}
     pending = deque([""])
     while pending:
         prefix = pending.popleft()

@@ -105,7 +105,9 @@ class Inputs:
         require(rows or not self.named, f"no images in {', '.join(self.named)}")
 
     def _sources_in(self, item: Any) -> Iterator[Source]:
-        if is_frame(item, self.reading.column):
+        if isinstance(item, Source):
+            yield item
+        elif is_frame(item, self.reading.column):
             yield from self._frame(item)
         elif (
             self._is_many
@@ -160,7 +162,9 @@ class Inputs:
     def _local(self, given: str, may_fail: bool, is_listed: bool) -> Iterator[Source]:
         path = Path(given)
         if given and path.is_dir():
-            names, passed_over = find_files(path, self._avoid)
+            names, passed_over = find_files(
+                path, [self._avoid, *(p for p in self.reading.avoided if not p.samefile(path))]
+            )
             self.passed_over += passed_over
             yield from self._folder(given, Files(public(given), self._real(given), names))
         elif given.lower().endswith(LIST_SUFFIXES) and path.is_file():

@@ -39,6 +39,8 @@ class Pixels:
     is_prepared: bool = False
     notes: Notes = field(default_factory=dict)
     """What metrics took from the images before they were prepared, on the host."""
+    masks: Array | None = None
+    """bool (N, H, W), true inside each image's region. They are on the host until the images are prepared."""
 
     def __len__(self) -> int:
         return len(self.array)
@@ -46,7 +48,11 @@ class Pixels:
     def __getitem__(self, rows: slice) -> "Pixels":
         is_shared = self.originals is None or isinstance(self.originals, tuple)
         notes = {note: values[rows] for note, values in self.notes.items()}
-        return Pixels(self.array[rows], self.originals if is_shared else self.sizes[rows], self.is_prepared, notes)
+        sizes, masks = (
+            self.originals if is_shared else self.sizes[rows],
+            None if self.masks is None else self.masks[rows],
+        )
+        return Pixels(self.array[rows], sizes, self.is_prepared, notes, masks)
 
     @property
     def form(self) -> object:
@@ -116,6 +122,8 @@ class Rows:
     """Each piece stands for one or more of the rows, in order. There are none once the rows have been scored."""
     carried: pa.Table | None = None
     """The columns to keep."""
+    places: Sequence[int] = ()
+    """Each row's number among all of the job's, where its mask is found by that."""
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -123,7 +131,8 @@ class Rows:
     def __getitem__(self, rows: slice) -> "Rows":
         start, stop, _ = rows.indices(len(self))
         images = self.images[rows] if len(self.images) == len(self) else list(_between(self.images, start, stop))
-        return Rows(self.sources[rows], self.ids[rows], images, None if self.carried is None else self.carried[rows])
+        carried = None if self.carried is None else self.carried[rows]
+        return Rows(self.sources[rows], self.ids[rows], images, carried, self.places[rows])
 
     @staticmethod
     def join(batches: Sequence["Rows"]) -> "Rows":
@@ -136,6 +145,7 @@ class Rows:
             list(itertools.chain.from_iterable(rows.ids for rows in batches)),
             list(itertools.chain.from_iterable(rows.images for rows in batches)),
             pa.concat_tables(kept, promote_options="permissive") if kept else None,
+            list(itertools.chain.from_iterable(rows.places for rows in batches)),
         )
 
     def where(self, chosen: Iterable[bool]) -> Iterator["Rows"]:
@@ -151,7 +161,19 @@ class Rows:
         return (self[row : row + 1] for row in range(len(self)))
 
     def holding(self, images: Sequence[Piece]) -> "Rows":
-        return Rows(self.sources, self.ids, images, self.carried)
+        return Rows(self.sources, self.ids, images, self.carried, self.places)
+
+    def repeated(self, times: int) -> "Rows":
+        """Each row's names and kept columns that many times, with no images."""
+        rows = [row for row in range(len(self)) for _ in range(times)]
+        carried = None if self.carried is None else self.carried.take(pa.array(rows, pa.int64()))
+        return Rows([self.sources[row] for row in rows], [self.ids[row] for row in rows], (), carried)
+
+
+def numbered(stream: Iterable[Rows], first: int = 0) -> Iterator[Rows]:
+    """With their ``places``."""
+    for rows in stream:
+        yield replace(rows, places=range(first, first := first + len(rows)))
 
 
 def _between(pieces: Iterable[Piece], start: int, stop: int) -> Iterator[Piece]:

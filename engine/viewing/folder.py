@@ -12,7 +12,8 @@ import pyarrow as pa
 from pyarrow import feather
 
 from pixmetrics.core.errors import require
-from pixmetrics.results.output import DRAFTS, atomically, write_csv
+from pixmetrics.core.files import DRAFTS, atomically
+from pixmetrics.results.output import write_csv
 from pixmetrics.sources.base import READ_ROWS
 from pixmetrics.sources.storage import is_url
 

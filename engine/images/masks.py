@@ -1,0 +1,83 @@
+"""Masks as users hold them, in files, arrays or shapes, as bool (H, W) that is true inside the region."""
+
+import math
+from collections.abc import Iterable
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from pixmetrics.core.errors import require
+from pixmetrics.images.decode import read_stored, upright
+from pixmetrics.images.options import ImageOptions
+from pixmetrics.kernels.team import Array
+
+
+class Shape(NamedTuple):
+    """A box or an ellipse. Pixel (0, 0) reaches from 0 to 1, y runs down, and a pixel is inside if its centre is."""
+
+    is_round: bool
+    x: float
+    y: float
+    """Of its centre."""
+    reach_x: float
+    reach_y: float
+    """Half of its width and height, before it is turned."""
+    angle: float
+    """In degrees, anticlockwise as it is seen."""
+    is_relative: bool
+    """Whether the numbers are shares of the image's width and height, and radii of its shorter side."""
+
+
+def drawn(shapes: Iterable[Shape], height: int, width: int) -> Array:
+    """All that lies in any of the shapes."""
+    mask = np.zeros((height, width), bool)
+    for is_round, x, y, a, b, angle, is_relative in shapes:
+        if is_relative:
+            x, y = x * width, y * height
+            a, b = (a * min(height, width), b * min(height, width)) if is_round else (a * width, b * height)
+        across, down = np.arange(width) + 0.5 - x, np.arange(height)[:, None] + 0.5 - y
+        if not is_round:
+            mask |= ((-a <= across) & (across < a)) & ((-b <= down) & (down < b))
+        elif a and b:  # each row meets an ellipse in one stretch
+            cos, sin = math.cos(math.radians(angle)), math.sin(math.radians(angle))
+            squared_height = (a * sin) ** 2 + (b * cos) ** 2
+            middle = down * cos * sin * (b * b - a * a) / squared_height
+            with np.errstate(invalid="ignore"):
+                half = a * b * np.sqrt(squared_height - down**2) / squared_height
+            mask |= (across >= middle - half) & (across <= middle + half)
+    return mask
+
+
+def read_mask(content: bytes | Path, options: ImageOptions) -> Array:
+    """What a file shows as opaque, if some of it is transparent; and otherwise what :func:`as_mask` says."""
+    stored = read_stored(content, options)
+    pixels = stored.pixels
+    if pixels.shape[-1] in (2, 4) and pixels[..., -1].min() < pixels[..., -1].max():
+        values = pixels[..., -1]
+    else:
+        values = pixels[..., 0] if pixels.shape[-1] < 3 else np.maximum(pixels[..., 0], pixels[..., 1:3].max(axis=2))
+    return upright(as_mask(values), stored.orientation)
+
+
+def as_mask(values: Array) -> Array:
+    """The pixels of (H, W) that are nearer to white than to black. If none is white, all but those of 0."""
+    if values.dtype == bool:
+        return values
+    top = values.max()
+    require(top == top and values.min() >= 0, "its mask has values that are negative or NaN")
+    is_share = values.dtype.kind == "f" and top <= 1
+    white = 1 if is_share else 65535 if top > 255 else 255
+    if not is_share and top < 0.95 * white:
+        return values > 0
+    mask: Array = values > white // 2 if not is_share else values >= 0.5
+    cure = "make the region white, and the rest black"
+    is_plain = is_share or np.count_nonzero(values) < 2 * np.count_nonzero(mask) or _is_faint(values)
+    require(is_plain, f"its mask has labels or shades as well as white: {cure}")
+    return mask
+
+
+def _is_faint(values: Array) -> bool:
+    """Whether the levels just above black are the ripples of compression, which fade away, and not labels."""
+    counts = np.bincount(np.minimum(values, 4).astype(np.uint8).ravel(), minlength=5)
+    return bool(counts[0] > counts[1] > counts[2] > counts[3] > 0)
