@@ -6,12 +6,12 @@ from pathlib import Path
 
 import pytest
 
+import pixmetrics.nets  # noqa: F401  (before transformers, which would take our folder kernels for its own)
 from pixmetrics.pipeline.devices import cuda_obstacle
 
 pytest.register_assert_rewrite("tests.checks")
 
 os.environ["HF_DATASETS_OFFLINE"] = "1"  # or datasets reports each load to its hub
-sys.modules["kernels"] = None  # or transformers takes this project's folder for its own library of that name
 
 DATA = Path(__file__).parent.parent / "shared" / "data"
 

@@ -4,7 +4,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+import timm
 import torch
+import transformers
+from PIL import Image
 from scipy.stats import mannwhitneyu
 from threadpoolctl import threadpool_limits
 from torch.utils.data import DataLoader
@@ -73,6 +76,50 @@ def test_embedding(race, all_cores, files, alexnet_file, tmp_path, device, form,
     found = race(work, contender, lambda: loader_loop(network, loader, device), count, 3)
     ours = pm.embed(images[:4], weights=alexnet_file, device=device)
     assert np.linalg.norm(found[:4] - ours) < 0.1 * np.linalg.norm(ours)  # it resizes once, not twice
+
+
+class Preprocessed(list):
+    """Files, through a library's own preprocessing."""
+
+    def __init__(self, files, transform):
+        super().__init__(files)
+        self.transform = transform
+
+    def __getitem__(self, index):
+        return self.transform(Image.open(super().__getitem__(index)).convert("RGB"))
+
+
+def own_library(model):
+    """A trained model's usual embedding as its library's manual shows it: the network, a pass, and a transform."""
+    if model.startswith("timm/"):
+        network = timm.create_model(model.removeprefix("timm/"), pretrained=True, num_classes=0).eval()
+        return network, network, timm.data.create_transform(**timm.data.resolve_model_data_config(network))
+    network = transformers.AutoModel.from_pretrained(model)
+    processor = transformers.AutoImageProcessor.from_pretrained(model)
+    return network, lambda x: network(x).pooler_output, lambda x: processor(x, return_tensors="pt").pixel_values[0]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("contender", ["pixmetrics", "its library", "its library, channels last and a worker"])
+@pytest.mark.parametrize("model", ["timm/resnet50.a1_in1k", "facebook/dinov2-small"])
+def test_against_the_models_library(race, all_cores, sixty_four, model, contender):
+    work, files = f"{model} from JPEG files, all cores", sixty_four[:32]
+    if contender == "pixmetrics":
+        race(work, contender, lambda: pm.embed(files, model=model, device="cpu"), len(files), 3)
+        return
+    network, forward, transform = own_library(model)
+    is_tuned = "channels last" in contender
+    layout = torch.channels_last if is_tuned else torch.contiguous_format
+    network.to(memory_format=layout)
+    loader = DataLoader(Preprocessed(files, transform), 8, num_workers=int(is_tuned), persistent_workers=is_tuned)
+
+    @torch.inference_mode()
+    def loop():
+        return torch.cat([forward(batch.contiguous(memory_format=layout)) for batch in loader])
+
+    found = race(work, contender, loop, len(files), 3)
+    ours = torch.from_numpy(pm.embed(files[:4], model=model, device="cpu"))
+    assert torch.cosine_similarity(found[:4], ours).min() > 0.7  # it cuts a margin away
 
 
 @pytest.mark.parametrize("precision", ["float32", "float16", "bfloat16"])

@@ -7,6 +7,8 @@ import pyarrow as pa
 import torch
 import torchvision
 
+from pixmetrics.synthetic import dead_leaves
+
 # Weight shapes of DeePSiM's transposed convolutions, in order, with their strides.
 CONVOLUTIONS = {
     "deconv5": (256, 256, 4, 2), "conv5_1": (256, 512, 3, 1), "deconv4": (512, 256, 4, 2), "conv4_1": (256, 256, 3, 1),
@@ -50,3 +52,22 @@ class Tiles(torch.nn.Module):
 
 TILES = Tiles()
 TILE_OPTIONS = {"codes": {"length": 192, "generator": "tests.networks:TILES"}}
+
+
+SMALL = {"hidden_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2, "intermediate_size": 16}
+
+
+def saved(network, processor, folder):
+    """A transformers model's folder."""
+    network.save_pretrained(folder)
+    processor.save_pretrained(folder)
+    return folder
+
+
+def leaves(count, side):
+    return np.stack([dead_leaves((side, side), 20, seed=seed) for seed in range(count)])
+
+
+def distance(found, expected):
+    """The largest error of a row, relative to its length."""
+    return (np.linalg.norm(found - np.asarray(expected), axis=1) / np.linalg.norm(expected, axis=1)).max()

@@ -23,6 +23,7 @@ from pixmetrics.pipeline import stages
 from pixmetrics.synthetic import dead_leaves
 from tests import networks
 from tests.commands import run
+from tests.networks import distance
 
 BATCH = np.stack([dead_leaves((256, 256), 30 * k, seed=k) for k in range(1, 5)])
 RESNET = {"fc6": {"model": "timm/resnet18.a1_in1k", "layer": "layer4"}}
@@ -30,10 +31,6 @@ RESNET = {"fc6": {"model": "timm/resnet18.a1_in1k", "layer": "layer4"}}
 
 def network_input(mean=(0.485, 0.456, 0.406), sd=(0.229, 0.224, 0.225)):
     return F.normalize(F.resize(torch.from_numpy(BATCH).permute(0, 3, 1, 2) / 255, [224, 224]), mean, sd)
-
-
-def distance(found, expected):
-    return (np.linalg.norm(found - np.asarray(expected), axis=1) / np.linalg.norm(expected, axis=1)).max()
 
 
 @torch.no_grad()

@@ -122,7 +122,7 @@ def test_mistakes_are_named(tmp_path):
         "at least two images": lambda: ensemble.score(ours[:1]),
         "is not an ensemble": lambda: pm.Ensemble.load(tmp_path / "_manifest.json"),
         "is damaged": lambda: pm.similar(tmp_path, ours),
-        "has no fc6 column": lambda: pm.similar(pm.score(noise((9, 9))), ours),
+        "has no embeddings": lambda: pm.similar(pm.score(noise((9, 9))), ours),
     }
     for message, call in mistakes.items():
         with pytest.raises(pm.PixmetricsError, match=message):

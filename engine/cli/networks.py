@@ -10,17 +10,19 @@ import pixmetrics as pm
 from pixmetrics.cli.common import Device, Keep, Output, Table, Where, check_output, deliver, say
 from pixmetrics.core.errors import require
 
-_STORED = "A result of `score -m fc6`"
+EMBEDDINGS = "A result of `score -m fc6`, or vectors in a table or a .npy, .npz or .mat file"
+Embedding = Annotated[str | None, Option(metavar="NAME", help="The column or the layer to use, if there are several.")]
 
 ensemble = typer.Typer(help="Choose a network's units, and score images with them.", rich_markup_mode=None)
 
 
 def similar(
-    images: Annotated[str, Argument(metavar="IMAGES", help=f"{_STORED}.")],
-    targets: Annotated[str, Option("--to", metavar="TARGETS", help=f"{_STORED}, to compare with.")],
+    images: Annotated[str, Argument(metavar="IMAGES", help=f"{EMBEDDINGS}.")],
+    targets: Annotated[str, Option("--to", metavar="TARGETS", help="The same, to compare with.")],
     output: Output = None,
     measure: Annotated[str, Option(metavar="cosine|correlation", help="How two embeddings are compared.")] = "cosine",
     k: Annotated[int, Option("-k", "--nearest", metavar="N", help="Also list this many nearest targets.")] = 0,
+    embedding: Embedding = None,
     where: Where = None,
     table: Table = None,
     versus: Annotated[
@@ -35,16 +37,23 @@ def similar(
     permutations: Annotated[int, Option(metavar="N", help="How many the test makes.")] = 499,
     seed: Annotated[int, Option(metavar="N", help="Seeds the test.")] = 0,
 ) -> None:
-    """Find how similar images are to a set of targets."""
+    """Find how similar images are to a set of targets.
+
+    Example: pixmetrics similar patches.parquet --to photos.parquet -k 5
+    """
     import pyarrow as pa
 
     from pixmetrics.results.reading import Result
 
     require(not k if versus else not unit, "--unit needs --versus, and -k cannot be used with it")
     check_output(output, images, targets, versus, *table or ())
-    found = pm.similar(images, targets, measure=measure, k=k, where=where, table=table, progress=True)
+    found = pm.similar(
+        images, targets, measure=measure, k=k, embedding=embedding, where=where, table=table, progress=True
+    )
     if versus:
-        other = pm.similar(versus, targets, measure=measure, where=where, table=table, progress=True)
+        other = pm.similar(
+            versus, targets, measure=measure, embedding=embedding, where=where, table=table, progress=True
+        )
         named = Result(found, images), Result(other, versus)
         tested = pm.similarity_test(*named, unit=unit, test=test, permutations=permutations, seed=seed)
         found = pa.Table.from_pylist(
@@ -55,41 +64,54 @@ def similar(
 
 @ensemble.command()
 def choose(
-    targets: Annotated[str, Argument(metavar="TARGETS", help=f"{_STORED}.")],
-    contrast: Annotated[str, Argument(metavar="CONTRAST", help=f"{_STORED}.")],
+    targets: Annotated[str, Argument(metavar="TARGETS", help=f"{EMBEDDINGS}.")],
+    contrast: Annotated[str, Argument(metavar="CONTRAST", help="The same, for the other set.")],
     output: Annotated[str, Option("-o", "--output", metavar="FILE.json", help="Where the ensemble is saved.")],
     alpha: Annotated[float, Option(metavar="P", help="The test's threshold.")] = 1e-4,
     test: Annotated[
         str, Option(metavar="both|rank-sum", help="both adds Brunner and Munzel's to the paper's rank-sum.")
     ] = "both",
+    embedding: Embedding = None,
     where: Where = None,
     table: Table = None,
 ) -> None:
-    """Save the units that prefer the targets to the contrast."""
+    """Save the units that prefer the targets to the contrast.
+
+    Example: pixmetrics ensemble choose curved.parquet straight.parquet -o curvature.json
+    """
     require(output.lower().endswith(".json"), "an ensemble's file must end in .json")
-    chosen = pm.Ensemble.choose(targets, contrast, alpha=alpha, test=test, where=where, table=table)
+    chosen = pm.Ensemble.choose(
+        targets, contrast, alpha=alpha, test=test, embedding=embedding, where=where, table=table
+    )
     chosen.save(output)
-    say([f"Chose {len(chosen.units):,} units of {chosen.network['layer']} in {chosen.network['model']}."], sys.stderr)
+    whose = " in {layer} of {model}".format_map(chosen.network) if chosen.network else ""
+    say([f"Chose {len(chosen.units):,} of {chosen.width:,} units{whose}."], sys.stderr)
 
 
 @ensemble.command()
 def score(
     file: Annotated[str, Argument(metavar="FILE.json", help="A saved ensemble.")],
-    images: Annotated[str, Argument(metavar="SOURCE", help=f"{_STORED}, or a source of images.")],
+    images: Annotated[str, Argument(metavar="SOURCE", help="Images, or their embeddings.")],
     output: Output = None,
+    model: Annotated[str | None, Option(metavar="MODULE:NAME", help="Your own module, if the units are its.")] = None,
     weights: Annotated[str | None, Option(metavar="FILE", help="The network's weights, if they have moved.")] = None,
     keep: Keep = None,
+    embedding: Embedding = None,
     where: Where = None,
     table: Table = None,
     device: Device = "auto",
 ) -> None:
-    """Give each image the mean z-score of an ensemble's units."""
+    """Give each image the mean z-score of an ensemble's units.
+
+    Example: pixmetrics ensemble score curvature.json photos/
+    """
     from pixmetrics.cli.display import problem_lines
 
     check_output(output, images, *table or ())
     found = pm.Ensemble.load(file).score(
-        images, weights=weights, where=where, table=table, keep=",".join(keep or []), device=device, progress=True
-    )
+        images, model=model, weights=weights, embedding=embedding, where=where, table=table, keep=",".join(keep or []),
+        device=device, progress=True,
+    )  # fmt: skip
     deliver(found, output)
     say(problem_lines(found), sys.stderr)
 
@@ -97,7 +119,10 @@ def score(
 def fetch(
     models: Annotated[list[str] | None, Argument(metavar="MODEL", help="The default is alexnet and deepsim.")] = None,
 ) -> None:
-    """Download weights ahead, for machines with no network."""
+    """Download weights ahead, for machines with no network.
+
+    Example: pixmetrics fetch timm/vgg16.tv_in1k facebook/dinov2-small
+    """
     from pixmetrics.nets.weights import DEEPSIM, locate, sha256
 
     for model in models or ["alexnet", DEEPSIM]:

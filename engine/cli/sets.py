@@ -8,11 +8,9 @@ from typer import Argument, Option
 
 import pixmetrics as pm
 from pixmetrics.cli.common import Device, Output, Table, Where, check_output, deliver, say
+from pixmetrics.cli.networks import EMBEDDINGS, Embedding
 from pixmetrics.core.text import counted
 
-Embedding = Annotated[
-    str | None, Option(metavar="COLUMN", help="The column of embeddings. The default is fc6, or the only one.")
-]
 _READINGS = {
     "frechet": "Fréchet distance, from 0",
     "kid": "kernel distance, from about 0",
@@ -24,7 +22,7 @@ _READINGS = {
 
 
 def duplicates(
-    result: Annotated[str, Argument(metavar="SCORES", help="A result of `score -m hash`, or one with embeddings.")],
+    result: Annotated[str, Argument(metavar="SCORES", help="A result of `score -m hash`, or embeddings.")],
     output: Output = None,
     against: Annotated[
         str | None, Option(metavar="SCORES", help="Instead, find copies of this other result's images.")
@@ -37,7 +35,10 @@ def duplicates(
     table: Table = None,
     device: Device = "auto",
 ) -> None:
-    """Group exact and near copies, and mark the best to keep."""
+    """Group exact and near copies, and mark the best to keep.
+
+    Example: pixmetrics duplicates hashes.parquet -o copies.csv
+    """
     import pyarrow.compute as pc
 
     from pixmetrics.cli.display import table_lines
@@ -55,7 +56,7 @@ def duplicates(
 
 
 def distance(
-    a: Annotated[str, Argument(metavar="A", help="A result of `score -m fc6`, or a .npy file of embeddings.")],
+    a: Annotated[str, Argument(metavar="A", help=f"{EMBEDDINGS}.")],
     b: Annotated[str, Argument(metavar="B", help="The same, for the reference set.")],
     output: Output = None,
     k: Annotated[int, Option("-k", "--nearest", metavar="N", help="How many neighbours make a neighbourhood.")] = 5,
@@ -65,7 +66,10 @@ def distance(
     table: Table = None,
     device: Device = "auto",
 ) -> None:
-    """Measure how far one set of images is from another."""
+    """Measure how far one set of images is from another.
+
+    Example: pixmetrics distance samples.parquet photos.parquet
+    """
     check_output(output, a, b, *table or ())
     found = pm.distance(
         a, b, k=k, embedding=embedding, seed=seed, where=where, table=table, device=device, progress=True

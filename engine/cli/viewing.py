@@ -99,7 +99,7 @@ def _reason_lines(trials: Any) -> Iterator[str]:
 
 
 def labels(
-    file: Annotated[str, Argument(metavar="LABELS", help="JSON from images to labels, or a table of image and label.")],
+    file: Annotated[str, Argument(metavar="LABELS", help="A result of `score -m labels`, JSON, or a table.")],
     chosen: Annotated[str, Argument(metavar="IMAGES", help=f"The chosen images: {_SET}.")],
     output: Output = None,
     among: Annotated[
@@ -123,7 +123,10 @@ def labels(
     where: Where = None,
     table: Table = None,
 ) -> None:
-    """Find the labels that mark a set of images."""
+    """Find the labels that mark a set of images.
+
+    Example: pixmetrics labels labels.parquet chosen/
+    """
     require(not (among and versus), "--among is for enrichment, and cannot be used with --versus")
     check_output(output, file, chosen, among, versus, hierarchy, *table or ())
     keywords: dict[str, Any] = {"hierarchy": hierarchy, "least_score": least_score, "alpha": alpha}

@@ -1,23 +1,20 @@
 """How far one set of images is from another."""
 
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from pixmetrics.core.errors import PixmetricsError, one_line, require
+from pixmetrics.core.errors import require
 from pixmetrics.core.progress import track
 from pixmetrics.core.text import counted, warn
 from pixmetrics.curation.distance_frechet import Moments, frechet
 from pixmetrics.curation.distance_pairs import MOST_NEIGHBOURS, measure
-from pixmetrics.curation.vectors import embedding_of, vectors_of
-from pixmetrics.images.arrays import is_array, unwrap
+from pixmetrics.embeddings.stored import Embeddings
 from pixmetrics.kernels.team import Array
 from pixmetrics.pipeline.choice import choose
 from pixmetrics.pipeline.devices import CPU, Device, home_of
 from pixmetrics.results.provenance import Provenance
-from pixmetrics.results.reading import Result
 from pixmetrics.statistics.comparable import require_alike, shared_columns, unlike_sizes
 
 MEASURES = ("frechet", "kid", "precision", "recall", "density", "coverage")
@@ -41,9 +38,9 @@ def distance(
     """Measure how far the set ``a``, such as a generator's samples, is from the reference set ``b``.
 
     Args:
-        a, b: Results with embeddings, or (N, D) arrays or ``.npy`` files of them.
+        a, b: Embeddings, as :func:`pixmetrics.similar` takes them.
         k: A point's neighbourhood reaches to its k-th nearest neighbour.
-        embedding: The column of embeddings. The default is ``fc6``, or else the only one that there is.
+        embedding: The column or the layer to use, if there are several.
         seed: Decides how ``b`` is halved.
         where, table: A condition on the rows of both results, and a table that it may use.
         device: ``auto``, ``cpu``, ``cuda`` or ``cuda:N``.
@@ -67,26 +64,20 @@ def distance(
     require(is_valid, f"k must be a whole number from 1 to {MOST_NEIGHBOURS}")
     require(isinstance(seed, int | np.integer) and seed >= 0, "seed must be a whole number from 0")
     home = max(map(home_of, (a, b)), key=lambda each: each.is_gpu)
-    sets = [_opened(given, name, where, table) for given, name in ((a, "a"), (b, "b"))]
-    names = [given.name if isinstance(given, Result) else name for given, name in zip(sets, "ab", strict=True)]
-    results = [given for given in sets if isinstance(given, Result)]
-    columns = [embedding or embedding_of(result) for result in results]
-    scores = _shared_scores(results) if len(results) == 2 else []
-    require_alike(results, [*filter(None, columns), *scores])
+    results = [Embeddings(x, name, embedding=embedding, where=where, table=table) for x, name in ((a, "a"), (b, "b"))]
+    names, columns = [result.name for result in results], [result.column for result in results]
+    scores = _shared_scores(results)
+    require_alike(results, scores)
 
     row: dict[str, Any] = dict.fromkeys([*MEASURES, *(f"{name}_halves" for name in MEASURES), "n_a", "n_b"])
     chosen = CPU
     if scores and not any(columns):
         warn(f"{names[0]} and {names[1]} have no embeddings, so only their scores are compared. -m fc6 adds them.")
     else:
-        for result, column in zip(results, columns, strict=True):
-            require(column, f"{result.name} has no embeddings: make them with pixmetrics score -m fc6 -o FILE.parquet")
-        require(len({*columns}) < 2, f"the sets have different embeddings, {' and '.join(map(str, columns))}")
+        results[0].require_like(results[1])
         chosen = choose(device, home=home)
         with chosen.active():
-            ours, theirs = (
-                _points(*named, str(next(iter(columns), "")), k, chosen) for named in zip(sets, names, strict=True)
-            )
+            ours, theirs = (_points(result, k, chosen) for result in results)
             row |= _distances(ours, theirs, int(k), seed, progress)
     found = pa.table({name: pa.array([v], pa.int64() if name[:2] == "n_" else pa.float64()) for name, v in row.items()})
     for name, values in _most_different(results, scores, seed).items():
@@ -100,23 +91,11 @@ def distance(
     return Provenance.new(distance=record, device=chosen.kind).mark(found)
 
 
-def _opened(given: Any, name: str, where: str | None, table: Any) -> Result | Array:
-    if isinstance(given, str | Path) and Path(given).suffix.lower() == ".npy":
-        try:
-            given = np.asarray(np.lib.format.open_memmap(given, "r"))
-        except (OSError, ValueError) as error:
-            raise PixmetricsError(f"{given} cannot be read as an array: {one_line(error)}") from error
-    if not is_array(given):
-        return Result.of(given, name, where=where, table=table)
-    require(where is None and table is None, f"where and table need results, and {name} is an array")
-    return unwrap(given)  # type: ignore[no-any-return]
-
-
-def _points(given: Result | Array, name: str, column: str, k: int, device: Device) -> Array:
+def _points(given: Embeddings, k: int, device: Device) -> Array:
     """Floats on the device, which are not copied if they are that already."""
-    points = vectors_of(given, column)[1] if isinstance(given, Result) else given
-    is_matrix = points.ndim == 2 and points.dtype.kind in "buif"
-    require(is_matrix, f"{name} must be an (N, D) array of embeddings, not {points.dtype} of shape {points.shape}")
+    name, array = given.name, given.array
+    is_ready = array is not None and given.chosen is None and array.size and np.isfinite(float(array.min()))
+    points = array if array is not None and is_ready else given.matrix()
     require(len(points) > k, f"{name} has {counted(len(points), 'embedding')}, and needs more than k, which is {k}")
     limit = f"from 1 to {_MOST_DIMENSIONS:,} are allowed: choose a later layer"
     require(0 < points.shape[1] <= _MOST_DIMENSIONS, f"{name} has {points.shape[1]:,} dimensions, and {limit}")
@@ -132,7 +111,6 @@ def _halves(count: int, seed: int) -> list[Array]:
 
 
 def _distances(a: Array, b: Array, k: int, seed: int, progress: bool) -> dict[str, float]:
-    require(a.shape[1] == b.shape[1], f"the embeddings have {a.shape[1]:,} dimensions in a and {b.shape[1]:,} in b")
     found: dict[str, float] = {"n_a": len(a), "n_b": len(b)}
     halves = _halves(len(b), seed) if len(b) // 2 > k else [np.arange(len(b))]
     steps, count = measure(a, b, halves, k, found), len(a) + len(b)
@@ -146,13 +124,14 @@ def _distances(a: Array, b: Array, k: int, seed: int, progress: bool) -> dict[st
     return found | {"frechet": frechet(Moments.of(a, np.arange(len(a))).gaussian(), reference)}
 
 
-def _shared_scores(results: list[Result]) -> list[str]:
-    kept = {name for result in results for name in result.kept}
+def _shared_scores(results: list[Embeddings]) -> list[str]:
+    """Numbered columns that hold an embedding are not scores."""
+    kept = {name for result in results for name in (*result.kept, *result.holding)}
     has_any = any(results[1].find(name) for name in results[0].measures if name not in kept)
-    return shared_columns(results, None) if has_any else []
+    return shared_columns([*results], None, results[0].holding) if has_any else []
 
 
-def _most_different(results: list[Result], scores: list[str], seed: int) -> dict[str, list[Any]]:
+def _most_different(results: list[Embeddings], scores: list[str], seed: int) -> dict[str, list[Any]]:
     ranked = []
     for name in scores:
         a, b = (values[~np.isnan(values)] for values in (result.numbers(name) for result in results))

@@ -11,7 +11,7 @@ from scipy.sparse.csgraph import connected_components
 
 from pixmetrics.core.errors import require
 from pixmetrics.curation.duplicates_search import Directions, Evidence, Hashes, Identical
-from pixmetrics.curation.vectors import embedding_of, vectors_of
+from pixmetrics.embeddings.stored import Embeddings
 from pixmetrics.kernels.team import Array
 from pixmetrics.pipeline.choice import choose
 from pixmetrics.results.provenance import Provenance
@@ -36,12 +36,12 @@ def duplicates(
     """Group the copies of each image, and mark the best one to keep.
 
     Args:
-        result: A result with the ``hash`` metric, embeddings or both.
+        result: A result with the ``hash`` metric, or embeddings as :func:`pixmetrics.similar` takes them, or both.
         against: Another result. Then only copies of its images are sought, and none of those is kept.
         method: ``exact`` finds equal pixels. ``hash`` adds copies that were compressed, resized, brightened or made
             grey. ``embedding`` finds crops too. ``auto`` uses what the results have. Given both, it trusts
             embeddings only for images of different sizes.
-        embedding: The column of embeddings. The default is ``fc6``, or else the only one that there is.
+        embedding: The column or the layer to use, if there are several.
         where, table: A condition on the rows of ``result``, and a table that it may use.
         device: Where embeddings are compared: ``auto``, ``cpu``, ``cuda`` or ``cuda:N``.
         progress: Show a progress bar.
@@ -51,13 +51,18 @@ def duplicates(
         one to itself. ``copies`` is how many other images the group has. ``keep`` is false for a copy of a better
         image, and ``original_source`` and ``original_id`` then name that. The best has the most pixels and then, if
         ``quality`` was scored, has colour and the fewest faults.
+
+    Example:
+        >>> vectors = np.random.default_rng(0).normal(size=(3, 64))
+        >>> duplicates(vectors[[0, 1, 0, 2]])["keep"].to_pylist()
+        [True, True, False, True]
     """
     require(method in METHODS, f"method must be {', '.join(METHODS[:-1])} or {METHODS[-1]}, not {method!r}")
-    results = [Result.of(result, where=where, table=table)]
-    results += [] if against is None else [Result.of(against, "against")]
-    parts = [_names(each) for each in results]
+    results = [Embeddings(result, where=where, table=table)]
+    results += [] if against is None else [Embeddings(against, "against")]
+    parts = [each.names() for each in results]
     names, own = pa.concat_tables(parts), len(parts[0])
-    originals = originals_of(results, method, embedding, device, progress)
+    originals = originals_of([*results], method, embedding, device, progress)
 
     _, firsts, groups, sizes = np.unique(originals, return_index=True, return_inverse=True, return_counts=True)
     keep = originals == np.arange(own)
@@ -84,19 +89,14 @@ def originals_of(
     return _originals(evidence, order, len(own) if others else None)[: len(own)]
 
 
-def _names(result: Result) -> pa.Table:
-    table = result.read(["id", "source"] if result.find("source") else ["id"])
-    return pa.table({name: text_of(table, name) for name in ("source", "id")})
-
-
 def _evidence(
     results: list[Result], counts: list[int], method: str, embedding: str | None, device: str, progress: bool
 ) -> list[Evidence]:
     """About the rows of all the results, one after another."""
     wanted = HASH_COLUMNS[:1] if method == "exact" else HASH_COLUMNS
     lacking = [(result.name, name) for result in results for name in wanted if not result.find(name)]
-    columns = {embedding or embedding_of(result) for result in results} if method in ("auto", "embedding") else {None}
-    column = columns.pop() if len(columns) == 1 else None
+    sets = [Embeddings(result, embedding=embedding) for result in results]
+    column = sets[0].column if method in ("auto", "embedding") and all(each.column for each in sets) else None
     whose = " and ".join(result.name for result in results)
     require(column or method != "embedding", f"no embedding is stored throughout {whose}: score with -m fc6")
     for name, absent in [] if column else lacking:
@@ -112,14 +112,15 @@ def _evidence(
             digits = _digits(results, "perceptual_hash", 64).fill_null("0" * 64)
             pieces = ("".join(digits[k : k + (1 << 16)].to_pylist()) for k in range(0, len(digits), 1 << 16))
             words = np.frombuffer(b"".join(map(bytes.fromhex, pieces)), np.uint64).reshape(-1, 4).T.copy()
-            miniatures = _matrix(results, counts, "miniature", np.uint8)
+            miniatures = _matrix([Embeddings(result, embedding="miniature") for result in results], counts, np.uint8)
             require(miniatures.shape[1] == 256, f"a miniature has 256 values, unlike those of {whose}: score again")
             evidence.append(Hashes(words, miniatures, same.distinct, progress))
     if column:
-        require_alike(results, [column])
-        vectors = _matrix(results, counts, column, np.float32)
+        for other in sets[1:]:
+            sets[0].require_like(other)
+        vectors = _matrix(sets, counts, np.float32)
         lengths = np.sqrt(np.einsum("ij,ij->i", vectors, vectors))
-        require(np.isfinite(lengths).all(), f"{column} has values that are missing or infinite, in {whose}")
+        require(np.isfinite(lengths).all(), f"the embeddings of {whose} are too large: scale them down")
         vectors /= np.where(lengths, lengths, 1)[:, None]
         digests = np.fromiter((xxhash.xxh3_64_intdigest(vector) >> 1 for vector in vectors), np.int64)
         # Hashes tell stimuli apart far better than a network, and a crop seldom has its original's size.
@@ -140,12 +141,10 @@ def _digits(results: list[Result], column: str, count: int) -> Any:
     return pa.chunked_array([chunk for part in parts for chunk in part.chunks], pa.string()).combine_chunks()
 
 
-def _matrix(results: list[Result], counts: list[int], column: str, dtype: type) -> Array:
-    """A column of lists, with zeros for the rows that have none."""
-    parts = [vectors_of(result, column, dtype) for result in results]
-    for result, (rows, _) in zip(results, parts, strict=True):
-        require(len(rows), f"{result.name} has no row with a value of {column}")
-    require(len({matrix.shape[1] for _, matrix in parts}) == 1, f"{column} differs in length between the two results")
+def _matrix(sets: list[Embeddings], counts: list[int], dtype: type) -> Array:
+    """With zeros for the rows that have no vector."""
+    parts = [each.numbered_matrix(dtype) for each in sets]
+    require(len({matrix.shape[1] for _, matrix in parts}) == 1, f"{sets[0].column} differs in length between the two")
     if len(parts[0][0]) == sum(counts):
         return parts[0][1]
     whole: Array = np.zeros((sum(counts), parts[0][1].shape[1]), dtype)

@@ -14,21 +14,33 @@ from pixmetrics.api.scoring import score
 from pixmetrics.core.errors import PixmetricsError, require
 from pixmetrics.core.text import warn
 from pixmetrics.embeddings.stored import Embeddings, digest
+from pixmetrics.images.arrays import is_array
 from pixmetrics.results.output import atomically
 from pixmetrics.results.reading import is_stored
+from pixmetrics.tables.notebook import fields_html
 
-FORMAT = 1
+FORMAT = 2
 
 
 @dataclass(frozen=True)
 class Ensemble:
+    """The units of a layer that prefer one set of images to another. :meth:`choose` makes one.
+
+    Example:
+        >>> targets, contrast = np.random.default_rng(0).normal(size=(2, 60, 4))
+        >>> Ensemble.choose(targets + [0, 3, 0, 3], contrast).units
+        [1, 3]
+    """
+
     units: list[int]
     alpha: float
     network: dict[str, Any]
-    """The options of ``fc6``: model, layer, and the weights with their hash."""
+    """The options of ``fc6``: model, layer, and the weights with their hash. Empty for vectors made elsewhere."""
     size: int | str
     image: dict[str, Any]
     """With ``size``, how the images were prepared."""
+    width: int | None = None
+    """How many units they were chosen from. Format 1 does not say."""
 
     @classmethod
     def choose(
@@ -38,24 +50,33 @@ class Ensemble:
         *,
         alpha: float = 1e-4,
         test: str = "both",
+        embedding: str | None = None,
         where: str | None = None,
         table: Any = None,
     ) -> "Ensemble":
         """The units that respond more to ``targets`` than to ``contrast``, by a one-sided rank-sum test at ``alpha``.
 
-        Both are results with an ``fc6`` column: tables, Parquet files or result folders. Unless ``test`` is
-        ``"rank-sum"``, the paper's, a unit must also pass Brunner and Munzel's test, which allows for unequal spreads.
-        ``where`` and ``table`` apply to both, as in :func:`pixmetrics.compare`.
+        Args:
+            targets, contrast: Embeddings, as :func:`pixmetrics.similar` takes them.
+            alpha: The threshold for a unit's p.
+            test: Unless this is ``"rank-sum"``, the paper's, a unit must also pass Brunner and Munzel's test, which
+                allows for unequal spreads.
+            embedding: The column or the layer to use, if there are several.
+            where, table: They apply to both sets, as in :func:`pixmetrics.compare`.
+
+        Returns:
+            The ensemble.
         """
         from pixmetrics.embeddings.rank_sum import greater_p
-        from pixmetrics.statistics.comparable import require_alike
         from pixmetrics.statistics.comparison import assumptions
 
         require(0 < alpha < 1, "alpha must lie between 0 and 1")
         require(test in ("both", "rank-sum"), f"the test must be both or rank-sum, not {test!r}")
-        targets, contrast = (Embeddings(result, where=where, table=table) for result in (targets, contrast))
-        targets.require_network(contrast.options, contrast.name)
-        require_alike([targets, contrast], ["fc6"])
+        targets, contrast = (
+            Embeddings(given, name, embedding=embedding, where=where, table=table)
+            for given, name in ((targets, "the set of targets"), (contrast, "the contrast"))
+        )
+        targets.require_like(contrast)
         sets, classic = (targets.matrix(), contrast.matrix()), test == "rank-sum"
         for note in assumptions(["the targets", "the contrast"], list(map(len, sets)), classic=classic):
             warn(note)
@@ -65,17 +86,20 @@ class Ensemble:
             p.min() < alpha,
             f"the ensemble is empty: the least p of any unit is {p.min():.2g}, not under {alpha:g}; {cure}",
         )
-        settings = targets.settings
-        return cls(
-            np.flatnonzero(p < alpha).tolist(), alpha, targets.options, settings["size"], settings["options"]["image"]
-        )
+        size, image = targets.settings.get("size", 256), targets.settings.get("options", {}).get("image", {})
+        return cls(np.flatnonzero(p < alpha).tolist(), alpha, targets.network, size, image, len(p))
+
+    def _repr_html_(self) -> str:
+        return fields_html(self)
 
     def save(self, path: str | Path) -> None:
+        """Write it as JSON."""
         with atomically(Path(path)) as file:
             file.write(json.dumps({"format": FORMAT, **dataclasses.asdict(self)}).encode())
 
     @classmethod
     def load(cls, path: str | Path) -> "Ensemble":
+        """Read what :meth:`save` wrote."""
         try:
             stored = dict(json.loads(Path(path).read_bytes()))
             is_known = stored.pop("format") <= FORMAT
@@ -89,7 +113,9 @@ class Ensemble:
         self,
         images: Any,
         *,
+        model: Any = None,
         weights: str | None = None,
+        embedding: str | None = None,
         where: str | None = None,
         table: Any = None,
         seed: int = 0,
@@ -103,21 +129,31 @@ class Ensemble:
     ) -> pa.Table:
         """Add the column ``ensemble``: the units' mean z-score, each taken across these images.
 
-        ``images`` is a result with embeddings from the same network, or anything that :func:`pixmetrics.score` takes,
-        with its keywords. ``weights`` says where the weights' file is, if it has moved. ``where`` and ``table`` are
-        as in :func:`pixmetrics.compare`, and rows that fail the condition have no part in the z-scores.
+        Args:
+            images: Embeddings from the same network, as :func:`pixmetrics.similar` takes them, or else anything that
+                :func:`pixmetrics.score` takes, with its keywords.
+            model: Your own module, if the ensemble's units are its.
+            weights: Where the weights are, if they have moved.
+            embedding: The column or the layer to use. Name it for a file that could be taken for a generator's codes.
+            where, table: As in :func:`pixmetrics.compare`. Rows that fail the condition have no part in the z-scores.
 
         Returns:
             The result's rows and columns, but for its lists, and ``ensemble``.
         """
-        if not is_stored(images):
-            options = {"fc6": self.network | ({"weights": weights} if weights else {}), "image": self.image}
+        is_matrix = is_array(images) and images.ndim == 2
+        if self.network and not (embedding or is_matrix or is_stored(images)):
+            given = {name: value for name, value in (("model", model), ("weights", weights)) if value is not None}
+            options = {"fc6": self.network | given, "image": self.image}
             images = score(
                 images, "fc6", options=options, size=self.size, seed=seed, value_range=value_range, column=column,
                 keep=keep, root=root, device=device, workers=workers, progress=progress,
             )  # fmt: skip
-        embeddings = Embeddings(images, where=where, table=table)
+        embeddings = Embeddings(images, "the set of images", embedding=embedding, where=where, table=table)
+        embeddings.prefer(self.network.get("layer"))
+        width = embeddings.width
         embeddings.require_network(self.network, "the ensemble")
+        fits = max(self.units) < width and self.width in (None, width)
+        require(fits, f"the embeddings of {embeddings.name} have {width:,} dimensions, unlike the ensemble's")
 
         count, sums, squares, pivot = 0, 0.0, 0.0, np.zeros(0)
         for _, block in embeddings.blocks():
@@ -129,9 +165,10 @@ class Ensemble:
         sd = np.sqrt(np.maximum(squares - sums**2 / count, 0) / (count - 1))
         factors = np.divide(1 / len(self.units), sd, out=np.zeros_like(sd), where=sd > 0)
 
-        table = embeddings.read()
+        table = embeddings.others()
         scores = np.full(len(table), np.nan)
         for rows, block in embeddings.blocks():
             scores[rows] = (block[:, self.units].astype(np.float64) - pivot - sums / count) @ factors
         table = table.append_column("ensemble", pa.array(scores, mask=np.isnan(scores)))
-        return table.replace_schema_metadata(embeddings.metadata(ensemble={"units": self.units, "scale": digest(sd)}))
+        record = {"units": self.units, "scale": digest(sd)}
+        return table.replace_schema_metadata(embeddings.as_scored().metadata(ensemble=record))

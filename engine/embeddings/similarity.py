@@ -40,6 +40,7 @@ def similar(
     *,
     measure: str = "cosine",
     k: int = 0,
+    embedding: str | None = None,
     where: str | None = None,
     table: Any = None,
     progress: bool = False,
@@ -47,25 +48,32 @@ def similar(
     """Each image's mean ``similarity`` to the targets, beside its other columns.
 
     Args:
-        images, targets: Results with an ``fc6`` column: tables, Parquet files or result folders.
+        images, targets: Results of the metric ``fc6``, or vectors made elsewhere: (N, D) arrays, tables, or .npy, .npz
+            and .mat files.
         measure: ``"cosine"`` or ``"correlation"``.
         k: Also list this many nearest targets, in ``nearest_source``, ``nearest_id`` and ``nearest_similarity``.
+        embedding: The column or the layer to use, if there are several.
         where, table: A condition that the images must pass, and further columns for them. All the targets count.
         progress: Show a progress bar.
 
     Returns:
         A row for each image, without its embedding. A failed row's similarity is null.
+
+    Example:
+        >>> similar(np.array([[1.0, 0], [0, 2]]), np.array([[3.0, 0]]))["similarity"].to_pylist()
+        [1.0, 0.0]
     """
     require(measure in ("cosine", "correlation"), f"the measure must be cosine or correlation, not {measure!r}")
     require(0 <= k <= _MOST_NEIGHBOURS, f"k must be from 0 to {_MOST_NEIGHBOURS}")
-    images, targets = Embeddings(images, where=where, table=table), Embeddings(targets)
-    images.require_network(targets.options, targets.name)
+    images = Embeddings(images, "the set of images", embedding=embedding, where=where, table=table)
+    targets = Embeddings(targets, "the set of targets", embedding=embedding)
+    images.require_like(targets, prepared_alike=False)
     total, count = np.zeros(1), 0
     for _, block in _unit_blocks(targets, measure):
         total, count = total + block.sum(axis=0, dtype=np.float64), count + len(block)
     require(count, f"{targets.name} has no row with an embedding")
 
-    table, k = images.read(), min(k, count)
+    table, k = images.others(), min(k, count)
     similarities = np.full(len(table), np.nan)
     nearest, closeness = np.zeros((len(table), k), np.int64), np.zeros((len(table), k), np.float32)
     blocks = _unit_blocks(images, measure)
@@ -80,7 +88,7 @@ def similar(
     missing = np.isnan(similarities)
     table = table.append_column("similarity", pa.array(similarities, mask=missing))
     if k:
-        names = targets.read().select(["source", "id"]).take(nearest[~missing].ravel())
+        names = targets.names().take(nearest[~missing].ravel())
         found = {
             "source": names["source"],
             "id": names["id"],
@@ -91,7 +99,7 @@ def similar(
             lists = pa.ListArray.from_arrays(offsets, values.combine_chunks(), mask=pa.array(missing))
             table = table.append_column(f"nearest_{name}", lists)
     record = {"targets": targets.name, "measure": measure, "targets_hash": digest(total / count)}
-    return table.replace_schema_metadata(images.metadata(similar=record))
+    return table.replace_schema_metadata(images.as_scored().metadata(similar=record))
 
 
 def _search(vectors: Array, targets: Iterator[tuple[Array, Array]], k: int) -> tuple[Array, Array]:
@@ -143,6 +151,11 @@ def similarity_test(
 
     Returns:
         The two means, their difference, the numbers of units, and the one-sided and two-sided p.
+
+    Example:
+        >>> near, far, targets = np.random.default_rng(0).normal([[[2]], [[0]], [[2]]], size=(3, 30, 8))
+        >>> similarity_test(similar(near, targets), similar(far, targets)).p
+        0.004
     """
     require(permutations >= 1 and seed >= 0, "permutations must be at least 1, and the seed at least 0")
     if test not in _TESTS:

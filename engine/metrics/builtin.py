@@ -6,7 +6,7 @@ from pixmetrics.metrics.fractal import fractal
 from pixmetrics.metrics.frequency import complexity, spectrum
 from pixmetrics.metrics.hashes import hash
 from pixmetrics.metrics.layout import layout
-from pixmetrics.metrics.networks import fc6
+from pixmetrics.metrics.networks import fc6, labels
 from pixmetrics.metrics.quality import compression, quality
 from pixmetrics.metrics.regions import parts
 from pixmetrics.metrics.texture import orientation_dominance, stationarity, stationarity_five_way, tamura
@@ -19,5 +19,5 @@ STANDARD = (
     subband_entropy, compression, quality,
 )  # fmt: skip
 FURTHER = {m.name: m for m in (*STANDARD, edge_pairs, hash, clutter) if m.name not in METRICS}  # nor do these
-KNOWN = METRICS | FURTHER | {m.name: m for m in (perceived_complexity, fc6)}
+KNOWN = METRICS | FURTHER | {m.name: m for m in (perceived_complexity, fc6, labels)}
 SETS = {"default": DEFAULT, "standard": STANDARD, "all": tuple(METRICS.values())}

@@ -92,4 +92,4 @@ def _file(name: str, file: str) -> Path:
         return Path(name, file)
     require(not Path(name).is_absolute() and not name.startswith("."), f"no such folder: {name!r}")
     owner, model, *folders = name.split("/")
-    return weights._from_hugging_face(name, f"{owner}/{model}", ["/".join([*folders, file])], "main", "codes.generator")
+    return weights.from_hugging_face(name, f"{owner}/{model}", ["/".join([*folders, file])], "main", "codes.generator")

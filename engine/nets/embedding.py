@@ -1,59 +1,127 @@
-"""One layer's response to prepared images."""
+"""The responses of a network's layers to prepared images."""
 
+import contextlib
 import functools
 import math
 from typing import Any
 
 import torch
+from torch import Tensor
 
-from pixmetrics.core.errors import PixmetricsError, require
+from pixmetrics.core.errors import PixmetricsError, one_line, require
 from pixmetrics.core.options import unknown
 from pixmetrics.kernels.team import Array, namespace
-from pixmetrics.nets import weights
-from pixmetrics.nets.options import Fc6Options
+from pixmetrics.nets import models
+from pixmetrics.nets.options import USUAL, Fc6Options
 from pixmetrics.nets.running import beside
+from pixmetrics.nets.tuning import fold_batch_norms, portion, tune
+from pixmetrics.nets.weights import is_transformers
+
+_MOST_EXTRA_TOKENS = 8  # class tokens and registers, which come before the patches
 
 
 class _Reached(Exception):
-    """Carries a layer's output out of the network, before later layers can run or change it in place."""
+    """Stops a network after the last layer that is wanted."""
 
 
-def _stop(module: Any, inputs: Any, output: Any) -> None:
-    raise _Reached(output[0] if isinstance(output, tuple) else output)
-
-
-def embed(pixels: Array, options: Fc6Options) -> Array:
-    """float32 (N, units) from uint8 (N, H, W, 3)."""
+def embed(pixels: Array, options: Fc6Options) -> list[Array]:
+    """For each layer, float32 (N, units) from uint8 (N, H, W, 3)."""
+    xp = namespace(pixels)
     if not len(pixels):  # on a GPU, torch cannot resize an empty batch
-        return embed(namespace(pixels).zeros((1, *pixels.shape[1:]), pixels.dtype), options)[:0]
+        return [vectors[:0] for vectors in embed(xp.zeros((1, *pixels.shape[1:]), pixels.dtype), options)]
     with beside(pixels) as device:
-        network, side, mean, sd = _network(options, device)
-        images = torch.from_dlpack(pixels.copy("K")).permute(0, 3, 1, 2).float()
-        images = torch.nn.functional.interpolate(images, side, mode="bilinear", antialias=True).sub_(mean).div_(sd)
+        images = torch.from_dlpack(pixels.copy("K")).permute(0, 3, 1, 2)
         try:
-            network(images.to(getattr(torch, options.precision), memory_format=torch.channels_last))
-        except _Reached as reached:
-            response = reached.args[0].float()
-        else:
-            raise PixmetricsError(f"{options.model} never runs its layer {options.layer!r}: choose another")
-        is_usable = 2 <= response.ndim <= 4 and len(response) == len(pixels)
-        require(is_usable, f"the layer {options.layer!r} does not give one response for each image: choose another")
-        response = _units(response, options.position, options.layer)
-        vectors: Array = namespace(pixels).from_dlpack(response.contiguous())
-        return vectors
+            return [xp.from_dlpack(vectors) for vectors in _network(options, device)(images)]
+        except (PixmetricsError, torch.OutOfMemoryError):
+            raise
+        except (RuntimeError, TypeError, ValueError) as error:
+            raise PixmetricsError(f"{options.model} failed on these images: {one_line(error)}") from error
 
 
-def _units(response: Any, position: str, layer: str) -> Any:
-    """(N, units) from a layer's vectors, tokens or maps."""
-    if response.ndim == 2:
+class _Embedder:
+    def __init__(self, options: Fc6Options, device: torch.device) -> None:
+        self.options, self.dtype, self.is_tuned = options, getattr(torch, options.precision), False
+        self.layout = torch.channels_last
+        with torch.random.fork_rng([]):  # building a model draws from the user's generator
+            if options.module is None:
+                self.model = models.published(options.model, options.weights, str(options.sha256))
+            else:
+                self.model = models.own(options.module)
+        network = self.model.network.to(device, self.dtype)
+        modules = {name: module for name, module in network.named_modules() if name}
+        for name in {*options.layers} - {USUAL, *modules}:
+            raise unknown(f"layer of {options.model}", name, [name for name in modules if name.count(".") < 3][:60])
+        self.modules = {name: modules[name] for name in options.layers if name != USUAL}
+        spread = self.model.mean, self.model.sd
+        self.mean, self.sd = (255 * torch.tensor(values, device=device).float()[:, None, None] for values in spread)
+
+    def __call__(self, images: Tensor) -> list[Tensor]:
+        if not self.is_tuned:
+            self._rehearse(images[:1])
+        size = portion(self._input(images[:1]))
+        parts = [self._pass(self._input(some)) for some in images.split(size)]
+        return [torch.cat(layer) for layer in zip(*parts, strict=True)]
+
+    def _rehearse(self, image: Tensor) -> None:
+        with torch.random.fork_rng([]):
+            if self.options.module is None:  # a user's could take another path with other images
+                fold_batch_norms(self.model.network, lambda: self._pass(self._input(image).contiguous()))
+            if not tune(self.model.network, lambda: self._pass(self._input(image))):
+                self.layout = torch.contiguous_format
+            if self.options.module is not None or is_transformers(self.options.model):
+                for first, second in zip(*(self._pass(self._input(image)) for _ in range(2)), strict=True):
+                    differs = (first - second).norm() > 1e-3 * first.norm()
+                    require(not differs, f"{self.options.model} gives one image different values each time")
+        self.is_tuned = True
+
+    def _input(self, images: Tensor) -> Tensor:
+        images = (images.flip(1) if self.model.is_bgr else images).float()
+        if size := self.model.input_size:
+            images = torch.nn.functional.interpolate(images, list(size), mode="bilinear", antialias=True)
+        return images.sub_(self.mean).div_(self.sd).to(self.dtype).contiguous(memory_format=self.layout)
+
+    def _pass(self, images: Tensor) -> list[Tensor]:
+        layers, found = self.options.layers, dict[str, Tensor]()
+
+        def take(name: str, module: Any, inputs: Any, output: Any) -> None:
+            if name not in found:  # at once, since a later layer may change it in place
+                found[name] = _units(output, images, self.options.position, name).clone()
+            if len(found) == len(layers):
+                raise _Reached
+
+        with contextlib.suppress(_Reached), contextlib.ExitStack() as hooks:
+            for name, module in self.modules.items():
+                hooks.enter_context(module.register_forward_hook(functools.partial(take, name)))
+            if USUAL in layers:
+                take(USUAL, None, None, self.model.usual(self.model.network, images))
+            self.model.whole(self.model.network, images)
+        for name in layers:
+            require(name in found, f"{self.options.model} never runs its layer {name!r}: choose another")
+        return [found[name] for name in layers]
+
+
+_network = functools.lru_cache(2)(_Embedder)  # once a process
+
+
+def _units(output: Any, images: Tensor, position: str, layer: str) -> Tensor:
+    """float32 (N, units) from a layer's numbers, vectors, tokens or maps."""
+    response: Tensor = output[0] if isinstance(output, tuple) or hasattr(output, "to_tuple") else output
+    is_usable = isinstance(response, Tensor) and response.ndim <= 4 and response.shape[:1] == images.shape[:1]
+    require(is_usable, f"the layer {layer!r} does not give one response for each image: choose another")
+    response = response.float()
+    is_square = images.shape[2] == images.shape[3]
+    if response.ndim < 3:
         require(position == "mean", f"the layer {layer!r} has no positions: drop fc6.position, or choose another layer")
-        return response
+        return response.reshape(len(response), -1)
     if response.ndim == 3:
         if position == "mean":
             return response.mean(1)
-        side = math.isqrt(response.shape[1])  # the patches come after the class token and the registers
-        response = response[:, -side * side :].transpose(1, 2).unflatten(2, (side, side))
-    elif response.shape[2] != response.shape[3]:  # the positions are the square pair of axes
+        side = math.isqrt(response.shape[1])
+        is_grid = is_square and response.shape[1] - side**2 <= _MOST_EXTRA_TOKENS
+        require(is_grid, f"the tokens of the layer {layer!r} do not form a square: drop fc6.position")
+        response = response[:, -(side**2) :].transpose(1, 2).unflatten(2, (side, side))
+    elif is_square and response.shape[1] == response.shape[2] != response.shape[3]:  # the channels are last
         response = response.permute(0, 3, 1, 2)
     if position in ("mean", "all"):
         return response.mean((2, 3)) if position == "mean" else response.flatten(1)
@@ -61,17 +129,3 @@ def _units(response: Any, position: str, layer: str) -> Any:
     row, column = (rows // 2, columns // 2) if position == "center" else map(int, position.split(","))
     require(row < rows and column < columns, f"the layer {layer!r} has positions from 0,0 to {rows - 1},{columns - 1}")
     return response[:, :, row, column]
-
-
-@functools.lru_cache(2)
-def _network(options: Fc6Options, device: Any) -> tuple[Any, list[int], Any, Any]:
-    """The network up to the layer, its input's size, and the mean and SD of its input in levels. Once a process."""
-    with torch.random.fork_rng([]):  # building a model draws from the user's generator
-        network, side, *spread = weights.load_classifier(options.model, options.weights, str(options.sha256))
-    layers = {name: module for name, module in network.named_modules() if name}
-    if options.layer not in layers:
-        raise unknown(f"layer of {options.model}", options.layer, [name for name in layers if name.count(".") < 2][:60])
-    layers[options.layer].register_forward_hook(_stop)
-    network = network.to(device, getattr(torch, options.precision), memory_format=torch.channels_last)
-    mean, sd = (255 * torch.tensor(values, device=device)[:, None, None] for values in spread)
-    return network, side, mean, sd

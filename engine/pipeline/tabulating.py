@@ -34,7 +34,8 @@ def tabulate(
         chunks.append(chunk)
     table = pa.concat_tables(chunks or [pa.schema(head).empty_table()], promote_options="permissive")
     for column in columns if table.num_columns == len(head) else ():  # no row has scores, from which to take the types
-        kind = pa.string() if column.dtype == "hex" else pa.type_for_alias(column.dtype or "float64")
+        is_text = column.dtype == "hex" or (column.names and not column.dtype)
+        kind = pa.string() if is_text else pa.type_for_alias(column.dtype or "float64")
         kind = pa.list_(kind) if column.vector and column.dtype != "hex" else kind
         table = table.append_column(column.name, [pa.nulls(len(table), kind)])
     notes = ({name: text for name in ("null_if", "meaning") if (text := getattr(c, name))} for c in columns)
@@ -80,6 +81,8 @@ def _column(column: Column, groups: list[Array], succeeded: Array) -> pa.Array:
     if column.dtype == "hex":
         texts = (row.tobytes().hex() for group in groups for row in group)
         return pa.array([next(texts) if is_there else None for is_there in succeeded], pa.string())
+    if column.names:
+        return _named(column, np.concatenate(groups), succeeded)
     values = np.concatenate([group.ravel() for group in groups])
     is_wide = values.dtype.kind in "iu" and values.itemsize == 8  # which float64 cannot hold
     values = values.astype(column.dtype or (values.dtype if is_wide else np.float64), copy=False)
@@ -97,3 +100,14 @@ def _column(column: Column, groups: list[Array], succeeded: Array) -> pa.Array:
         offsets = np.concatenate([[0], lengths.cumsum()]).astype(np.int32)
         nested = pa.ListArray.from_arrays(offsets, nested, mask=pa.array(~succeeded) if axis == 1 else None)
     return nested
+
+
+def _named(column: Column, values: Array, succeeded: Array) -> pa.Array:
+    """The name with each number. Of vectors of scores, the names that are above 0, or with a ``dtype`` the scores."""
+    names, places = pa.array(column.names, pa.string()), pa.array(succeeded.cumsum() - 1, mask=~succeeded)
+    if not column.vector:
+        return names.take(np.nan_to_num(values).astype(int)).take(places)
+    rows, numbers = np.nonzero(values > 0)
+    numbers = numbers[np.lexsort((-values[rows, numbers], rows))]
+    items = pa.array(values[rows, numbers].astype(column.dtype)) if column.dtype else names.take(numbers)
+    return pa.ListArray.from_arrays(rows.searchsorted(np.arange(len(values) + 1)).astype(np.int32), items).take(places)

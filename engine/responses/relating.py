@@ -83,7 +83,7 @@ def relate(
     random, trials = generator(seed), Trials(tables[0])
     if embedding:
         require(metrics is None, "choose either metrics or an embedding")
-        vectors = Embeddings(result, "the result", where=where, table=tables[1:] or None)
+        vectors = Embeddings(result, "the result", embedding=embedding, where=where, table=tables[1:] or None)
         rows, matrices = zip(*vectors.blocks(), strict=True)
         values = np.full((vectors.count(), matrices[0].shape[1]), np.nan, np.float32)
         values[np.concatenate(rows)] = np.concatenate(matrices)

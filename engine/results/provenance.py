@@ -36,7 +36,7 @@ def completed(record: dict[str, Any]) -> dict[str, Any]:
     if "versions" in record or not isinstance(record.get("options"), dict):
         return record
     options = dict(record["options"])
-    for group, assumed in ("image", {"jpeg": "cpu"}), ("tamura", {"border": "black"}):
+    for group, assumed in ("image", {"jpeg": "cpu"}), ("tamura", {"border": "black"}), ("fc6", {"position": "mean"}):
         if group in options:
             options[group] = assumed | options[group]
     record = record | {"options": options}

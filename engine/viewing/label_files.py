@@ -30,7 +30,7 @@ def read_labels(labels: Any, columns: Names, least_score: float | None) -> dict[
     is_json = _suffix(labels) == ".json" or isinstance(labels, Mapping)
     found: dict[str, set[str]] = defaultdict(set)
     seen = functools.cache(as_seen)
-    for image, label, score in _json_rows(labels) if is_json else _table_rows(labels, columns, least_score is not None):
+    for image, label, score in _json_rows(labels) if is_json else _table_rows(labels, columns, least_score):
         held = found[_plain(image)]
         if label and least_score is not None:
             has_score = isinstance(score, int | float) and score == score
@@ -69,19 +69,48 @@ def _json_rows(labels: Any) -> Iterator[tuple[str, str | None, Any]]:
                     raise PixmetricsError(f"{image} has the label {str(entry)[:60]}: the labels must be {_SHAPE}")
 
 
-def _table_rows(labels: Any, columns: Names, scored: bool) -> Iterator[tuple[str, str | None, Any]]:
+def _table_rows(labels: Any, columns: Names, least_score: float | None) -> Iterator[tuple[str, str | None, Any]]:
     table = Roles(labels, "the table of labels", ("image", "label", "score"), columns, "--columns")
     if "image" not in table and table.find("id"):
         table.names["image"] = "id"
+    if "label" not in table.given and table.find("model_labels"):  # a kept column may be named label too
+        yield from _model_rows(table, least_score)
+        return
     if "label" not in table and table.find("labels"):
         table.names["label"] = "labels"
     images, cells = table.text("image").to_pylist(), table["label"]
-    lists = cells.cast(pa.list_(pa.string())) if is_list(cells) else _split(as_text(cells), table.name)
-    scores, faults = table.numbers("score") if scored else ([None] * len(images), {})
+    lists = _lists(cells, table.name)
+    scores, faults = table.numbers("score") if least_score is not None else ([None] * len(images), {})
     require(not faults, f"in {table.name}, {next(iter(faults.values()), '')}")
     for row, (image, names, score) in enumerate(zip(images, lists.to_pylist(), scores, strict=True), 1):
         require(image or not names, f"row {row} of {table.name} has a label but no image")
         yield from ((image, name and name.strip(), score) for name in names or [None] if image)
+
+
+def _model_rows(table: Roles, least_score: float | None) -> Iterator[tuple[str, str | None, Any]]:
+    """Of a result of the metric ``labels``. An image that failed is not one without labels, and is left out."""
+    stored = table.result.settings.get("options", {}).get("labels", {}).get("least_score", 0)
+    cure = "score again with a lower labels.least_score"
+    require(least_score is None or least_score >= stored, f"{table.name} has labels only from {stored:g}: {cure}")
+    images = table.text("image").to_pylist()
+    sources = table.text("source").to_pylist() if table.find("source") else [""] * len(images)
+    if len({*images}) < len({*zip(sources, images, strict=True)}):  # several sources use one name
+        images = [f"{source.rstrip('/')}/{image}" for source, image in zip(sources, images, strict=True)]
+    models = table.text("labelled_by").drop_null().unique().to_pylist() if table.find("labelled_by") else []
+    require(len(models) < 2, f"{table.name} mixes the labels of {' and '.join(models[:2])}: use one model throughout")
+    warn(f"The images are model-labelled, by {''.join(models) or 'a model that is not named'}.")
+    names = _lists(table["model_labels"], table.name).to_pylist()
+    has_scores = table.find("model_label_scores")
+    scores = _lists(table["model_label_scores"], table.name).to_pylist() if has_scores else [None] * len(names)
+    for image, own, values, has_failed in zip(images, names, scores, table.result.failed(), strict=True):
+        if not has_failed:
+            yield image, None, None
+            numbers = (None if value is None else float(value) for value in values or [None] * len(own or ()))
+            yield from ((image, name, number) for name, number in zip(own or (), numbers, strict=False))
+
+
+def _lists(cells: Any, name: str) -> Any:
+    return cells.cast(pa.list_(pa.string())) if is_list(cells) else _split(as_text(cells), name)
 
 
 def _split(cells: Any, name: str) -> Any:

@@ -35,8 +35,8 @@ def label_enrichment(
     """Which labels are more common among the chosen images than among all, by the hypergeometric test.
 
     Args:
-        labels: A JSON file or dict from each image to its labels or (label, score) pairs; or a table or its path,
-            with ``image``, ``label`` and perhaps ``score``.
+        labels: A result of the metric ``labels``; a JSON file or dict from each image to its labels or (label, score)
+            pairs; or a table or its path, with ``image``, ``label`` and perhaps ``score``.
         chosen: Names of images, a folder of images, a text file of names, or a table or result with ``id``.
         among: Likewise, the images that could have been chosen. The default is all in ``labels``.
         hierarchy: A YAML or JSON file or a dict of categories and their labels, or a table with ``category`` and
@@ -50,6 +50,11 @@ def label_enrichment(
     Returns:
         A row for each label, by rising ``p``: ``with_chosen`` of ``n_chosen`` images have it, and ``with_all`` of
         ``n_all``; ``fold`` is the ratio of those shares; ``p_adjusted`` is by Benjamini-Hochberg; and ``significant``.
+
+    Example:
+        >>> labels = {"a": ["cat"], "b": ["cat"], "c": ["dog"], "d": ["dog"]}
+        >>> label_enrichment(labels, ["a", "b"])["fold"].to_pylist()
+        [2.0, 0.0]
     """
     held, names = _prepare(labels, hierarchy, least_score, alpha, columns)
     chosen = _passing(chosen, where, table)
@@ -97,6 +102,11 @@ def category_contrast(
         ``difference`` is A's share less B's; ``least_expected``, the smallest expected count, which χ² needs
         to be 5 or more; ``chi2``; ``p_adjusted`` is by Bonferroni; and ``significant``. A category in all images or
         none has no test.
+
+    Example:
+        >>> labels = {"a": ["cat"], "b": ["cat"], "c": [], "d": ["cat"]}
+        >>> category_contrast(labels, ["a", "b"], ["c", "d"])["difference"].to_pylist()
+        [0.5]
     """
     require(test in ("fisher", "chi2"), f"the test must be fisher or chi2, not {test!r}")
     held, names = _prepare(labels, hierarchy, least_score, alpha, columns)
