@@ -52,7 +52,7 @@ def test_a_unit_is_a_channel_at_a_position(alexnet_file):
     network = {"layer": "features.3", "weights": alexnet_file}
     for position, expected in {"center": maps[..., 13, 13], (2, 20): maps[..., 2, 20], "all": maps.flatten(1)}.items():
         assert distance(pm.embed(BATCH, position=position, **network), expected) < 1e-4
-    for position, message in {"27,0": "from 0,0 to 26,26", "middle": "must be mean, center"}.items():
+    for position, message in {"27,0": "from 0,0 to 26,26", "middle": "must be mean, centre"}.items():
         with pytest.raises(pm.PixmetricsError, match=message):
             pm.embed(BATCH, position=position, **network)
 

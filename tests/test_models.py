@@ -152,7 +152,7 @@ def test_mistakes_are_named():
         "must be a name or a torch module": {"model": 3},
         "cannot import the model": {"model": "absent:net"},
         "each of its layers once": {"model": Own(), "layer": ["last", "last"]},
-        "has no positions": {"model": Own(), "position": "center"},
+        "has no positions": {"model": Own(), "position": "centre"},
         "no such folder": {"model": "./absent"},
     }
     for message, keywords in mistakes.items():

@@ -21,6 +21,7 @@ def forms(vectors, folder):
     np.savez(folder / "a.npz", features=vectors, id=IDS, version=3)
     scipy.io.savemat(folder / "a.mat", {"X": vectors, "id": np.array(IDS, object)[:, None]})
     pd.DataFrame(vectors).to_csv(folder / "numbered.csv")
+    pd.DataFrame(vectors).to_csv(folder / "unindexed.csv", index=False)
     wide = pd.DataFrame(vectors, columns=[f"V{k + 1}" for k in range(48)]).assign(ID=IDS)
     wide[sorted(wide)].to_csv(folder / "shuffled.csv", index=False, sep=";", decimal=",")
     lists = pd.DataFrame({"id": IDS, "clip": list(vectors)})

@@ -34,7 +34,7 @@ def embed(
         images: As for :func:`score`, which also describes the keywords that are not listed here.
         model: The name of a torchvision, timm or transformers model, or a torch module of your own.
         layer: The name of one of its modules, or a list of names. The default is the model's usual embedding.
-        position: Where each channel is read: ``"mean"``, ``"center"``, ``(row, column)`` or ``"all"``.
+        position: Where each channel is read: ``"mean"``, ``"centre"``, ``(row, column)`` or ``"all"``.
         weights: A state dict's file, or for transformers a folder. Otherwise the published weights are downloaded once.
         mask, frame: As for :func:`score`. The network is shown the region on a plain ground.
         precision: ``"float32"``, ``"float16"`` or ``"bfloat16"``.
@@ -44,7 +44,7 @@ def embed(
 
     Example:
         >>> import numpy as np, torch
-        >>> embed(np.zeros((2, 64, 64, 3), np.uint8), model=torch.nn.Conv2d(3, 8, 5), position="center").shape
+        >>> embed(np.zeros((2, 64, 64, 3), np.uint8), model=torch.nn.Conv2d(3, 8, 5), position="centre").shape
         (2, 8)
     """
     network = {"model": model, "layer": layer, "position": position, "weights": weights, "precision": precision}

@@ -126,6 +126,6 @@ def _units(output: Any, images: Tensor, position: str, layer: str) -> Tensor:
     if position in ("mean", "all"):
         return response.mean((2, 3)) if position == "mean" else response.flatten(1)
     rows, columns = response.shape[2:]
-    row, column = (rows // 2, columns // 2) if position == "center" else map(int, position.split(","))
+    row, column = (rows // 2, columns // 2) if position == "centre" else map(int, position.split(","))
     require(row < rows and column < columns, f"the layer {layer!r} has positions from 0,0 to {rows - 1},{columns - 1}")
     return response[:, :, row, column]

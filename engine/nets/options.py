@@ -62,13 +62,13 @@ class Fc6Options:
     weights: str | None = option(None, "a state dict's file; otherwise the published weights are downloaded")
     precision: Literal["float32", "float16", "bfloat16"] = option("float32", "float32, float16 or bfloat16")
     sha256: str | None = option(None, "the hash that the weights must have; otherwise it is only recorded")
-    position: str = option("mean", "where a channel is read: mean, center, all, or ROW,COLUMN counted from 0")
+    position: str = option("mean", "where a channel is read: mean, centre, all, or ROW,COLUMN counted from 0")
 
     def __post_init__(self) -> None:
         """Afterwards every field is plain text, and a user's own module is kept beside them."""
-        position = re.sub(r"np\.int\d+|[\s()\[\]]", "", self.position)
-        is_known = re.fullmatch("mean|center|all|[0-9]+,[0-9]+", position)
-        require(is_known, f"fc6.position must be mean, center, all or ROW,COLUMN, not {self.position!r}")
+        position = re.sub(r"np\.int\d+|[\s()\[\]]", "", self.position).replace("center", "centre")
+        is_known = re.fullmatch("mean|centre|all|[0-9]+,[0-9]+", position)
+        require(is_known, f"fc6.position must be mean, centre, all or ROW,COLUMN, not {self.position!r}")
         model = os.path.abspath(self.model) if isinstance(self.model, os.PathLike) else self.model  # noqa: PTH100
         _settle(self, position=position, model=model, _module=None)
         if isinstance(model, str) and not re.fullmatch(r"[\w.]+:[\w.]+", model):

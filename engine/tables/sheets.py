@@ -114,7 +114,8 @@ def _fit(rows: Rows) -> tuple[bool, float, int]:
     divided = [len(row) > 1 for row in below if any(row)]
     if len(header) < 2:
         return True, 0, -sum(divided)
-    has_names = not _has_number(header[:1] if any(divided) else header)
+    is_counted = len(header) > 2 and header == list(map(str, range(len(header))))  # as pandas names a matrix's columns
+    has_names = is_counted or not _has_number(header[:1] if any(divided) else header)
     return has_names, statistics.fmean([True, *divided]), sum(divided)
 
 
