@@ -87,7 +87,7 @@ def folder(tmp_path):
 
 def test_as_a_metric_with_one_decode(folder, alexnet_file, monkeypatch):
     decode, decoded = stages.decode, []
-    monkeypatch.setattr(stages, "decode", lambda image, *rest: decoded.append(image) or decode(image, *rest))
+    monkeypatch.setattr(stages, "decode", lambda *args, **more: decoded.append(args) or decode(*args, **more))
     table = pm.score(folder, ["fc6", "parts"], options={"fc6": {"weights": alexnet_file}})
     assert len(decoded) == 5
     assert table["fc6"].is_valid().to_pylist() == [True] * 4 + [False]
