@@ -23,6 +23,8 @@ ROSENHOLTZ = {"congestion": 100, "subband_entropy": 50}  # how many times as fas
 FAULTS, NETWORK = "quality and hash from JPEG files, on one core", "one pass through ResNet-18"
 OVER_DECODING = {"layout": 0.5, "fractal": 0.5, "phog": 1, "edges": 10, "edge_pairs": 250}
 
+EQUALIZING = {"luminance": 1, "histogram": 2, "radial": 3, "spectrum": 4, "spectrum,histogram": 8}  # SHINIER's modes
+
 
 def has_avx512():
     return bool(binding.get_host_cpu_features().get("avx512f"))
@@ -34,6 +36,10 @@ def on_one_core(metric):
 
 def on_cuda(metric):
     return f"{metric} on CUDA, from pixels on the card"
+
+
+def equalizing(method, form):
+    return f"equalising by {method}, {form}"
 
 
 def rest(times):
@@ -77,6 +83,8 @@ def targets():
     for metric, other in ("clutter", "the default set"), ("perceived_complexity", NETWORK):
         yield f"{metric}, over {other}", on_one_core(metric), lambda t, o=other: t[OURS] / t[o], "≤", 1
     yield "the dearest content, over photographs", CONTENT, lambda t: max(t.values()) / t[PHOTOGRAPHS], "≤", 10
+    for work in (equalizing(method, form) for method in EQUALIZING for form in ("colour", "grey")):
+        yield f"{work}, against SHINIER", work, lambda t: t["SHINIER"] / t[OURS], "≥", 5
     for small, large in pairwise(SIDES):
         yield f"time at {large}², over {small}²", NATIVE, lambda t, a=f"{small}²", b=f"{large}²": t[b] / t[a], "≤", 13
 

@@ -2,15 +2,17 @@
 
 Planes are float32 (N, C, H, W), with one channel or three, on the scale of 8-bit levels. Moments are imposed as
 clip(gain·x + offset), a histogram by rank, and a spectrum by scaling each band by √(wanted power / present power).
+A band is a pair of octaves, a ring or a single wave. Nulls and equalising both alternate these steps.
 """
 
 import functools
 
 import numpy as np
 
+from pixmetrics.kernels.spectrum import radii_of
 from pixmetrics.kernels.team import (
-    Array, Bytes, Doubles, Floats, Ints, Longs, Pointer, atomic_add, barrier, each, empty, float32, float64, int32,
-    int64, kernel, lane, namespace, shared, sqrt, team_max, team_min, team_sum, uint8,
+    Array, Bytes, Doubles, Floats, Ints, Longs, Pointer, atomic_add, barrier, each, empty, fft_for, float32, float64,
+    int32, int64, kernel, lane, namespace, shared, sqrt, team_max, team_min, team_sum, uint8,
 )  # fmt: skip
 
 _MOST_GAIN = 4.0  # with which even pure black and white come within a tenth of their SD
@@ -18,6 +20,7 @@ _MOST_STEPS, _SETTLED = 16, 0.03  # a step that small leaves an error of about i
 _CHUNK = 1024  # values that are summed in float32, or binned at a time
 _BINS, _GROUP = 4096, 64
 _COLUMNS = 256  # of a band, in a task
+_FAINT = np.float32(1e-6)  # an amplitude with which an empty band stays empty
 
 
 def impose_moments(planes: Array, moments: Array) -> tuple[Array, Array]:
@@ -27,8 +30,16 @@ def impose_moments(planes: Array, moments: Array) -> tuple[Array, Array]:
     """
     count, channels, height, width = planes.shape
     levels, clipped = empty(planes, planes.shape, np.uint8), empty(planes, (count, channels), np.int32)
-    _stretch[count * channels](planes, channels, height * width, moments, levels, clipped)
+    _round[count * channels](planes, height * width, fit_moments(planes, moments), levels, clipped)
     return levels, clipped.sum(axis=1) / (channels * height * width)
+
+
+def fit_moments(planes: Array, moments: Array) -> Array:
+    """The gain and offset that :func:`impose_moments` gives each plane, whose own mean is 0, as (N, C, 2)."""
+    count, channels, height, width = planes.shape
+    fits = empty(planes, (count, channels, 2), np.float32)
+    _fit[count * channels](planes, channels, height * width, moments, fits)
+    return fits
 
 
 def impose_histogram(planes: Array, ordered: Array) -> Array:
@@ -74,6 +85,43 @@ def impose_spectrum(coefficients: Array, axes: Array, power: Array) -> Array:
     return result
 
 
+def ring_amplitudes(coefficients: Array) -> Array:
+    """The root mean square of (H, W) DCT coefficients at each radius, out to the corner."""
+    xp, (radii, sizes) = namespace(coefficients), _rings(*coefficients.shape)
+    sums = xp.bincount(xp.asarray(radii).ravel(), xp.square(coefficients).ravel())
+    amplitudes: Array = xp.sqrt(sums / xp.asarray(sizes)).astype(np.float32)
+    return amplitudes
+
+
+def impose_rings(coefficients: Array, amplitudes: Array) -> Array:
+    """Scale each ring so that the coefficients have those :func:`ring_amplitudes`."""
+    xp = namespace(coefficients)
+    gains = xp.asarray(amplitudes) / (ring_amplitudes(coefficients) + _FAINT)
+    scaled: Array = coefficients * gains.take(xp.asarray(_rings(*coefficients.shape)[0]))
+    return scaled
+
+
+def waves(plane: Array) -> Array:
+    """The orthonormal Fourier transform of an (H, W) plane, without the half that mirrors the rest."""
+    transform: Array = fft_for(plane).rfft2(plane, norm="ortho")
+    return transform
+
+
+def impose_amplitudes(plane: Array, amplitudes: Array) -> Array:
+    """The plane whose :func:`waves` have these amplitudes, and the phases that they had."""
+    transform = waves(plane)
+    transform *= namespace(plane).asarray(amplitudes) / (abs(transform) + _FAINT)
+    result: Array = fft_for(plane).irfft2(transform, plane.shape, norm="ortho", overwrite_x=True)
+    return result
+
+
+@functools.lru_cache(2)
+def _rings(height: int, width: int) -> tuple[Array, Array]:
+    """Each coefficient's radius, and how many have each."""
+    found = radii_of(height, width).astype(np.intp)
+    return found, np.bincount(found.ravel())
+
+
 @functools.cache
 def _edges(length: int) -> Array:
     """Octaves of frequency along one axis. The highest is cut in two."""
@@ -89,9 +137,7 @@ def _members(length: int) -> Array:
 
 
 @kernel()
-def _stretch(
-    task: int, planes: Floats, channels: int, size: int, moments: Doubles, levels: Bytes, clipped: Ints
-) -> None:
+def _fit(task: int, planes: Floats, channels: int, size: int, moments: Doubles, fits: Floats) -> None:
     """Each step solves for the values that are within range now. Few change sides, so two or three steps settle it."""
     plane = planes + task * size
     mean, variance = moments[task % channels * 2], moments[task % channels * 2 + 1]
@@ -124,7 +170,14 @@ def _stretch(
         offset = float32(min(max(centre, 0), 255) - gain * total)
         if abs(gain - former) < _SETTLED * gain and abs(offset - shift) < 64 * _SETTLED:
             break
-    count = 0
+    if lane() == 0:
+        fits[2 * task], fits[2 * task + 1] = gain, offset
+
+
+@kernel()
+def _round(task: int, planes: Floats, size: int, fits: Floats, levels: Bytes, clipped: Ints) -> None:
+    plane = planes + task * size
+    gain, offset, count = fits[2 * task], fits[2 * task + 1], 0
     for i in each(size, at_once=16):
         level = gain * plane[i] + offset + 0.5
         count += int32(level < 0) + int32(level >= 256)

@@ -26,12 +26,17 @@ def radial_spectrum(power: Array) -> tuple[Array, Array]:
     return spectrum, slope
 
 
+def radii_of(height: int, width: int) -> Array:
+    """Each coefficient's radius, as uint16 (H, W)."""
+    n = min(height, width)
+    distance: Array = np.hypot(np.arange(height)[:, None] * n / height, np.arange(width) * n / width)
+    return (distance + 0.5).astype(np.uint16)
+
+
 @functools.lru_cache(2)
 def _rings_of(height: int, width: int) -> tuple[Table, Table]:
     """The coefficients in order of radius, and where each radius from 1 starts among them."""
-    n = min(height, width)
-    distance = np.hypot(np.arange(height)[:, None] * n / height, np.arange(width) * n / width)
-    radius = (distance + 0.5).astype(np.uint16).ravel()
+    radius = radii_of(height, width).ravel()
     return Table(radius.argsort(kind="stable"), np.int32), Table(np.bincount(radius).cumsum(), np.int32)
 
 

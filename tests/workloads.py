@@ -3,8 +3,9 @@
 import numpy as np
 
 import pixmetrics as pm
-from pixmetrics.kernels import dct, draws, gabor, gradients, imposing, phases, strategy
+from pixmetrics.kernels import channels, dct, draws, gabor, gradients, imposing, phases, strategy
 from pixmetrics.kernels.permutation import permute_pixels
+from pixmetrics.kernels.relighting import relight
 from pixmetrics.metrics.contours import pair_entropy
 from pixmetrics.metrics.record import Planes
 from pixmetrics.pipeline.choice import choose
@@ -32,6 +33,7 @@ def random_work(shape=(9, 14), length=300, put=np.asarray):
         imposing.approach_histogram(flipped, ordered),
         imposing.impose_spectrum(flipped, axes, power[:, ::-1] / 1e4),
         dct.inverse(large),
+        relight(planes[0] / 2.55, channels.cielab(image[None])[0, 1:])[0],
     )
     return permute_pixels(image, keys), flipped, power**0.5 / 100, *imposed, codes, recombined, *distances
 

@@ -57,7 +57,7 @@ def copy_images(
         None, given, record.get("size", 256), column=record.get("column"), root=root, measuring=False
     )
     inputs = Inputs([], settings)
-    inputs.sources = [*(sources := _sources(result, rows, Origins(result, images, settings)))]
+    inputs.sources = [*(sources := chosen_sources(result, rows, Origins(result, images, settings)))]
     for place in (result.name, *(source.location for source in sources if source.location)):
         require(not folder.is_relative_to(Path(place).resolve()), f"the output would change {place}: choose another")
 
@@ -85,7 +85,7 @@ def copy_images(
         warn(f"Could not be read, so their rows have no image: {counted(outcome.failed, 'image')}.")
 
 
-def _sources(result: Result, rows: pa.Table, origins: Origins) -> list[Chosen]:
+def chosen_sources(result: Result, rows: pa.Table, origins: Origins) -> list[Chosen]:
     sources, ids = text_of(rows, "source"), np.array(text_of(rows, "id").to_pylist(), object)
     if result.settings:  # as they were written, with any spaces
         sources, ids = rows["source"], np.array(rows["id"].to_pylist(), object)

@@ -6,10 +6,10 @@ from collections.abc import Callable, Collection, Iterable
 from pathlib import Path
 from typing import IO, Any
 
+import imagecodecs
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from PIL import Image
 
 from pixmetrics.core.errors import PixmetricsError, one_line, require
 from pixmetrics.core.files import atomically as atomically
@@ -47,8 +47,10 @@ def plain(name: str) -> str:
 
 
 def write_png(pixels: Any, path: Path) -> None:
+    """Runs alone are sought, which for photographs is both faster and smaller than a quick search for repeats."""
+    settings = {"level": 1, "strategy": imagecodecs.PNG.STRATEGY.RLE, "filter": imagecodecs.PNG.FILTER.PAETH}
     with atomically(path) as file:
-        Image.fromarray(pixels).save(file, "PNG", compress_level=1)
+        file.write(imagecodecs.png_encode(np.ascontiguousarray(pixels), **settings))
 
 
 def write_array(array: Any, path: Path) -> None:
