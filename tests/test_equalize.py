@@ -141,6 +141,18 @@ def test_an_image_that_cannot_reach_the_target_is_named(caplog):
     assert "1 image (1)" in caplog.text
 
 
+def test_the_sd_is_lowered_to_what_a_nearly_blank_image_can_have(caplog):
+    drawing = np.full_like(GREY[0], 255)
+    drawing[:3] = 0
+    found = measured(pm.equalize([GREY[0], GREY[3], drawing], "luminance"))
+    assert max(np.ptp(found["luminance"]), np.ptp(found["luminance_sd"])) < 0.5
+    share = 3 / SIDE
+    highest = found["luminance"][0] * (share / (1 - share)) ** 0.5  # with the line black, and the rest one grey
+    assert highest - 1 < found["luminance_sd"][0] < highest + 0.1
+    assert "some cannot reach" in caplog.text
+    assert "Too much" not in caplog.text
+
+
 def test_files_keep_their_names_and_the_report_is_what_score_finds(folder, tmp_path):
     (folder / "cats/broken.png").write_bytes(b"\x89PNG")
     report = pm.equalize(folder, "histogram,radial", output=(output := tmp_path / "out"))

@@ -26,12 +26,11 @@ from pixmetrics.results.reading import Result
 from pixmetrics.results.tables import IDENTITY
 from pixmetrics.stimuli.equalizing_files import file_names, is_result, named_by, save
 from pixmetrics.stimuli.equalizing_passes import BACKGROUND, FOREGROUND, Census, MixedSizesError, Passes
-from pixmetrics.stimuli.equalizing_regions import Target
+from pixmetrics.stimuli.equalizing_regions import MISS, Target
 
 METHODS = ("luminance", "histogram", "radial", "spectrum")
 REPORT = "_report.csv"
 _COMMON_SIZE = 256
-_MISS = 0.25  # of L*, by which an image's mean or SD may miss its target, so that a set spans under 0.5
 
 
 def equalize(
@@ -126,12 +125,21 @@ def equalize(
     if folder:
         names = file_names(census.sources, census.ids)
         paths = dict(zip(zip(census.sources, census.ids, strict=True), names, strict=True))
-        is_cut_out = isinstance(mask, str) and mask == "alpha" and not background
-        results = passes.second(targets, functools.partial(save, folder, paths, is_cut_out))
+        saving = functools.partial(save, folder, paths, isinstance(mask, str) and mask == "alpha" and not background)
     else:
         pixels = np.empty((len(census.ids), *min(census.shapes), 3), np.uint8)
-        results = _filling(pixels, np.arange(len(pixels)) if order is None else order, passes.second(targets, None))
-    table = tabulate(results, passes.columns, pa.schema([]))
+
+    def change() -> pa.Table:
+        results = passes.second(targets, saving) if folder else _filling(pixels, order, passes.second(targets, None))
+        return tabulate(results, passes.columns, pa.schema([]))
+
+    table = change()
+    if passes.reaches and sd is None and models is None:
+        for name, lower in dict(sorted(passes.reaches, reverse=True)).items():
+            centre, usual_sd = targets[name].profile["luminance"]
+            warn(f"The {name.replace('_', ' ')}SD is {lower:.1f}, not {usual_sd:.1f}, which some cannot reach.")
+            targets[name] = Target({"luminance": np.array([centre, lower])})
+        table = change()
     if folder:
         table = table.add_column(len(IDENTITY), "file", pc.if_else(table["error"].is_null(), pa.array(names), None))
     goals = {name or "foreground_": goal.profile["luminance"].tolist() for name, goal in targets.items()}
@@ -184,8 +192,8 @@ def _resize(job: Job, size: Size) -> None:
     job.pipeline = Pipeline(job.settings, job.pipeline.device, job.pipeline.workers)
 
 
-def _filling(pixels: Array, places: Array, results: Iterable[Done]) -> Iterator[Done]:
-    start = 0
+def _filling(pixels: Array, order: Array | None, results: Iterable[Done]) -> Iterator[Done]:
+    start, places = 0, np.arange(len(pixels)) if order is None else order
     for done in results:
         pixels[places[start : (start := start + len(done.rows))]] = done.whole()[0].pop("pixels")
         yield done
@@ -194,7 +202,7 @@ def _filling(pixels: Array, places: Array, results: Iterable[Done]) -> Iterator[
 def _warn_of_misses(table: pa.Table, targets: Mapping[str, Target]) -> None:
     for name, target in targets.items():
         found = np.column_stack([table[name + column].to_numpy() for column in ("luminance", "luminance_sd")])
-        if missed := table["id"].filter((abs(found - target.profile["luminance"]) > _MISS).any(axis=1)).to_pylist():
+        if missed := table["id"].filter((abs(found - target.profile["luminance"]) > MISS).any(axis=1)).to_pylist():
             what = "mean L* of {:.1f} with an SD of {:.1f}".format(*target.profile["luminance"])
             which = f"{counted(len(missed), name.strip('_') or 'image')} ({listed(missed)})"
             warn(f"Too much of one shade to reach a {what}: {which}. Ask for a lower SD, a histogram, or a mask.")

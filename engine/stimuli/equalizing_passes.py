@@ -16,7 +16,7 @@ from pixmetrics.pipeline.job import Job
 from pixmetrics.pipeline.scoring import Columns
 from pixmetrics.pipeline.stages import Done
 from pixmetrics.sources.rows import Rows
-from pixmetrics.stimuli.equalizing_regions import Profile, Region, Target, describe
+from pixmetrics.stimuli.equalizing_regions import MISS, Profile, Region, Target, describe
 
 FOREGROUND, BACKGROUND = "", "background_"  # as they begin the names of columns
 _COUNT = "count"
@@ -50,6 +50,8 @@ class Passes:
     """Whether what lies outside the masks is a region too."""
     grey: bool
     progress: bool
+    reaches: list[tuple[str, float]] = field(default_factory=list)
+    """For each region that fell short of its SD in the second pass, its name and the SD that it could have."""
 
     @property
     def columns(self) -> list[Column]:
@@ -128,11 +130,14 @@ class Passes:
         if self.grey:
             planes[1:] = 0
         changed, faded = relight(wanted, planes[1:])
-        after, report = lab.lightness(changed[None])[0], {}
+        after, report = lab.lightness(changed[None])[0], dict[str, float]()
         for name, region in regions.items():
             for when, lightness in ("_before", before), ("", after):
                 found = targets[name].report(describe(region.take(lightness), region, self.methods))
                 report |= {f"{name}{column}{when}": value for column, value in found.items()}
+            is_short = report[f"{name}luminance_sd"] < targets[name].profile["luminance"][1] - MISS
+            if is_short and self.methods == ("luminance",) and (reach := targets[name].reach(region.take(before))):
+                self.reaches.append((name, reach))
         old, new = (regions[FOREGROUND].take(lightness) for lightness in (before, after))
         report["change"] = math.sqrt(((new - old) ** 2).mean())
         if sds := report["luminance_sd_before"] * report["luminance_sd"]:

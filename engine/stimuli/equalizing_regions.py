@@ -20,6 +20,8 @@ from pixmetrics.kernels.team import Array, namespace
 Profile: TypeAlias = dict[str, Array]
 """By method, what that method makes equal: mean and SD, shares of the grey levels, or amplitudes by ring or by wave."""
 
+MISS = 0.25  # of L*, by which a mean or an SD may miss its target, so that a set spans under 0.5
+_TRIES = 26  # lower SDs
 _BINS = 4000  # of L*, each of which is counted with its nearest grey level
 _ROUNDS, _HISTOGRAM_ROUNDS = 3, 8
 _TO_LEVELS = 2.55  # the scale of L* on which moments are imposed
@@ -123,6 +125,14 @@ class Target:
         stretched: Array = (centred * gain + offset).clip(0, 100)
         return stretched
 
+    def reach(self, values: Array) -> float | None:
+        """The highest SD that these values can be stretched to at this mean, if it is at least half of this SD."""
+        mean, wanted = self.profile["luminance"].tolist()
+        for sd in np.linspace(wanted, wanted / 2, _TRIES).tolist():
+            if Target({"luminance": np.array([mean, sd])})._stretched(values).std() > sd - MISS / 4:
+                return float(sd)
+        return None
+
     def report(self, found: Profile) -> dict[str, float]:
         """A profile's mean and SD, and how far the rest is from this: a histogram in L*, and a spectrum as a share."""
         columns = dict(zip(("luminance", "luminance_sd"), found["luminance"].tolist(), strict=True))
@@ -147,7 +157,7 @@ def _sd_of(method: str, amplitudes: Array, shape: tuple[int, ...]) -> float:
     """Of any plane that has this spectrum."""
     spike = np.zeros(shape, np.float32)
     if method == "radial":
-        return float(np.square(imposing.impose_rings(spike + 1, amplitudes)).mean()) ** 0.5
+        return math.sqrt(np.square(imposing.impose_rings(spike + 1, amplitudes)).mean())
     spike[0, 0] = spike.size**0.5
     return float(imposing.impose_amplitudes(spike, amplitudes).std())
 
