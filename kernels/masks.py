@@ -49,11 +49,18 @@ def extend(pixels: Array, masks: Array) -> Array:
     return result
 
 
-def tapered(lightness: Array, masks: Array) -> Array:
-    """float32 (N, H, W) less its mean, faded out smoothly at each region's edge, which then adds nothing to a spectrum.
+def origins(mask: Array) -> Array:
+    """For each pixel of one (H, W) mask, the one that :func:`extend` gives it, by its number among those inside."""
+    numbers = (mask.cumsum(dtype=np.int32) - 1).view(np.uint8).reshape(1, *mask.shape, 4)
+    for channels in slice(0, 3), slice(1, 4):  # a number's bytes pass for colours
+        numbers[..., channels] = extend(numbers[..., channels], mask[None])
+    return numbers.view(np.int32).reshape(mask.shape)
 
-    The window is the square of the blurred mask. The blur's SD is a tenth of the region's thickness, 2·area/perimeter,
-    to the nearest half octave. The result keeps the region's power for each pixel.
+
+def taper(masks: Array) -> Array:
+    """The float32 window with which each region fades out: the square of its blurred mask.
+
+    The blur's SD is a tenth of the region's thickness, 2·area/perimeter, to the nearest half octave.
     """
     from pixmetrics.kernels.filters import blurred  # SciPy's sparse matrices are slow to import
 
@@ -61,15 +68,22 @@ def tapered(lightness: Array, masks: Array) -> Array:
     steps = tile_sums(masks[:, 1:] != masks[:, :-1]) + tile_sums(masks[:, :, 1:] != masks[:, :, :-1])
     thickness = 2 * area / xp.maximum(steps[:, 0, 0] * (math.pi / 4), 1)
     sds = 2 ** (xp.rint(2 * xp.log2(xp.minimum(thickness, min(masks.shape[1:]) / 2).clip(10) / 10)) / 2)
-    window = xp.empty_like(lightness)
+    window: Array = xp.empty(masks.shape, np.float32)
     for sd in set(sds.tolist()):
         window[sds == sd] = blurred(masks[sds == sd].view(np.uint8), sd)
     window *= window
+    return window
+
+
+def tapered(lightness: Array, window: Array) -> Array:
+    """float32 (N, H, W) less its mean, under a :func:`taper`, so that a region's edge adds nothing to its spectrum.
+
+    The result keeps the region's power for each pixel.
+    """
     plane = lightness - lightness[:, :1, :1]  # a flat region is then exactly 0
     plane -= (means(plane * window) / means(window)).astype(np.float32)[:, None, None]
     plane *= window
-    window *= window
-    plane *= (means(window) ** -0.5).astype(np.float32)[:, None, None]
+    plane *= (means(window * window) ** -0.5).astype(np.float32)[:, None, None]
     return plane
 
 

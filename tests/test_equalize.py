@@ -14,7 +14,7 @@ from pixmetrics.kernels.relighting import relight
 from pixmetrics.stimuli.equalizing_files import file_names
 from pixmetrics.synthetic import dead_leaves, noise
 from tests.commands import run
-from tests.fields import fields
+from tests.fields import fields, outline
 
 SIDE = 64
 COLOUR = np.stack([
@@ -24,6 +24,7 @@ COLOUR = np.stack([
     *fields(1, 2, colour="colour", tone="skewed", side=SIDE),
 ])  # fmt: skip
 GREY = COLOUR[..., 1:2].repeat(3, axis=3)
+MASKS = np.array([outline(shape, SIDE) for shape in ("disc", "starfish", "wedge") * 2])
 METHODS = ["luminance", "histogram", "radial", "spectrum", "radial,luminance", "histogram,spectrum"]
 
 
@@ -153,6 +154,36 @@ def test_the_sd_is_lowered_to_what_a_nearly_blank_image_can_have(caplog):
     assert "Too much" not in caplog.text
 
 
+@pytest.mark.parametrize("method", METHODS)
+def test_within_masks(method, device):
+    changed = pm.equalize(COLOUR, method, mask=MASKS, device=device)
+    np.testing.assert_array_equal(changed[~MASKS], COLOUR[~MASKS])
+    elsewhere = np.where(MASKS[..., None], COLOUR, noise((SIDE, SIDE)))
+    np.testing.assert_array_equal(pm.equalize(elsewhere, method, mask=MASKS, device=device)[MASKS], changed[MASKS])
+    both = pm.equalize(COLOUR, method, mask=MASKS, background=True, device=device)
+    np.testing.assert_array_equal(both[MASKS], changed[MASKS])
+    for masks in MASKS, ~MASKS:
+        before, after = measured(COLOUR, mask=masks), measured(both, mask=masks)
+        assert max(np.ptp(after["luminance"]), np.ptp(after["luminance_sd"])) < 0.2
+        assert after["luminance"].mean() == pytest.approx(before["luminance"].mean(), abs=0.1)
+        if "radial" in method or "spectrum" in method:
+            assert scatter(after["spectrum"]) < 0.2 < 1 < scatter(before["spectrum"])
+    whole = pm.equalize(COLOUR, method, mask=np.ones((SIDE, SIDE), bool), background=True, device=device)
+    np.testing.assert_array_equal(whole, pm.equalize(COLOUR, method, device=device))
+
+
+def test_cut_outs_stay_cut_out(tmp_path):
+    images = np.concatenate([GREY, 255 * MASKS[..., None].astype(np.uint8)], axis=3)
+    images[5, ..., 3] = 0
+    report = pm.equalize(images, mask="alpha", output=tmp_path)
+    assert report["error"].to_pylist() == [None] * 5 + ["its mask is empty"]
+    saved = np.array([Image.open(tmp_path / f"{k}.png") for k in range(5)])
+    np.testing.assert_array_equal(saved[..., 1], images[:5, ..., 3])
+    np.testing.assert_array_equal(*(np.sort(saved[k, ..., 0][MASKS[k]]) for k in (0, 3)))
+    assert len(np.unique(pm.equalize(images[:5], mask="alpha")[~MASKS[:5]])) == 1
+    assert pm.equalize(images[:5], mask="alpha", frame="object", size=32).shape == (5, 32, 32, 3)
+
+
 def test_files_keep_their_names_and_the_report_is_what_score_finds(folder, tmp_path):
     (folder / "cats/broken.png").write_bytes(b"\x89PNG")
     report = pm.equalize(folder, "histogram,radial", output=(output := tmp_path / "out"))
@@ -206,6 +237,8 @@ def test_chosen_rows_come_in_their_order(folder, tmp_path, form):
     given = rows if form == "table" else tmp_path / form
     expected = pm.equalize(COLOUR[[int(name[0]) for name in rows["id"].to_pylist()]])
     np.testing.assert_array_equal(pm.equalize(given), expected)
+    masked = pm.equalize(COLOUR[[int(name[0]) for name in rows["id"].to_pylist()]], mask=MASKS[:4])
+    np.testing.assert_array_equal(pm.equalize(given, mask=MASKS[:4]), masked)
     shutil.move(folder, moved := tmp_path / "moved")
     report = pm.equalize(moved, rows=given, output=tmp_path / "out")
     np.testing.assert_array_equal(

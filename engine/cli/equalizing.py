@@ -7,7 +7,19 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Option
 
 import pixmetrics as pm
-from pixmetrics.cli.common import Assignments, Device, ImageColumn, Root, Strict, Workers, close, keywords_of, say
+from pixmetrics.cli.common import (
+    Assignments,
+    Device,
+    Frame,
+    ImageColumn,
+    Mask,
+    Root,
+    Strict,
+    Workers,
+    close,
+    keywords_of,
+    say,
+)
 from pixmetrics.core.errors import require
 from pixmetrics.core.outcome import Outcome
 
@@ -29,6 +41,8 @@ def equalize(
     mean: Annotated[float | None, Option(metavar="L*", help="The mean lightness to give, from 0 to 100.")] = None,
     sd: Annotated[float | None, Option(metavar="L*", help="The SD of lightness to give.")] = None,
     grey: Annotated[bool, Option("--grey", "--gray", help="Drop the colour.")] = False,
+    mask: Mask = None,
+    frame: Frame = "centre",
     background: Annotated[bool, Option("--background", help="Equalise what is outside the masks too, apart.")] = False,
     report: Annotated[
         str | None, Option(metavar="FILE", help="A .parquet, .csv or .mat file, in place of the folder's _report.csv.")
@@ -55,9 +69,9 @@ def equalize(
     given, outcomes = sources[0] if len(sources) == 1 else sources, list[Outcome]()
     table = pm.equalize(
         images or given, ",".join(method or ["histogram"]), rows=given if images else None, output=output,
-        report=report, target=target or None, mean=mean, sd=sd, grey=grey, background=background,
-        options=keywords_of(assignments, "", None, None)["options"], size=size, seed=seed, column=column, root=root,
-        device=device, workers=workers, progress=True, on_finish=outcomes.append,
+        report=report, target=target or None, mean=mean, sd=sd, grey=grey, mask=mask, frame=frame,
+        background=background, options=keywords_of(assignments, "", None, None)["options"], size=size, seed=seed,
+        column=column, root=root, device=device, workers=workers, progress=True, on_finish=outcomes.append,
     )  # fmt: skip
     say(_ranges(table))
     say(display.problem_lines(table), sys.stderr)

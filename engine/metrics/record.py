@@ -92,7 +92,9 @@ def _lab(planes: Planes) -> Array:
 
 
 def _power(planes: Planes) -> Array:
-    return dct.power(planes.lightness if planes.mask is None else masks.tapered(planes.lightness, planes.mask))
+    if planes.mask is None:
+        return dct.power(planes.lightness)
+    return dct.power(masks.tapered(planes.lightness, masks.taper(planes.mask)))
 
 
 def _moments(planes: Planes) -> Array:

@@ -24,6 +24,7 @@ from pixmetrics.pipeline.tabulating import tabulate
 from pixmetrics.results.output import check_output, new_folder, write
 from pixmetrics.results.reading import Result
 from pixmetrics.results.tables import IDENTITY
+from pixmetrics.sources.masks import Alpha, Stack
 from pixmetrics.stimuli.equalizing_files import file_names, is_result, named_by, save
 from pixmetrics.stimuli.equalizing_passes import BACKGROUND, FOREGROUND, Census, MixedSizesError, Passes
 from pixmetrics.stimuli.equalizing_regions import MISS, Target
@@ -44,7 +45,7 @@ def equalize(
     sd: float | None = None,
     grey: bool = False,
     mask: Any = None,
-    frame: bool = False,
+    frame: str = "centre",
     background: bool = False,
     rows: Any = None,
     options: Options = None,
@@ -98,8 +99,10 @@ def equalize(
     is_free = "histogram" not in methods or (mean is None and sd is None)
     require(is_free, "a histogram fixes the mean and SD: give a target image, or use the method luminance")
     require(mask is not None or not background, "there is a background only where there is a mask")
-    side = size if size is not None else _COMMON_SIZE if frame else "native"
-    settings = Settings.of(None, options, side, seed, value_range, column, (), root, measuring=False)
+    side = size if size is not None else _COMMON_SIZE if frame == "object" else "native"
+    settings = Settings.of(
+        None, options, side, seed, value_range, column, (), root, mask=mask, frame=frame, measuring=False
+    )
     folder = None if output is None else Path(output)
     require("://" not in str(output), "the output must be a local folder")
 
@@ -108,8 +111,15 @@ def equalize(
         rows, images = images, None
     if rows is not None:
         images, order = named_by(Result.of(rows), images, settings)
+        if isinstance(stack := settings.mask, Stack):  # its masks are in the order of the rows
+            stack.require_count(len(order))
+            settings = replace(settings, mask=Stack(stack.name, stack.array[order]))
     job = Job(images, settings, device, workers, repeats=folder is None, lazily=False)
-    models = None if target is None else Job(target, settings, device, workers, lazily=False)
+    models = (
+        None
+        if target is None
+        else Job(target, replace(settings, mask=None, frame="centre"), device, workers, lazily=False)
+    )
     check_output(report, [rows, *job.inputs.named, *(models.inputs.named if models else ())])
     if folder:
         new_folder(folder)
@@ -125,7 +135,7 @@ def equalize(
     if folder:
         names = file_names(census.sources, census.ids)
         paths = dict(zip(zip(census.sources, census.ids, strict=True), names, strict=True))
-        saving = functools.partial(save, folder, paths, isinstance(mask, str) and mask == "alpha" and not background)
+        saving = functools.partial(save, folder, paths, isinstance(settings.mask, Alpha))
     else:
         pixels = np.empty((len(census.ids), *min(census.shapes), 3), np.uint8)
 

@@ -9,14 +9,17 @@ import numpy as np
 from pixmetrics.core.errors import PixmetricsError, require
 from pixmetrics.images.arrays import to_host
 from pixmetrics.kernels import channels, lab
+from pixmetrics.kernels.region import Region
 from pixmetrics.kernels.relighting import relight
 from pixmetrics.kernels.team import Array
 from pixmetrics.metrics.record import Column
 from pixmetrics.pipeline.job import Job
+from pixmetrics.pipeline.regions import cut_out
 from pixmetrics.pipeline.scoring import Columns
 from pixmetrics.pipeline.stages import Done
+from pixmetrics.sources.masks import Alpha
 from pixmetrics.sources.rows import Rows
-from pixmetrics.stimuli.equalizing_regions import MISS, Profile, Region, Target, describe
+from pixmetrics.stimuli.equalizing_regions import MISS, Profile, Target, describe
 
 FOREGROUND, BACKGROUND = "", "background_"  # as they begin the names of columns
 _COUNT = "count"
@@ -70,7 +73,7 @@ class Passes:
         def stage(rows: Rows) -> Done:
             done, sums = pipeline.pixels(rows), Columns()
             with pipeline.device.active():
-                for _, pixels, mask in _images(done):
+                for _, pixels, mask in self._images(done):
                     census.shapes.add(pixels.shape[:2])
                     if one_size and len(shapes := sorted(census.shapes.copy())) > 1:
                         sizes = " and ".join(f"{width}×{height}" for height, width in shapes[:2])
@@ -98,7 +101,7 @@ class Passes:
 
         def stage(rows: Rows) -> Done:
             done, reports, held = pipeline.pixels(rows), [], []
-            for row, pixels, mask in _images(done):
+            for row, pixels, mask in self._images(done):
                 with pipeline.device.active():
                     changed, report = self._changed(pipeline.device.put(pixels[None]), mask, targets)
                 reports.append(report)
@@ -111,6 +114,15 @@ class Passes:
 
         pipeline.remarks.clear()  # so that each image is counted once
         return self.job.run(stage, progress=self.progress)
+
+    def _images(self, done: Done) -> Iterator[tuple[int, Array, Array | None]]:
+        """The number, pixels and mask of each row that did not fail. What was transparent is the plain ground."""
+        rows, settings = (row for row, error in enumerate(done.errors) if not error), self.job.settings
+        for group in done.groups:
+            images, masks = group["pixels"], group.get("mask")
+            images = cut_out(images, group["mask"], settings) if isinstance(settings.mask, Alpha) else images
+            for k, pixels in enumerate(images):
+                yield next(rows), pixels, None if masks is None else masks[k]
 
     def _regions(self, lightness: Array, mask: Array | None) -> dict[str, Region]:
         if mask is None or mask.all():
@@ -144,14 +156,6 @@ class Passes:
             products = (old - report["luminance_before"]) * (new - report["luminance"])
             report["correlation"] = min(float(products.mean()) / sds, 1)
         return to_host(changed), report | {"faded": int(faded) / before.size}
-
-
-def _images(done: Done) -> Iterator[tuple[int, Array, Array | None]]:
-    """The number, pixels and mask of each row that did not fail."""
-    rows = (row for row, error in enumerate(done.errors) if not error)
-    for group in done.groups:
-        for k, pixels in enumerate(group["pixels"]):
-            yield next(rows), pixels, group["mask"][k] if "mask" in group else None
 
 
 def _add(sums: Columns, more: Columns, prefix: str = "") -> None:

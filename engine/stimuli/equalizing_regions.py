@@ -14,6 +14,7 @@ import numpy as np
 from pixmetrics.images.arrays import to_host
 from pixmetrics.kernels import dct, imposing, lab
 from pixmetrics.kernels.filters import separable
+from pixmetrics.kernels.region import Region, centred
 from pixmetrics.kernels.sums import histogram
 from pixmetrics.kernels.team import Array, namespace
 
@@ -23,45 +24,19 @@ Profile: TypeAlias = dict[str, Array]
 MISS = 0.25  # of L*, by which a mean or an SD may miss its target, so that a set spans under 0.5
 _TRIES = 26  # lower SDs
 _BINS = 4000  # of L*, each of which is counted with its nearest grey level
-_ROUNDS, _HISTOGRAM_ROUNDS = 3, 8
+_ROUNDS, _MORE_ROUNDS = 3, 8  # the second with a histogram or a mask
 _TO_LEVELS = 2.55  # the scale of L* on which moments are imposed
 _NOISE, _PULL = 0.004, 0.1  # of L*. Together they are under half the least step between greys, which is 0.27.
 
 
-@dataclass(frozen=True)
-class Region:
-    """The pixels of an image that ``mask`` marks, or all of them."""
-
-    shape: tuple[int, ...]
-    mask: Array | None = None
-
-    def take(self, plane: Array) -> Array:
-        return plane.ravel() if self.mask is None else plane[self.mask]
-
-    def put(self, values: Array, plane: Array) -> None:
-        if self.mask is None:
-            plane[...] = values.reshape(plane.shape)
-        else:
-            plane[self.mask] = values
-
-    def alone(self, values: Array) -> Array:
-        """A plane with these values less their mean, and 0 around them. Its variance is theirs."""
-        centred = _centred(values)[1]
-        if self.mask is None:
-            return centred.reshape(self.shape)
-        plane: Array = namespace(values).zeros(self.shape, np.float32)
-        self.put(centred * np.float32(math.sqrt(plane.size / len(values))), plane)
-        return plane
-
-
 def describe(values: Array, region: Region, methods: Collection[str]) -> Profile:
-    mean, centred = _centred(values)
-    profile = {"luminance": np.array([float(mean), math.sqrt((centred * centred).mean())])}
+    spread = centred(values)
+    profile = {"luminance": np.array([float(values[0] - spread[0]), math.sqrt((spread * spread).mean())])}
     if "histogram" in methods:
         counts = to_host(histogram(values, _BINS, (0, 100)))
         profile["histogram"] = np.bincount(_nearest_greys(), counts, 256) / len(values)
     if "radial" in methods:
-        plane = region.alone(values)
+        plane = region.faded(values)
         profile["radial"] = to_host(imposing.ring_amplitudes(dct.forward(plane)))
         if "spectrum" in methods:
             profile["spectrum"] = to_host(abs(imposing.waves(plane)))
@@ -103,15 +78,16 @@ class Target:
             ordered = xp.asarray(np.arange(256, dtype=np.uint8).repeat(np.diff(ends, prepend=0)))[None]
             greys = xp.asarray(_greys())
             ordered_greys = greys.take(ordered)
-        for turn in range(0 if "radial" not in wanted else _HISTOGRAM_ROUNDS if has_histogram else _ROUNDS):
+        rounds = _MORE_ROUNDS if has_histogram or region.mask is not None else _ROUNDS
+        for turn in range(rounds if "radial" in wanted else 0):
             if turn and has_histogram:
                 values = imposing.approach_histogram(values[None, None, None], ordered_greys).ravel()
             elif turn:
                 values = self._stretched(values)
-            plane = dct.inverse(imposing.impose_rings(dct.forward(region.alone(values)), wanted["radial"]))
-            values = region.take(
-                imposing.impose_amplitudes(plane, wanted["spectrum"]) if "spectrum" in wanted else plane
-            )
+            old = region.faded(values)
+            new = dct.inverse(imposing.impose_rings(dct.forward(old), wanted["radial"]))
+            new = imposing.impose_amplitudes(new, wanted["spectrum"]) if "spectrum" in wanted else new
+            values = values + region.take(new - old) * region.scale
         if has_histogram:
             return greys.take(imposing.impose_histogram(values[None, None, None], ordered).ravel())  # type: ignore[no-any-return]
         return self._stretched(values)
@@ -119,10 +95,10 @@ class Target:
     def _stretched(self, values: Array) -> Array:
         """With the mean and SD, after what lies beyond black and white has been clipped."""
         mean, sd = (self.profile["luminance"] * _TO_LEVELS).tolist()
-        centred = _centred(values)[1]
-        centred *= sd / ((centred * centred).mean() ** 0.5 + np.float32(1e-6))
-        gain, offset = imposing.fit_moments(centred[None, None, None], np.array([[mean, sd * sd]]))[0, 0] / _TO_LEVELS
-        stretched: Array = (centred * gain + offset).clip(0, 100)
+        spread = centred(values)
+        spread *= sd / ((spread * spread).mean() ** 0.5 + np.float32(1e-6))
+        gain, offset = imposing.fit_moments(spread[None, None, None], np.array([[mean, sd * sd]]))[0, 0] / _TO_LEVELS
+        stretched: Array = (spread * gain + offset).clip(0, 100)
         return stretched
 
     def reach(self, values: Array) -> float | None:
@@ -146,13 +122,6 @@ class Target:
         return columns
 
 
-def _centred(values: Array) -> tuple[Array, Array]:
-    """Their mean, and they less that. For a flat region the second is exactly 0."""
-    centred = values - values[0]
-    centred -= (shift := centred.mean())
-    return values[0] + shift, centred
-
-
 def _sd_of(method: str, amplitudes: Array, shape: tuple[int, ...]) -> float:
     """Of any plane that has this spectrum."""
     spike = np.zeros(shape, np.float32)
@@ -164,7 +133,7 @@ def _sd_of(method: str, amplitudes: Array, shape: tuple[int, ...]) -> float:
 
 def _by_surroundings(values: Array, region: Region) -> Array:
     """Equal pixels are put in the order of their neighbours' means. No two greys change places."""
-    plane = region.alone(values)
+    plane = region.mirrored(values)
     around = region.take(separable(plane, (0.25, 0.5, 0.25)) - plane)
     moved: Array = values + _PULL * around / (abs(around) + 0.25)
     return moved
