@@ -1,5 +1,6 @@
 """The evolution strategy, what it grows, and the tests of success."""
 
+import itertools
 import pickle
 from pathlib import Path
 
@@ -115,13 +116,12 @@ def files_in(folder):
 
 
 def test_a_stopped_or_lengthened_evolution_is_the_unbroken_one(tmp_path):
-    calls = []
+    calls, divisor = itertools.count(1), 5
 
     def tiring(images):
-        calls.append(len(images))
-        if len(calls) == 8:  # in the second run of generation 4
+        if next(calls) == 8:  # in the second run of generation 4
             raise KeyboardInterrupt
-        return np.where(images[:, 0, 0, 0] % 5, redness(images), np.nan)
+        return np.where(images[:, 0, 0, 0] % divisor, redness(images), np.nan)
 
     keywords = {"runs": 2, "last": 2, "minimize": True, "sigma": 1.5, "metrics": "color", **TILES}
     with pytest.raises(KeyboardInterrupt):
@@ -129,7 +129,7 @@ def test_a_stopped_or_lengthened_evolution_is_the_unbroken_one(tmp_path):
     pm.evolve(tiring, 5, output=tmp_path / "broken", **keywords)
     for _ in range(2):
         resumed = pm.evolve(tiring, 6, output=tmp_path / "broken", **keywords)
-    assert len(calls) == 2 * 6 + 2
+    assert next(calls) - 1 == 2 * 6 + 2
     whole = pm.evolve(tiring, 6, output=tmp_path / "whole", **keywords)
     assert files_in(tmp_path / "broken") == files_in(tmp_path / "whole")
     assert resumed.scores == whole.scores and (resumed.images == whole.images).all()
@@ -140,10 +140,6 @@ def test_a_stopped_or_lengthened_evolution_is_the_unbroken_one(tmp_path):
     assert last["chroma"].to_pylist() == pytest.approx(list(stored.chroma))
     assert len(list(tmp_path.glob("whole/generation-*/*.png"))) == 2 * 6
 
-    def edited(images):
-        return redness(images)
-
-    edited.__name__ = "tiring"
     changes = {
         "minimize true": {"minimize": False},
         "sigma 1.5": {"sigma": 2},
@@ -152,11 +148,13 @@ def test_a_stopped_or_lengthened_evolution_is_the_unbroken_one(tmp_path):
         "codes.sha256": {"generator": lambda codes: TILE_GENERATOR(-codes)},
         "give --last again": {"last": 0},
         "already has 6 generations": {"generations": 5},
-        "target at version": {"target": edited},
     }
     for message, change in changes.items():
         with pytest.raises(pm.PixmetricsError, match=message):
             pm.evolve(**{"target": tiring, "generations": 7, "output": tmp_path / "broken"} | keywords | change)
+    divisor = 4
+    with pytest.raises(pm.PixmetricsError, match="target at version"):
+        pm.evolve(tiring, 7, output=tmp_path / "broken", **keywords)
     assert files_in(tmp_path / "broken") == files_in(tmp_path / "whole")
 
 

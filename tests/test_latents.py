@@ -116,7 +116,7 @@ def test_a_callable_its_clipping_and_its_folder(tmp_path, caplog, device):
     keywords = {"options": {"codes": {"range": (-1, 1)}}, "device": device, **SMALL}
     assert pm.score_corpus(codes, tmp_path / "out", **keywords).written == 40
     assert pq.read_table(tmp_path / "out")["generator_clipped"].to_pylist() == [0.25] * 40
-    assert "was clipped" in caplog.text
+    assert "were clipped" in caplog.text
     assert pm.score_corpus(codes, tmp_path / "out", **keywords).written == 0
     with pytest.raises(pm.PixmetricsError, match="has changed"):
         pm.score_corpus(codes, tmp_path / "out", **keywords | {"options": {"codes": {"range": (-1, 3)}}})

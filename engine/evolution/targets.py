@@ -13,6 +13,7 @@ from pixmetrics.images.arrays import is_tensor, to_host
 from pixmetrics.kernels.team import Array
 from pixmetrics.metrics.builtin import KNOWN
 from pixmetrics.metrics.record import Metric, Planes, metric
+from pixmetrics.nets.weights import require_torch
 from pixmetrics.pipeline.settings import MetricNames, Options, Settings, choose_metrics
 
 UNIT = "unit:"
@@ -99,7 +100,10 @@ def _metric_and_column(target: Any, further: tuple[Metric, ...]) -> tuple[Metric
 
 
 def _as_metric(function: Callable[[Array], Any]) -> Metric:
-    @metric("score", version=Metric("target", (), function).edition)
+    require_torch()
+    from pixmetrics.nets.fingerprints import fingerprint
+
+    @metric("score", version=fingerprint(function)[:12])
     def target(planes: Planes) -> Any:
         scores = function(np.array(to_host(planes.pixels), order="C"))
         return scores.detach().double().cpu().numpy() if is_tensor(scores) else scores

@@ -16,7 +16,7 @@ from pixmetrics.nets import weights
 _CLASSES = ("AutoencoderKL", "AutoencoderTiny", "AutoencoderDC")
 _CONFIGURATION, _WEIGHTS = "config.json", "diffusion_pytorch_model.safetensors"
 _SIDE = 256  # of the images, unless the codes have another shape
-_BLOCK_PIXELS = 1 << 18  # a decoder holds hundreds of values for each
+_BLOCK_PIXELS = 1 << 17  # few enough for a core to decode well within the timeout
 
 
 class Autoencoder(NamedTuple):

@@ -147,8 +147,8 @@ def _weights_hash(model: Any) -> str:
 @functools.cache
 def _warn_of_clipping(sha256: str, black: float, white: float) -> None:
     """Once for each generator."""
-    much = f"Over {_MUCH_CLIPPING:.0%} of some generated images lay outside {black:g} to {white:g}, and was clipped."
-    warn(f"{much} Check codes.range, and the size of the codes.")
+    much = f"Some generated images had over {_MUCH_CLIPPING:.0%} of their values outside {black:g} to {white:g}."
+    warn(f"{much} Those were clipped: check codes.range, and the size of the codes.")
 
 
 @functools.lru_cache(2)
