@@ -5,7 +5,7 @@ import pytest
 import pixmetrics as pm
 
 UNIT = 5
-NETWORK = {"model": "timm/resnet18.a1_in1k", "layer": "layer3", "position": "center"}
+NETWORK = {"model": "timm/resnet18.a1_in1k", "layer": "layer3", "position": "centre"}
 CODES = {"generator": "stabilityai/sd-vae-ft-mse", "shape": "4x8x8"}
 
 

@@ -93,11 +93,9 @@ def evolve(
         ((1, 3, 4, 4), [True])
     """
     generations, runs = convert("generations", int, generations), convert("runs", int, runs)
+    last = convert("last", int, last)
     require(generations >= 1, "there must be at least one generation")
-    require(
-        0 <= convert("last", int, last) <= generations,
-        f"last must be from 0 to the number of generations, {generations}",
-    )
+    require(0 <= last <= generations, f"last must be from 0 to the number of generations, {generations}")
     require(output is not None or not last, "keeping the last generations' images needs an output folder")
     if sigma is not None:
         options = {**(options or {}), "codes": {**(options or {}).get("codes", {}), "sigma": sigma}}
