@@ -74,6 +74,30 @@ def test_equivalence_is_printed():
     assert f"{table['p_equivalent_adjusted'][0].as_py():.2g}" in text
 
 
+def test_an_images_tiles_count_once(caplog):
+    images = np.random.default_rng(0).integers(0, 256, (2, 12, 32, 32, 3), np.uint8)
+    a, b = (pm.score(own, "luminance", size=32, tiles=(2, 2)) for own in images)
+    for keywords in {}, {"pair_by": "id"}, {"margin": 0.5}:
+        assert pm.compare(a, b, **keywords).to_pylist() == pm.compare(a, b, unit="id", **keywords).to_pylist()
+    assert pm.summary(a).to_pylist() == pm.summary(a, unit="id").to_pylist()
+    assert sum("each image counts once" in message for message in caplog.messages) == 4
+    both = pa.concat_tables([a, b.set_column(0, "source", [["another"] * len(b)])])  # with the same ids
+    assert pm.summary(both)["luminance_n"].to_pylist() == [24]
+    assert pm.compare(both, by="tile_row", metrics="luminance")["n_a"].to_pylist() == [24, 24]
+    in_units = a.append_column("unit", [np.arange(48) // 16])
+    assert pm.compare(in_units, b, unit="unit").select(["n_a", "n_b"]).to_pylist()[0] == {"n_a": 3, "n_b": 12}
+
+
+def test_tiles_must_agree_but_masks_need_not():
+    images = np.random.default_rng(0).integers(0, 256, (3, 32, 32, 3), np.uint8)
+    ways = {}, {"tiles": (2, 2)}, {"tiles": (1, 2)}, {"mask": np.tri(32, dtype=bool)}
+    plain, four, two, masked = (pm.score(images, "luminance", size=32, **way) for way in ways)
+    for pair in (plain, four), (four, plain), (four, two):
+        with pytest.raises(pm.PixmetricsError, match="was scored with tiles"):
+            pm.compare(*pair)
+    assert pm.compare(plain, masked)["metric"].to_pylist() == ["luminance", "luminance_sd"]
+
+
 DRAWS = {
     "normal": lambda random, n: random.normal(size=n),
     "counts": lambda random, n: random.poisson(3, n) * 1.0,

@@ -183,12 +183,28 @@ def test_bad_requests(keywords, message, tmp_path, monkeypatch):
         pm.match("pool.parquet", **{"by": "kind", "on": "x", "n": 10} | keywords)
 
 
+def test_groups_of_two_columns():
+    found = pm.match(pool(100).append_column("size", [["big", "small"] * 100]), ["kind", "size"], "x", 20)
+    assert found.settings["groups"] == ["a/big", "a/small", "b/big", "b/small"]
+    assert found.rows["size"].to_pylist() == (["big"] * 20 + ["small"] * 20) * 2
+    assert np.ptp(found.rows["x"].to_numpy().reshape(4, 20).mean(axis=1)) < 0.02
+
+
+def test_tiles_are_not_images():
+    given = pool(60, 0).to_pydict() | {"id": np.arange(120) // 2, "tile_row": [0, 1] * 60, "tile_column": [0] * 120}
+    with pytest.raises(pm.PixmetricsError, match="one row for each image"):
+        pm.match(given, "kind", "x", 10)
+    assert len(pm.match(given, "kind", "x", 10, where="tile_row = 1").rows) == 20
+
+
 def test_names_stay_text_in_a_notebook():
     given = pool(40, 0).to_pydict() | {"kind": ["<b>$a"] * 40 + ["_b"] * 40}
     given["<i>"] = given.pop("x")
     page = pm.match(given, "kind", "<i>", 20)._repr_html_()
     assert "&lt;b&gt;$a" in page
-    assert set(re.findall(r"<(\w+)", page)) == {"p", "img", "table", "tr", "th", "td"}
+    assert "<b>$a" not in page
+    assert "<i>" not in page
+    assert "data:image/png" in page
 
 
 def test_from_images_to_images(tmp_path):

@@ -1,13 +1,17 @@
 """The command that chooses matched sets."""
 
 import sys
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
 import pixmetrics as pm
 from pixmetrics.cli.common import Table, Where, deliver, say
 from pixmetrics.cli.curation import Groups, RowsOutput, Scores
+from pixmetrics.core.text import number
+
+if TYPE_CHECKING:
+    from pixmetrics.stimuli.matching_result import Match
 
 
 def match(
@@ -50,4 +54,26 @@ def match(
     )  # fmt: skip
     if not output:
         deliver(found.rows, None)
-    say([*([] if balance else [*blocks(found.cells()), ""]), *found.summary()], sys.stderr)
+    say([*([] if balance else [*blocks(_cells(found)), ""]), *found.summary()], sys.stderr)
+
+
+def _cells(found: "Match") -> dict[str, list[str]]:
+    """The balance table for reading, column by column."""
+    rows = found.balance.to_pylist()
+
+    def each(key: str, form: str) -> list[str]:
+        return ["-" if row[key] is None else format(row[key], form) for row in rows]
+
+    cells = {
+        "metric": each("metric", ""),
+        "role": ["still differs" if r["role"] == "unmatched" and r["differs"] else r["role"] for r in rows],
+        "SDs before": each("before", ".2f"),
+        "SDs after": each("after", ".3f"),
+        "gap": each("gap", ".2f"),
+        f"p within {found.settings['margin']:g} SD": each("p_equivalent", ".2g"),
+    }
+    if found.settings["pairs"]:
+        cells["partners apart"] = [number(row["within_pairs"], 2) for row in rows]
+    for name in found.settings["groups"]:
+        cells[f"{name} ± SD"] = [f"{number(row[f'mean_{name}'])} ± {number(row[f'sd_{name}'], 2)}" for row in rows]
+    return cells

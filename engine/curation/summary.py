@@ -7,12 +7,13 @@ import pyarrow as pa
 from scipy import special
 
 from pixmetrics.core.errors import require
+from pixmetrics.core.text import warn
 from pixmetrics.curation.groups import By, Groups, grouped, names_in
 from pixmetrics.kernels.team import Array
 from pixmetrics.results.provenance import Provenance
 from pixmetrics.results.reading import Result
 from pixmetrics.statistics.comparable import Names, shared_columns
-from pixmetrics.statistics.observations import codes_of
+from pixmetrics.statistics.observations import BY_IMAGE, codes_of, has_tiles, images_of
 from pixmetrics.statistics.samples import LEVEL, Z
 
 
@@ -32,6 +33,7 @@ def summary(
         by: The column, or columns, whose values make the groups. Without one, all the rows are one group.
         metrics: Which metrics or columns. The default is every score.
         unit: A column whose rows are not independent. Within a group, each of its values counts once, by its median.
+            For tiles, the default is their image.
         where, table: A condition that rows must pass, and further columns for them, as docs/curation.md describes.
 
     Returns:
@@ -50,8 +52,10 @@ def summary(
     found = {"n": np.bincount(codes, minlength=count), "failed": np.bincount(codes[result.failed()], minlength=count)}
 
     units = None
-    if unit is not None:
-        (own,) = codes_of([result], unit)  # −1 is a failed row, which has no scores
+    if unit is not None or has_tiles(result):
+        if unit is None:
+            warn(BY_IMAGE)
+        own = images_of(result) if unit is None else codes_of([result], unit)[0]  # −1 is a failed row, with no scores
         width = int(own.max(initial=0)) + 2
         pairs, numbers = np.unique(codes.astype(np.int64) * width + own + 1, return_inverse=True)
         units, codes = Groups(numbers, len(pairs)), pairs // width

@@ -69,7 +69,7 @@ def _deciding(settings: dict[str, Any], columns: list[str]) -> dict[str, Any]:
     }
     if "similarity" in columns:  # the targets are known by their hash, since their name may be anything
         options["similar"] = {k: value for k, value in settings.get("similar", {}).items() if k != "targets"}
-    keys = ["size"] + ["seed"] * ("parts" not in idle)
+    keys = ["size", "tiles"] + ["seed"] * ("parts" not in idle)
     record = {key: settings[key] for key in keys if key in settings}
     record["versions"] = {name: text for name, text in settings.get("versions", {}).items() if name not in idle}
     return record | {"options": options, "percentiles_of": settings.get("percentiles_of")}

@@ -52,7 +52,7 @@ def compare(
         a, b, more: Results of scoring: tables, files or folders. Their settings must agree.
         by: A column that divides ``a`` alone into the groups, in the order of their first rows.
         unit: A column whose rows are not independent. Each of its values becomes one observation, their median.
-            In a result that lacks the column, each row is a unit.
+            In a result that lacks the column, each row is a unit. For tiles, the default is their image.
         pair_by: A column that matches each row, or each unit, with one in every other group.
         metrics: Which metrics or columns. The default is every score that the results share.
         where, table: A condition that rows must pass, and further columns for them, as docs/curation.md describes.

@@ -9,12 +9,14 @@ import pyarrow.compute as pc
 
 from pixmetrics.core.errors import PixmetricsError, require
 from pixmetrics.kernels.team import Array
-from pixmetrics.results.reading import Result
+from pixmetrics.results.reading import Result, numbered, text_of
+from pixmetrics.results.tables import TILE
 from pixmetrics.statistics import independent, matched
 from pixmetrics.statistics.equivalence import Sample
 
 Reduction = Callable[[Array, Array], tuple[Array, Array]]
 
+BY_IMAGE = "The tiles of one image are not independent, so each image counts once."
 _UNEVEN = 2  # times as many rows in one group's units as in another's
 
 
@@ -22,8 +24,9 @@ class Observations:
     def __init__(self, results: list[Result], unit: str | None, pair_by: str | None) -> None:
         self.results, self.are_matched = results, pair_by is not None
         self.notes: list[str] = []
-        self.keeper = next((k for k, result in enumerate(results) if unit and result.find(unit)), 0)  # of pairs' units
-        self.units = None if unit is None else self._units(unit)
+        having = [result for result in results if unit and result.find(unit)] or list(filter(has_tiles, results))
+        self.keeper = results.index(having[0]) if having else 0  # of pairs' units
+        self.units = self._units(unit) if unit is not None or having else None
         self.rows: list[Array] | None = None  # of each group, in matching order
         self.matched_units: list[Array] | None = None  # the same, if it is whole units that match
         if pair_by is None:
@@ -43,17 +46,20 @@ class Observations:
                 raise PixmetricsError(f"{result.name} has several rows with {pair_by} {value!r}: {cure}")
         self.rows = _match(keys, pair_by)
 
-    def _units(self, unit: str) -> list[Array]:
+    def _units(self, unit: str | None) -> list[Array]:
         """Each row's unit. Those of one group may be its single rows, as a corpus's are beside some experiments."""
-        having = [result for result in self.results if result.find(unit)] or self.results
-        codes, units = iter(codes_of(having, unit)), []
+        having = [] if unit is None else [result for result in self.results if result.find(unit)] or self.results
+        codes, units = iter([] if unit is None else codes_of(having, unit)), []
         for result in self.results:
             if result in having:
                 units.append(next(codes))
-                continue
-            units.append(np.arange(len(result.read(result.schema.names[:1]))))
-            how = "takes its partner's" if self.are_matched else "is a unit of its own"
-            self.notes.append(f"{result.name} has no column {unit}, so each of its rows {how}.")
+            elif has_tiles(result):
+                units.append(images_of(result))
+                self.notes += [BY_IMAGE] * (BY_IMAGE not in self.notes)
+            else:
+                units.append(np.arange(result.count()))
+                how = "takes its partner's" if self.are_matched else "is a unit of its own"
+                self.notes += [f"{result.name} has no column {unit}, so each of its rows {how}."] * bool(unit)
         return units
 
     def _match_units(self, keys: list[Array], units: list[Array], pair_by: str) -> list[Array]:
@@ -118,6 +124,17 @@ class Observations:
             sides.append((values[usable], units[usable]))
         test = matched.rows_p if self.are_matched else independent.rows_p
         return [test(sides[k], sides[baseline]) if len(sides[k][0]) * len(sides[baseline][0]) else 1.0 for k in groups]
+
+
+def has_tiles(result: Result) -> bool:
+    return all(map(result.find, (*TILE, "id")))
+
+
+def images_of(result: Result) -> Array:
+    """For each row, a number for its image."""
+    names = result.read(["source", "id"] if result.find("source") else ["id"])
+    sources, ids = (numbered(text_of(names, name).fill_null(""))[0].astype(np.int64) for name in ("source", "id"))
+    return np.unique(sources * len(ids) + ids, return_inverse=True)[1]
 
 
 def unit_medians(values: Array, units: Array) -> tuple[Array, Array]:

@@ -20,6 +20,7 @@ from pixmetrics.results.provenance import Provenance
 from pixmetrics.results.reading import Result
 from pixmetrics.statistics.comparable import shared_columns
 from pixmetrics.statistics.equivalence import check_margin
+from pixmetrics.statistics.observations import has_tiles, images_of
 from pixmetrics.stimuli.matching_balance import MATCHED, UNMATCHED, VARIED, balance_of
 from pixmetrics.stimuli.matching_pool import MOST_GROUPS, groups_by, levels_of
 from pixmetrics.stimuli.matching_result import Match
@@ -91,6 +92,9 @@ def match(
     given = Result.of(result, where=where, table=None if table is None else facts)
     _check_outputs(chain([result], facts.files, sources_of(given)), output, balance, figure)
 
+    if has_tiles(given):
+        cure = "score without --tiles, or take one tile of each with --where"
+        require(np.bincount(images_of(given)).max(initial=0) < 2, f"match needs one row for each image: {cure}")
     roles = _roles(given, names, on, differ)
     columns = [column for column, role in roles.items() if role == MATCHED]
     values, pools = _pools(given, names, roles, levels)

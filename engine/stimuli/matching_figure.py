@@ -26,7 +26,9 @@ def draw(rows: list[dict[str, Any]], curves: dict[str, list[tuple[Array, Array]]
     figure = new_figure(height=max(1.2 + 0.16 * len(shown), 0.6 + 1.25 * down + 0.05 * len(settings["groups"]), 2.6))
     grid = figure.add_gridspec(down, 1 + across, width_ratios=[0.8 * across, *[1] * across])
     _differences(figure.add_subplot(grid[:, 0]), shown, settings["margin"], len(rows) - len(shown))
-    marks = {"before": (FAINT, "white"), "after": (INK, INK), "still differs": (PALETTE[1], PALETTE[1])}
+    marks = {"before": (FAINT, "white"), "after": (INK, INK)}
+    if any(row["differs"] and row["role"] == UNMATCHED for row in shown):
+        marks["still differs"] = PALETTE[1], PALETTE[1]
     keys = [Line2D([], [], ls="", marker="o", ms=4, mec=edge, mfc=face) for edge, face in marks.values()]
     figure.legend(keys, list(marks), loc="outside upper left", ncols=3, handletextpad=0, columnspacing=1)
 
@@ -61,7 +63,7 @@ def _differences(panel: Axes, rows: list[dict[str, Any]], margin: float, omitted
         colour = PALETTE[1] if row["differs"] and row["role"] == UNMATCHED else INK
         panel.plot([before, after], [place, place], color=FAINT, lw=0.6)
         panel.plot(before, place, "o", ms=4, mec=FAINT, mfc="white", clip_on=False, zorder=3)
-        panel.plot(after, place, "o", ms=4, color=colour, clip_on=False, zorder=4)
+        panel.plot(after, place, ">" if row["after"] > most else "o", ms=4, color=colour, clip_on=False, zorder=4)
     if named < len(rows):
         panel.axhline(named - 0.2, color=FAINT, lw=0.5, ls=":")
     stars = [" *" * (row["p_equivalent"] is not None and row["p_equivalent"] < LEVEL) for row in rows]

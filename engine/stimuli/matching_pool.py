@@ -33,8 +33,8 @@ def groups_by(result: Result, by: list[str], usable: Array) -> dict[str, Array]:
         len(present) <= MOST_GROUPS, f"{title} makes {len(present):,} groups, and {MOST_GROUPS} is the most: {cure}"
     )
     names = zip(*(as_text(pa.chunked_array([key.take(present)])).to_pylist() for key in keys.values()), strict=True)
-    found = {", ".join(name): np.flatnonzero((codes == k) & usable) for name, k in zip(names, present, strict=True)}
-    require(len(found) == len(present), f"two groups of {title} have the same name: take the commas out of its values")
+    found = {"/".join(name): np.flatnonzero((codes == k) & usable) for name, k in zip(names, present, strict=True)}
+    require(len(found) == len(present), f"two groups of {title} have the same name: take the slashes out of its values")
     return found
 
 

@@ -10,10 +10,11 @@ import numpy as np
 import pyarrow as pa
 
 from pixmetrics.core.figures import write_figure
-from pixmetrics.core.text import listed, number, printable
+from pixmetrics.core.text import listed, printable
 from pixmetrics.kernels.team import Array
 from pixmetrics.results.provenance import Provenance
 from pixmetrics.stimuli.matching_balance import MATCHED, UNMATCHED, VARIED
+from pixmetrics.tables.notebook import fields_html
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -64,39 +65,17 @@ class Match:
             lines.append(f"They still differ in what was not matched: {listed(others, 8)}.")
         return list(map(printable, lines))
 
-    def cells(self) -> dict[str, list[str]]:
-        """The balance table for reading, column by column."""
-        rows = self.balance.to_pylist()
-
-        def each(key: str, form: str) -> list[str]:
-            return ["-" if row[key] is None else format(row[key], form) for row in rows]
-
-        cells = {
-            "metric": each("metric", ""),
-            "role": ["still differs" if r["role"] == UNMATCHED and r["differs"] else r["role"] for r in rows],
-            "SDs before": each("before", ".2f"),
-            "SDs after": each("after", ".3f"),
-            "gap": each("gap", ".2f"),
-            f"p within {self.settings['margin']:g} SD": each("p_equivalent", ".2g"),
-        }
-        if self.settings["pairs"]:
-            cells["partners apart"] = [number(row["within_pairs"], 2) for row in rows]
-        for name in self.settings["groups"]:
-            cells[f"{name} ± SD"] = [f"{number(row[f'mean_{name}'])} ± {number(row[f'sd_{name}'], 2)}" for row in rows]
-        return cells
-
     def __repr__(self) -> str:
         return "\n".join(self.summary())
 
     def _repr_html_(self) -> str:
-        cells, figure = self.cells(), self.figure()
+        figure = self.figure()
         write_figure(figure, picture := io.BytesIO(), "png")
-        lines = [("th", cells), *(("td", row) for row in zip(*cells.values(), strict=True))]
-        table = "".join(f"<tr>{''.join(f'<{tag}>{html.escape(c)}</{tag}>' for c in row)}</tr>" for tag, row in lines)
         return (
-            f"<p>{html.escape(' '.join(self.summary()))}</p>"
-            f'<img alt="The balance before and after matching" width="{figure.get_figwidth() * 100:.0f}"'
-            f' src="data:image/png;base64,{base64.b64encode(picture.getvalue()).decode()}"><table>{table}</table>'
+            f'<p class="tex2jax_ignore mathjax_ignore">{html.escape(" ".join(self.summary()))}</p>'
+            f'<div><img alt="The balance before and after matching" width="{figure.get_figwidth() * 100:.0f}"'
+            f' src="data:image/png;base64,{base64.b64encode(picture.getvalue()).decode()}"></div>'
+            f"{fields_html(self, 'balance', 'rows')}"
         )
 
 

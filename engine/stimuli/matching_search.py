@@ -42,7 +42,7 @@ class Search:
         self._tuples = functools.lru_cache(1)(self._close_tuples)
 
     def widest_gap(self, n: int) -> float:
-        """That is allowed. Two random samples of one population are usually a little further apart."""
+        """The widest that a match may have. Two random samples of one population are usually a little further apart."""
         return math.inf if self.caliper else max(1 / math.sqrt(n), self.tolerance / 2)
 
     def attempt(self, n: int) -> Attempt:
@@ -131,13 +131,14 @@ class Search:
                 places = np.arange(each) if len(trees) == 2 else random.geometric(0.4, members.shape[:2]) - 1
                 nearest = np.arange(len(anchors))[:, None] if group == first else nearest
                 members[..., group] = starts[group] + nearest[np.arange(len(anchors))[:, None], places % reach]
-            members = members.reshape(-1, len(trees))
+            close = members.reshape(-1, len(trees))
             for column in scores.T:
-                members = members[np.ptp(column[members], axis=1) <= self.caliper]
-            found.append(members)
+                close = close[np.ptp(column[close], axis=1) <= self.caliper]
+            found.append(close)
         tuples = np.unique(np.concatenate(found), axis=0)
         ranks = binned(scores, scores, 256) * (12**0.5 / 256)  # of SD 1. They tell apart what a long tail squeezes
-        return rows, scores, tuples, sum(c[tuples].var(axis=1) for c in (*scores.T, *ranks.T)) * len(trees) / 2
+        costs = np.sum([column[tuples].var(axis=1) for column in (*scores.T, *ranks.T)], axis=0) * len(trees) / 2
+        return rows, scores, tuples, costs
 
 
 def _stages() -> list[tuple[float, float]]:
