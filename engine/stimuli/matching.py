@@ -112,9 +112,8 @@ def match(
     }  # fmt: skip
     rows = _rows(given, chosen.ravel(), added, record)
     report = balance_of(given, roles, pools, chosen, margin, paired=pairs)
-    drawn = {c: given.numbers(c) for c, role in roles.items() if role == VARIED} | dict(
-        zip(columns, values.T, strict=True)
-    )
+    drawn = {c: given.numbers(c) for c, role in roles.items() if role == VARIED}
+    drawn.update(zip(columns, values.T, strict=True))
     found = Match.of(rows, Provenance.new(match=record).mark(report), drawn, list(pools.values()), chosen)
 
     if wants_images and output is not None:

@@ -3,6 +3,7 @@
 import base64
 import html
 import io
+import math
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -58,7 +59,7 @@ class Match:
         worst = max(row["after"] for row in rows if row["role"] == MATCHED)
         lines = [
             f"Chose {settings['n']:,} rows each of {listed(settings['groups'], 8)}{how}.",
-            f"In {listed(settings['on'], 8)}, their means differ by at most {worst:.3f} SD.",
+            f"In {listed(settings['on'], 8)}, their means differ by at most {math.ceil(worst * 1000) / 1000:g} SD.",
         ]
         lines += [f"In {r['metric']}, they differ by {r['after']:.1f} SD." for r in rows if r["role"] == VARIED]
         if others := [row["metric"] for row in rows if row["role"] == UNMATCHED and row["differs"]]:
