@@ -14,7 +14,7 @@ from pixmetrics.kernels.team import Array, namespace
 from pixmetrics.nets import models
 from pixmetrics.nets.options import USUAL, Fc6Options
 from pixmetrics.nets.running import beside
-from pixmetrics.nets.tuning import fold_batch_norms, portion, tune
+from pixmetrics.nets.tuning import fold_batch_norms, output_sizes, portion, tune
 from pixmetrics.nets.weights import is_transformers
 
 _MOST_EXTRA_TOKENS = 8  # class tokens and registers, which come before the patches
@@ -59,7 +59,7 @@ class _Embedder:
     def __call__(self, images: Tensor) -> list[Tensor]:
         if not self.is_tuned:
             self._rehearse(images[:1])
-        size = portion(self._input(images[:1]))
+        size = portion(self._input(images[:1]), self.width)
         parts = [self._pass(self._input(some)) for some in images.split(size)]
         return [torch.cat(layer) for layer in zip(*parts, strict=True)]
 
@@ -67,8 +67,10 @@ class _Embedder:
         with torch.random.fork_rng([]):
             if self.options.module is None:  # a user's could take another path with other images
                 fold_batch_norms(self.model.network, lambda: self._pass(self._input(image).contiguous()))
-            if not tune(self.model.network, lambda: self._pass(self._input(image))):
-                self.layout = torch.contiguous_format
+            with output_sizes(self.model.network) as sizes:
+                if not tune(self.model.network, lambda: self._pass(self._input(image))):
+                    self.layout = torch.contiguous_format
+            self.width = max(sizes, default=math.inf) / self._input(image)[0, 0].numel()
             if self.options.module is not None or is_transformers(self.options.model):
                 for first, second in zip(*(self._pass(self._input(image)) for _ in range(2)), strict=True):
                     differs = (first - second).norm() > 1e-3 * first.norm()
@@ -76,7 +78,8 @@ class _Embedder:
         self.is_tuned = True
 
     def _input(self, images: Tensor) -> Tensor:
-        images = (images.flip(1) if self.model.is_bgr else images).float()
+        planar = torch.preserve_format if images.is_cuda else torch.contiguous_format  # a CPU resizes planes faster
+        images = (images.flip(1) if self.model.is_bgr else images).to(torch.float32, memory_format=planar)
         if size := self.model.input_size:
             images = torch.nn.functional.interpolate(images, list(size), mode="bilinear", antialias=True)
         return images.sub_(self.mean).div_(self.sd).to(self.dtype).contiguous(memory_format=self.layout)

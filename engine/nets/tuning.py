@@ -2,7 +2,7 @@
 
 import contextlib
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import torch
@@ -11,12 +11,26 @@ from torch.nn.utils import fuse_conv_bn_weights
 from torch.overrides import TorchFunctionMode
 
 _AREA = 4 * 224 * 224  # pixels that one thread takes through a network at a time, so that its maps stay in cache
+_USUAL_WIDTH = 16  # values in ResNet's widest layer, for each pixel of its input
 
 
-def portion(images: Tensor) -> int:
-    """How many of these (N, 3, H, W) inputs should go through a network together."""
+def portion(images: Tensor, values_a_pixel: float = _USUAL_WIDTH) -> int:
+    """How many of these (N, 3, H, W) inputs should go through together, given the network's widest layer."""
     area = images.shape[2] * images.shape[3]
-    return max(1, (16 * _AREA if images.is_cuda else torch.get_num_threads() * _AREA) // area)
+    if images.is_cuda:
+        return max(1, 16 * _AREA // area)
+    room = _USUAL_WIDTH / min(max(values_a_pixel, 4), _USUAL_WIDTH)  # a narrow network reads its weights less often
+    return max(1, int(torch.get_num_threads() * room * _AREA / area))
+
+
+@contextlib.contextmanager
+def output_sizes(network: nn.Module) -> Iterator[list[int]]:
+    """How many values the convolutions and the linear layers give while this is open."""
+    sizes: list[int] = []
+    with contextlib.ExitStack() as hooks:
+        for layer in (layer for layer in network.modules() if isinstance(layer, nn.Conv2d | nn.Linear)):
+            hooks.enter_context(layer.register_forward_hook(lambda _, __, output: sizes.append(output.numel())))
+        yield sizes
 
 
 def tune(network: nn.Module, rehearse: Callable[[], object]) -> bool:
