@@ -8,12 +8,12 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from pixmetrics.core.errors import PixmetricsError, one_line, require
+from pixmetrics.core.errors import require
 from pixmetrics.core.options import unknown
 from pixmetrics.kernels.team import Array, namespace
 from pixmetrics.nets import models
 from pixmetrics.nets.options import USUAL, Fc6Options
-from pixmetrics.nets.running import beside
+from pixmetrics.nets.running import beside, blaming
 from pixmetrics.nets.tuning import fold_batch_norms, output_sizes, portion, tune
 from pixmetrics.nets.weights import is_transformers
 
@@ -29,14 +29,9 @@ def embed(pixels: Array, options: Fc6Options) -> list[Array]:
     xp = namespace(pixels)
     if not len(pixels):  # on a GPU, torch cannot resize an empty batch
         return [vectors[:0] for vectors in embed(xp.zeros((1, *pixels.shape[1:]), pixels.dtype), options)]
-    with beside(pixels) as device:
+    with beside(pixels) as device, blaming(options.model):
         images = torch.from_dlpack(pixels.copy("K")).permute(0, 3, 1, 2)
-        try:
-            return [xp.from_dlpack(vectors) for vectors in _network(options, device)(images)]
-        except (PixmetricsError, torch.OutOfMemoryError):
-            raise
-        except (RuntimeError, TypeError, ValueError) as error:
-            raise PixmetricsError(f"{options.model} failed on these images: {one_line(error)}") from error
+        return [xp.from_dlpack(vectors) for vectors in _network(options, device)(images)]
 
 
 class _Embedder:

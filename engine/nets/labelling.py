@@ -7,11 +7,10 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from pixmetrics.core.errors import PixmetricsError, one_line
 from pixmetrics.kernels.team import Array, namespace
 from pixmetrics.nets import transformers_models, weights
 from pixmetrics.nets.options import LabelOptions
-from pixmetrics.nets.running import beside
+from pixmetrics.nets.running import beside, blaming
 from pixmetrics.nets.tuning import portion, tune
 
 
@@ -20,14 +19,9 @@ def label_scores(pixels: Array, options: LabelOptions) -> Array:
     xp = namespace(pixels)
     if not len(pixels):
         return xp.zeros((0, len(options.names)), "float32")  # type: ignore[no-any-return]
-    with beside(pixels) as device:
+    with beside(pixels) as device, blaming(options.model):
         images = torch.from_dlpack(pixels.copy("K")).permute(0, 3, 1, 2)
-        try:
-            scores = torch.stack(list(_network(options, device)(images)))
-        except (PixmetricsError, torch.OutOfMemoryError):
-            raise
-        except (RuntimeError, TypeError, ValueError) as error:
-            raise PixmetricsError(f"{options.model} failed on these images: {one_line(error)}") from error
+        scores = torch.stack(list(_network(options, device)(images)))
         return xp.from_dlpack(scores * (scores >= options.least_score))  # type: ignore[no-any-return]
 
 

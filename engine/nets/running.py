@@ -8,6 +8,7 @@ from typing import Any
 
 import torch
 
+from pixmetrics.core.errors import PixmetricsError, one_line
 from pixmetrics.kernels.team import Array, on_gpu
 
 # One network runs at a time: torch has its own threads, and its precision switches are global.
@@ -28,3 +29,14 @@ def beside(array: Array) -> Iterator[Any]:
             stack.callback(setattr, switch, "fp32_precision", switch.fp32_precision)
             switch.fp32_precision = "ieee"  # cuDNN would otherwise use TF32
         yield device
+
+
+@contextlib.contextmanager
+def blaming(model: str) -> Iterator[None]:
+    """What a network raises on input that does not suit it, as our error. The pipeline deals with a lack of memory."""
+    try:
+        yield
+    except (PixmetricsError, torch.OutOfMemoryError):
+        raise
+    except (RuntimeError, TypeError, ValueError) as error:
+        raise PixmetricsError(f"{model} failed on these images: {one_line(error)}") from error
