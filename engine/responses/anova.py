@@ -46,11 +46,12 @@ def _allowing_for_skew(cells: Cells, p: Array) -> Array:
     is_tested = ~np.isnan(p)
     level = LEVEL / is_tested.sum()
     rates = _tail(scale * (special.gammainccinv(shape, level) - shape), *own)
-    if not np.nansum(rates[is_tested]) > _EXCESS * LEVEL:
+    excess = (cells.stimuli - 1) * (cells.between * (cells.trials - 1) / (second * cells.trials) - 1)
+    allowing = np.where(is_tested, np.fmax(p, _tail(excess, *own)), np.nan)
+    if np.nansum(rates[allowing > level]) <= _EXCESS * LEVEL:  # the other sites are selective by either test
         return p
     warn("The responses are too skewed for the F distribution, so p allows for that. --test anova gives the plain p.")
-    excess = (cells.stimuli - 1) * (cells.between * (cells.trials - 1) / (second * cells.trials) - 1)
-    return np.where(is_tested, np.fmax(p, _tail(excess, *own)), np.nan)
+    return allowing
 
 
 def _gamma(

@@ -1,8 +1,8 @@
 """Fitting a 2-D Gaussian to each of many maps at once, by Levenberg and Marquardt's method.
 
-A fit has seven numbers: x, y, the logarithm of the geometric mean of the SDs, two for the elongation, the height and the
-baseline. The elongation is a vector at twice the major axis's angle, whose length is half the logarithm of the ratio
-of the SDs. Unlike two widths and an angle, it stays well defined when a field is round.
+A fit has seven numbers: x, y, the logarithm of the geometric mean of the SDs, two for the elongation, the height and
+the baseline. The elongation is a vector at twice the major axis's angle, whose length is half the logarithm of the
+ratio of the SDs. Unlike two widths and an angle, it stays well defined when a field is round.
 """
 
 import numpy as np
@@ -15,6 +15,7 @@ PARAMETERS = 7
 _STEPS = 100
 _CENTRES = 400  # that are tried as starts
 _MOST_ELONGATION = 1.25
+_ROUND = 2.448 / 1.960  # margins, within which the elongation of 95% of round fields lies
 
 
 class Grid:
@@ -112,31 +113,32 @@ class Grid:
             freedom = parts.sum(axis=1) ** 2 / (parts**2 / (repeats - leverage).clip(0.01)).sum(axis=1)
             return error, special.stdtrit(freedom, 1 - LEVEL / 2) * error
 
-        x, y, size, u, v, height, baseline = fits.T
+        size, u, v = fits.T[2:5]
         length, twice = np.hypot(u, v), np.arctan2(v, u)
         cosine, sine = np.cos(twice)[:, None], np.sin(twice)[:, None]
         outward = cosine * influence[:, 3] + sine * influence[:, 4]
         error, sideways = margin(cosine * influence[:, 4] - sine * influence[:, 3])
-        least = np.sqrt((length**2 - error**2).clip(0))  # noise makes a round field look long
+        least = np.sqrt((length**2 - 2 * error**2).clip(0))  # noise makes a round field look long
         longer, shorter = margin(influence[:, 2] + outward)[1], margin(influence[:, 2] - outward)[1]
         angle, arc = np.degrees(twice).round(9) / 2 % 180, half_arc(sideways, length)
+        arc[length < _ROUND * sideways] = np.nan
 
-        def plain(value: Array, number: int) -> Array:
-            return np.asarray(value + np.multiply.outer([0, -1, 1], margin(influence[:, number])[1]))
+        def plain(number: int) -> Array:
+            return np.asarray(fits[:, number] + np.multiply.outer([0, -1, 1], margin(influence[:, number])[1]))
 
         spread = (counts * (means - np.average(means, 1, counts, keepdims=True)) ** 2).sum(axis=1)
         found = {
-            "x": plain(x, 0), "y": plain(y, 1),
+            "x": plain(0), "y": plain(1),
             "sd_major": np.exp(size + np.array([length, least - longer, length + longer])),
             "sd_minor": np.exp(size - np.array([length, length + shorter, least - shorter])),
-            "angle": np.array([angle, angle - arc, angle + arc]), "height": plain(height, 5), "baseline": plain(baseline, 6),
+            "angle": np.array([angle, angle - arc, angle + arc]), "height": plain(5), "baseline": plain(6),
         }  # fmt: skip
         columns = {name: own[0] for name, own in found.items()} | {"r2": 1 - misfit.sum(axis=1) / spread}
-        return columns | {
-            f"{name}_{end}": own[k] for name, own in found.items() for k, end in ((1, "low"), (2, "high"))
-        }
+        for name, (_, low, high) in found.items():
+            columns |= {f"{name}_low": low, f"{name}_high": high}
+        return columns
 
 
 def half_arc(margin: Array, length: Array) -> Array:
-    """Fieller's half-width, in degrees, for an axis that is known by a vector at twice its angle. NaN if any will do."""
+    """Fieller's half-width, in degrees, for an axis known by a vector at twice its angle. NaN if any will do."""
     return np.asarray(np.degrees(np.arcsin(np.where(margin < length, margin / length, np.nan))) / 2)

@@ -63,7 +63,7 @@ def permutation_p(
     """
 
     def test(own: Array) -> Array:
-        return _statistics(columns, means[own], weights[own], shuffles)
+        return _statistics(columns, means[own], _tempered(means[own], weights[own]), shuffles)
 
     p = np.full((2, len(means)), np.nan)
     if parts := chunks(sites, columns):
@@ -72,6 +72,17 @@ def permutation_p(
         bar = found[:, :1] - _TIE
         p[:, sites] = (found >= bar).mean(axis=1), (found.max(axis=0) >= bar).mean(axis=1)
     return p[0], p[1]
+
+
+def _tempered(means: Array, weights: Array) -> Array:
+    """Less weight for the images of any number of repeats that still scatter more than the site's others.
+
+    Single trials have outliers that means of many lack, which shuffling would move to where they could not arise.
+    """
+    squares, is_seen = centred(means[..., None], weights)[..., 0] ** 2, weights > 0
+    kinds = np.unique(weights + 1j * np.arange(len(weights))[:, None], return_inverse=True)[1].ravel()
+    own = (np.bincount(kinds, squares.ravel()) / np.bincount(kinds))[kinds].reshape(weights.shape)
+    return np.asarray(weights / (own / squares.mean(axis=1, where=is_seen, keepdims=True)).clip(1))
 
 
 def _statistics(columns: Array, means: Array, weights: Array, shuffles: Array) -> Array:

@@ -111,6 +111,7 @@ class Trials:
         rows = Result.of(given[0], "the responses")
         self.name, names = rows.name, ", ".join(rows.schema.names)
         cure = "it needs a row for each trial, with site, response and what was shown"
+        cure += ". For the scores' trend, use relate --trend generation" * bool(rows.find("generation"))
         require(rows.find("response"), f"{self.name} has no column response, only {names}: {cure}")
         self._key = next(filter(None, map(rows.find, (*KEYS, "stimulus"))), None)
         if given[1:]:
