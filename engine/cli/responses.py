@@ -45,10 +45,8 @@ def field_mask(
 
     Example: pixmetrics field-mask fields.csv --site 12 --extent 6 --center 2,-1 -o mask.csv
     """
-    from pixmetrics.responses import masks
-
     check_output(output, fields)
-    deliver(masks.field_mask(fields, site, extent=extent, center=center, sds=sds), output)
+    deliver(pm.field_mask(fields, site, extent=extent, center=center, sds=sds), output)
 
 
 def selectivity(

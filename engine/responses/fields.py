@@ -14,6 +14,7 @@ from pixmetrics.responses import drawing
 from pixmetrics.responses.anova import anova, check_test
 from pixmetrics.responses.gaussians import PARAMETERS, Grid
 from pixmetrics.responses.trials import Cells, Trials, files_in
+from pixmetrics.results.provenance import Provenance
 
 _CHUNK = 1 << 14  # means that are fitted at once
 _FIRST = ("x", "y", "sd_major", "sd_minor", "angle")
@@ -80,7 +81,7 @@ def receptive_field(
     )
     if figure:
         save_figure(drawing.fields(fields, cells, places), figure)
-    return fields
+    return Provenance.new(receptive_field={"alpha": alpha, "test": test}).mark(fields)
 
 
 def _span_a_plane(places: Array, is_seen: Array) -> Array:

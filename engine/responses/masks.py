@@ -9,6 +9,7 @@ import pyarrow.compute as pc
 from pixmetrics.core.errors import require
 from pixmetrics.core.options import convert
 from pixmetrics.core.text import listed, warn
+from pixmetrics.results.provenance import Provenance
 from pixmetrics.results.reading import Result
 
 _COLUMNS = ("x", "y", "sd_major", "sd_minor", "angle")
@@ -32,7 +33,7 @@ def field_mask(
         sds: How many SDs of the field the ellipse reaches.
 
     Returns:
-        One row, in shares of an image's width and height, which therefore fits images of any number of pixels.
+        One row, in shares of an image's sides, so that it fits images of any number of pixels.
 
     Example:
         >>> field = {"x": [3.0], "y": [-1.0], "sd_major": [0.5], "sd_minor": [0.25], "angle": [30.0]}
@@ -40,7 +41,7 @@ def field_mask(
         [{'x': 0.75, 'y': 0.25, 'radius_x': 0.25, 'radius_y': 0.125, 'angle': 30.0, 'unit': 'fraction'}]
     """
     sides = [extent] * 2 if np.ndim(extent) == 0 and "," not in str(extent) else extent
-    width, height = convert("the extent", tuple[float, float], sides)
+    width, height = sides = convert("the extent", tuple[float, float], sides)
     (across, up), sds = convert("the center", tuple[float, float], center), convert("sds", float, sds)
     require(min(width, height, sds) > 0, "the extent and sds must be above 0")
     table = Result.of(fields, "the fields")
@@ -62,5 +63,5 @@ def field_mask(
     does_overlap = (abs(np.array([x - across, y - up])) < reach + np.array([width, height]) / 2).all()
     require(does_overlap, f"the field, at {x:.3g}, {y:.3g}, lies outside the images: check --center and --extent")
     ellipse = {"x": 0.5 + (x - across) / width, "y": 0.5 - (y - up) / height}
-    ellipse |= {"radius_x": sds * major / width, "radius_y": sds * minor / height, "angle": angle}
-    return pa.Table.from_pylist([{**ellipse, "unit": "fraction"}])
+    ellipse |= {"radius_x": sds * major / min(sides), "radius_y": sds * minor / min(sides), "angle": angle}
+    return Provenance.new().mark(pa.Table.from_pylist([{**ellipse, "unit": "fraction"}]))

@@ -12,6 +12,7 @@ from pixmetrics.api.embedding import embed
 from pixmetrics.core.errors import require
 from pixmetrics.core.options import convert, unknown
 from pixmetrics.kernels.team import Array
+from pixmetrics.results.provenance import Provenance
 from pixmetrics.stimuli.gabors import gabors
 
 _KINDS = ("grid", "gabors")
@@ -63,6 +64,8 @@ def probe(
     size, patch, step, seed = map(convert, ("size", "patch", "step", "seed"), [int] * 4, (size, patch, step, seed))
     require(_SIDES[0] <= size <= _SIDES[1], f"the size must be from {_SIDES[0]} to {_SIDES[1]} pixels")
     require(0 < patch <= size and step > 0, f"the patch must be from 1 to {size} pixels, and the step 1 or more")
+    require(seed >= 0, "the seed must be 0 or more")
+    require(isinstance(layer, str) and "," not in layer, "probe one layer at a time")
     count = (size - patch) // step + 1
     require(count**2 <= _MOST_PLACES, f"{count**2:,} places is over the limit of {_MOST_PLACES:,}: take longer steps")
 
@@ -86,7 +89,9 @@ def probe(
     each = len(next(iter(columns.values())))
     means = responses.reshape(each, -1, len(sites)).mean(axis=1).T.ravel()
     columns = {name: np.tile(values, len(sites)) for name, values in columns.items()}
-    return pa.table({"site": sites.repeat(each), **columns, "response": means})
+    record = {"model": model if isinstance(model, str) else type(model).__name__, "layer": layer, "position": position}
+    record |= {"weights": weights, "size": size, "patch": patch, "seed": seed}
+    return Provenance.new(probe=record).mark(pa.table({"site": sites.repeat(each), **columns, "response": means}))
 
 
 def _channels(given: int | str | Iterable[int] | None, count: int) -> Array:

@@ -16,6 +16,7 @@ from pixmetrics.responses.anova import anova, check_test
 from pixmetrics.responses.gaussians import half_arc
 from pixmetrics.responses.permuting import generator, orders, permutation_p, precisions
 from pixmetrics.responses.trials import Cells, Trials, files_in
+from pixmetrics.results.provenance import Provenance
 from pixmetrics.results.reading import numbered
 from pixmetrics.statistics.samples import LEVEL
 
@@ -81,7 +82,8 @@ def selectivity(
     summary = trials.table(found)
     if figure:
         save_figure(drawing.selectivity(summary, cells, angles, sets), figure)
-    return summary
+    record = {"test": test, "orientation": orientation, "sets": sets, "permutations": permutations, "seed": seed}
+    return Provenance.new(selectivity=record).mark(summary)
 
 
 def _explained(cells: Cells, f: Array) -> dict[str, Array]:

@@ -12,6 +12,7 @@ from pixmetrics.core.errors import require
 from pixmetrics.core.options import convert, unknown
 from pixmetrics.kernels.team import Array
 from pixmetrics.results.output import new_folder, write, write_png
+from pixmetrics.tables.notebook import fields_html
 
 Numbers = float | str | Iterable[float]
 
@@ -24,6 +25,9 @@ class Gabors(NamedTuple):
     """uint8 (N, size, size, 3)."""
     table: pa.Table
     """A row for each image: its ``id`` and its parameters."""
+
+    def _repr_html_(self) -> str:
+        return fields_html(self)
 
 
 def gabors(
