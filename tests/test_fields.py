@@ -1,6 +1,9 @@
 """Receptive fields, their masks, Gabors, and probes for networks."""
 
+import os
+
 import numpy as np
+import pyarrow.compute as pc
 import pytest
 from PIL import Image
 from scipy import optimize
@@ -31,7 +34,9 @@ def test_one_trial_at_each_place_gives_the_field_but_no_test(height, scale, capl
 
 
 def test_the_fit_is_scipys_on_the_single_trials(random):
-    table = trials(3 + 10 * bumps(**FIELD)[..., None] + random.normal(0, 3, (1, 153, 6)), random.integers(0, 7, 153), **PLACES)
+    table = trials(
+        3 + 10 * bumps(**FIELD)[..., None] + random.normal(0, 3, (1, 153, 6)), random.integers(0, 7, 153), **PLACES
+    )
     places, names = np.array([table["x"], table["y"]]), [*FIELD, "height", "baseline"]
     best, _ = optimize.curve_fit(
         lambda at, *own: own[6] + own[5] * bumps(*own[:5], at)[0], places, table["response"], [*FIELD.values(), 10, 3]
@@ -123,3 +128,24 @@ def test_bad_gabors_are_refused_before_any_is_written(keywords, tmp_path):
     with pytest.raises(pm.PixmetricsError):
         pm.gabors(output=tmp_path / "g", **keywords)
     assert not (tmp_path / "g").exists()
+
+
+@pytest.fixture
+def resnet():
+    try:
+        pm.embed(np.zeros((1, 8, 8, 3), np.uint8), **RESNET, device="cpu")
+    except pm.PixmetricsError as error:
+        (pytest.fail if os.environ.get("CI") or "cannot fetch" not in str(error) else pytest.skip)(str(error))
+    return RESNET
+
+
+def test_units_of_resnet_18s_second_stage_have_fields_inside_their_theoretical_one(resnet):
+    """Its 7×7 stem, pooling and eight 3×3 layers see 99 pixels, around the pixel at 8 times a unit's row and column."""
+    table = pm.probe(**resnet, position=(12, 17), patch=16, step=16)
+    x, y = 8 * 17 + 0.5 - 112, 112 - 8 * 12 - 0.5
+    distance = np.maximum(abs(table["x"].to_numpy() - x), abs(table["y"].to_numpy() - y))
+    assert not table["response"].to_numpy()[distance >= (99 + 16) / 2].any()
+    fields = pm.receptive_field(table).filter(pc.field("r2") > 0.8)
+    offsets = np.hypot(fields["x"].to_numpy() - x, fields["y"].to_numpy() - y)
+    assert len(fields) > 64 and fields["p"].null_count == len(fields) and np.median(offsets) < 8
+    assert (offsets + fields["sd_major"].to_numpy() < 99 / 2).all()

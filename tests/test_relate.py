@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.csv
+import pyarrow.parquet as pq
 import pytest
 from scipy import stats
 from scipy.spatial.distance import pdist
@@ -55,9 +55,12 @@ def test_r2_and_shares_are_scikit_learns_without_a_penalty(random, monkeypatch):
 @pytest.mark.parametrize("as_copies", [False, True])
 def test_repeats_of_an_image_are_never_on_both_sides_of_a_fold(random, as_copies):
     """With a column for each image, a model that had seen one repeat would predict the others."""
-    columns, values = random.normal(size=(30, 30)), random.normal(size=(100, 30, 1)) + random.normal(0, 0.1, (100, 30, 8))
+    columns, values = (
+        random.normal(size=(30, 30)),
+        random.normal(size=(40, 30, 1)) + random.normal(0, 0.1, (40, 30, 8)),
+    )
     if as_copies:  # each trial has a file of its own
-        columns, values = columns.repeat(8, axis=0), values.reshape(100, -1, 1)
+        columns, values = columns.repeat(8, axis=0), values.reshape(40, -1, 1)
     found = pm.relate(scores(columns), trials(values), permutations=99)
     assert np.mean(found["r2"]) < 0 and np.mean(found["ceiling"]) > 0.99 and np.mean(found["p"]) > 0.4
     assert set(found["n"].to_pylist()) == {30}
@@ -123,7 +126,9 @@ def test_similarity_is_spearmans_between_correlation_distances(random, tmp_path)
     result = {"id": np.arange(70), "vector": vectors}
     (row,) = pm.relate(result, trials(values), embedding="vector", figure=tmp_path / "f.svg").to_pylist()
     pairs = (pdist(own, "correlation") for own in (vectors, stats.zscore(values.mean(axis=2), axis=1).T))
-    assert row == pytest.approx({"embedding": "vector", "rho": stats.spearmanr(*pairs)[0], "p": 0.001, "n": 70, "sites": 12})
+    assert row == pytest.approx(
+        {"embedding": "vector", "rho": stats.spearmanr(*pairs)[0], "p": 0.001, "n": 70, "sites": 12}
+    )
 
 
 def test_a_trend_counts_experiments_and_not_images(random):
@@ -139,9 +144,9 @@ def test_a_trend_counts_experiments_and_not_images(random):
 
 @pytest.mark.skipif(not DATA.exists(), reason="needs the shared evolutions")
 def test_complexity_rises_in_real_evolutions(tmp_path):
-    pa.csv.write_csv(pm.score(DATA / "evolutions", "complexity"), tmp_path / "s.csv")
+    pq.write_table(pm.score(DATA / "evolutions", "complexity"), tmp_path / "s.parquet")
     given = "--table", DATA / "evolutions.csv", "--trend", "generation", "--unit", "experiment"
-    done = run("relate", tmp_path / "s.csv", *given, "--figure", tmp_path / "f.svg")
+    done = run("relate", tmp_path / "s.parquet", *given, "--figure", tmp_path / "f.svg")
     (row,) = csv.DictReader(io.StringIO(done.stdout))
     assert (row["metric"], row["units"]) == ("complexity", "24") and float(row["p"]) < 1e-4
     assert float(row["last"]) == pytest.approx(0.168, abs=0.001) and "generation" in (tmp_path / "f.svg").read_text()

@@ -27,7 +27,9 @@ def scipys(table):
 
 
 def test_f_and_p_are_scipys_with_missing_trials_and_unequal_repeats(random):
-    values = 1e6 + random.normal(size=(12, 15, 6)) + random.normal(size=(12, 15, 1)) * np.linspace(0, 1, 12)[:, None, None]
+    values = (
+        1e6 + random.normal(size=(12, 15, 6)) + random.normal(size=(12, 15, 1)) * np.linspace(0, 1, 12)[:, None, None]
+    )
     table = trials(values, random.integers(0, 7, (12, 15)))
     found, (f, p) = pm.selectivity(table), scipys(table)
     assert found.column_names[:4] == ["site", "f", "p", "p_adjusted"]
@@ -101,7 +103,9 @@ def test_the_preferred_orientation_is_found_and_covered(random):
     found = pm.selectivity(table, orientation="angle")
     preferred, high = found["preferred"].to_numpy(), found["preferred_high"].to_numpy()
     assert set(found["stimuli"].to_pylist()) == {6}
-    assert np.mean(~(abs((preferred - truth[:, 0] + 90) % 180 - 90) > high - preferred)) == pytest.approx(0.95, abs=0.015)
+    assert np.mean(~(abs((preferred - truth[:, 0] + 90) % 180 - 90) > high - preferred)) == pytest.approx(
+        0.95, abs=0.015
+    )
     assert np.median(found["tuning"]) == pytest.approx(0.25, abs=0.01)
     with pytest.raises(pm.PixmetricsError, match="in degrees"):
         pm.selectivity(trials(rates[..., None], angle=np.radians(angles)), orientation="angle")
@@ -127,7 +131,7 @@ def test_neither_a_larger_set_nor_a_noisier_one_wins_the_contrast(random, first,
 def test_gabors_and_their_tuning_by_commands(random, tmp_path):
     run("gabors", "straight,radial", "--size", 32, "-o", tmp_path / "g")
     rates = np.array([2, 2, 9, 20, 9, 2, 50])[None, :, None] + random.normal(0, 0.1, (2, 7, 4))
-    table = trials(rates, id=[path.stem for path in sorted((tmp_path / "g").glob("*.png"))])
+    table = trials(rates, id=[path.name for path in sorted((tmp_path / "g").glob("*.png"))])
     pa.csv.write_csv(table, tmp_path / "r.csv")
     given = "--table", tmp_path / "g/gabors.csv", "--orientation", "orientation", "--figure", tmp_path / "f.svg"
     done = run("selectivity", tmp_path / "r.csv", *given)

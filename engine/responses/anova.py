@@ -11,7 +11,7 @@ from pixmetrics.statistics.comparison import adjusted
 from pixmetrics.statistics.samples import LEVEL
 
 TESTS = ("auto", "anova")
-_EXCESS = 1.2  # times as many false findings as F's tail allows, from which it is not trusted
+_TOLERATED = {LEVEL: 0.06, 0.001: 0.003}  # at each level, the chance of a false finding up to which F is trusted
 
 
 def check_test(test: str) -> None:
@@ -43,15 +43,15 @@ def _allowing_for_skew(cells: Cells, p: Array) -> Array:
     )
     own = _gamma(cells, third**2 / second**3, fourth / second**2, sixth / second**3)
     shape, scale = _gamma(cells, 0, 3, 15)  # of normal responses
-    is_tested = ~np.isnan(p)
-    level = LEVEL / is_tested.sum()
-    rates = _tail(scale * (special.gammainccinv(shape, level) - shape), *own)
     excess = (cells.stimuli - 1) * (cells.between * (cells.trials - 1) / (second * cells.trials) - 1)
-    allowing = np.where(is_tested, np.fmax(p, _tail(excess, *own)), np.nan)
-    if np.nansum(rates[allowing > level]) <= _EXCESS * LEVEL:  # the other sites are selective by either test
-        return p
-    warn("The responses are too skewed for the F distribution, so p allows for that. --test anova gives the plain p.")
-    return allowing
+    allowing = np.where(np.isnan(p), np.nan, np.fmax(p, _tail(excess, *own)))
+    for stated, tolerated in _TOLERATED.items():
+        level = stated / np.count_nonzero(~np.isnan(p))
+        rates = _tail(scale * (special.gammainccinv(shape, level) - shape), *own)
+        if np.nansum(rates[allowing > level]) > tolerated:  # the other sites are selective by either test
+            warn("The responses are too skewed for the F test, so p allows for that. --test anova gives the plain p.")
+            return allowing
+    return p
 
 
 def _gamma(

@@ -1,5 +1,6 @@
 """Whether each site tells images apart, which orientation it prefers, and which of two sets drives it more."""
 
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -20,7 +21,7 @@ from pixmetrics.results.provenance import Provenance
 from pixmetrics.results.reading import numbered
 from pixmetrics.statistics.samples import LEVEL
 
-_DRAWS = 200
+_DRAWS = 100
 
 
 def selectivity(
@@ -132,31 +133,44 @@ def _sets(trials: Trials, stimuli: Array, cells: Cells, by: str) -> tuple[Array,
 
 
 def _contrast(cells: Cells, members: Array, permutations: int, random: np.random.Generator) -> dict[str, Array]:
-    """A greatest mean grows with its set's size and with its noise, so the sets are cut to equal images and repeats."""
-    first, second = (np.flatnonzero(members == number) for number in (0, 1))
-    counts = cells.counts * (members >= 0)
-    is_seen, size = counts > 0, min(len(first), len(second))
-    starts = (cells.counts.cumsum() - cells.counts.ravel()).reshape(cells.shape)
+    """Between the sets' greatest means, and between all their means."""
+    sets, is_seen = [np.flatnonzero(members == number) for number in (0, 1)], (cells.counts > 0) & (members >= 0)
+    scores = _z(np.where(is_seen, cells.means, np.nan), cells)
+    difference = _mean(scores[:, sets[0]]) - _mean(scores[:, sets[1]])
+    contrast = _mean(np.column_stack(list(_equal_contrasts(cells, sets, random))))
+    sites = np.flatnonzero(~np.isnan(difference) & (is_seen.sum(axis=1) > 2))
+    weights, shuffles = precisions(cells) * is_seen, orders(len(members), permutations, random)
+    p, corrected = permutation_p(2.0 * members[:, None], cells.means, weights, sites, shuffles)
+    return {"contrast": contrast, "difference": difference, "p_difference": p, "p_difference_adjusted": corrected}
+
+
+def _equal_contrasts(cells: Cells, sets: list[Array], random: np.random.Generator) -> Iterator[Array]:
+    """A greatest mean grows with its set's size and with its noise.
+
+    So each draw pairs images of the two sets at random, and takes as many trials of one as of the other.
+    """
     order = np.lexsort((cells.responses, cells.places))  # so that the order of the table's rows does not matter
     order = order[np.argsort(cells.places[order] + random.random(len(order)))]
-    totals = np.append(0, cells.deviations[1][order].cumsum())
-    differences = np.empty((_DRAWS, len(counts)))
-    for own in differences:
-        pairs = [random.permutation(images)[:size] for images in (first, second)]
-        repeats, best = np.minimum(counts[:, pairs[0]], counts[:, pairs[1]]), []
-        for images in pairs:
-            start = starts[:, images] + (random.random(size) * (counts[:, images] - repeats + 1)).astype(int)
-            best.append(np.fmax.reduce((totals[start + repeats] - totals[start]) / repeats, axis=1))
-        own[:] = best[0] - best[1]
-    seen = is_seen.sum(axis=1)
-    deviations = is_seen * (cells.means - ((is_seen * cells.means).sum(axis=1) / seen)[:, None])
-    spread = np.sqrt((deviations**2).sum(axis=1) / (seen - 1))
-    is_usable = is_seen[:, first].any(axis=1) & is_seen[:, second].any(axis=1) & (spread > 1e-12 * abs(cells.levels))
-    contrast = np.nansum(differences, axis=0) / (~np.isnan(differences)).sum(axis=0) / spread
-    means = [deviations[:, images].sum(axis=1) / is_seen[:, images].sum(axis=1) for images in (first, second)]
+    totals, size = np.append(0, cells.deviations[1][order].cumsum()), min(map(len, sets))
+    starts = cells.counts.cumsum().reshape(cells.shape) - cells.counts
+    for _ in range(_DRAWS):
+        pairs = np.array([random.permutation(images)[:size] for images in sets])
+        repeats = (counts := cells.counts[:, pairs]).min(axis=1, keepdims=True)
+        start = starts[:, pairs] + (random.random(pairs.shape) * (counts - repeats + 1)).astype(int)
+        means = (totals[start + repeats] - totals[start]) / repeats
+        best = np.fmax.reduce(_z(means.reshape(len(means), -1), cells).reshape(means.shape), axis=2)
+        yield best[:, 0] - best[:, 1]
 
-    shuffles, sites = orders(len(members), permutations, random), np.flatnonzero(is_usable & (seen > 2))
-    p, corrected = permutation_p(2.0 * members[:, None], cells.means, precisions(cells) * is_seen, sites, shuffles)
-    found = {"contrast": contrast, "difference": (means[0] - means[1]) / spread}
-    found |= {"p_difference": p, "p_difference_adjusted": corrected}
-    return {name: np.where(is_usable, values, np.nan) for name, values in found.items()}
+
+def _mean(values: Array) -> Array:
+    return np.asarray(np.nansum(values, axis=1) / (~np.isnan(values)).sum(axis=1))
+
+
+def _z(means: Array, cells: Cells) -> Array:
+    """Of each site's means that are not NaN. If they differ only by rounding, all are NaN."""
+    deviations = means - _mean(means)[:, None]
+    variance = np.nansum(deviations**2, axis=1) / ((~np.isnan(means)).sum(axis=1) - 1)
+    return np.asarray(
+        deviations
+        / np.sqrt(np.where(variance > 1e-16 * np.fmax(cells.between, cells.noise), variance, np.nan))[:, None]
+    )

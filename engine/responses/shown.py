@@ -53,7 +53,9 @@ class Shown:
         values = _vectors(result, rows) if isinstance(result, Embeddings) else self._scores(result, rows)
         if lost := int(np.isnan(values).any(axis=1).sum()):
             gaps = [name for name, own in zip(self.names, values.T, strict=False) if np.isnan(own).any()]
-            require(lost < len(rows), f"every image of {self.trials.name} lacks one of {listed(gaps or ['the vectors'])}")
+            require(
+                lost < len(rows), f"every image of {self.trials.name} lacks one of {listed(gaps or ['the vectors'])}"
+            )
             warn(f"Left out: {counted(lost, 'image')} lacking {listed(gaps or ['an embedding'], 3)}.")
         return values
 
