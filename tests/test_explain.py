@@ -127,3 +127,47 @@ def test_the_command(tmp_path):
     done = run("explain", "in.png", "--dpi", 50, "--size", 64, cwd=tmp_path)
     assert (done.stdout, done.stderr.splitlines()[-1]) == ("", "Wrote explain.png.")
     assert Image.open(tmp_path / "explain.png").width == 600
+
+
+def test_a_map_has_the_scores_of_the_tiles():
+    figure = pm.explain(LEAVES, map="congestion,luminance_sd", tiles=(2, 4))
+    scores = pm.measure(LEAVES, "congestion,luminance", tiles=(2, 4))
+    assert list(panels(figure)) == ["As scored, 256×256", "feature_congestion", "luminance_sd"]
+    for column in ("feature_congestion", "luminance_sd"):
+        picture, colours = panels(figure)[column].images
+        assert np.array_equal(colours.get_array(), scores[column][0])
+        assert list(colours.get_extent()) == list(picture.get_extent())
+
+
+def test_a_map_of_ones_own_metric_has_eight_tiles_a_side():
+    @pm.metric()
+    def redness(planes):
+        return planes.pixels[..., 0].mean(axis=(1, 2))
+
+    drawn = panels(pm.explain(LEAVES, map=redness))["redness"].images[1].get_array()
+    assert np.array_equal(drawn, LEAVES[..., 0].reshape(8, 32, 8, 32).mean(axis=(1, 3)))
+
+
+@pytest.mark.parametrize("columns", [(), "complexity"])
+def test_nothing_outside_a_mask_is_drawn(columns, tmp_path):
+    disc = np.hypot(*np.ogrid[-128:128, -128:128]) < 90
+    for name, image in {"a": LEAVES, "b": np.where(disc[..., None], LEAVES, 255 - LEAVES)}.items():
+        figure = pm.explain(image, tmp_path / f"{name}.png", mask=disc, map=columns, dpi=40)
+    assert (tmp_path / "a.png").read_bytes() == (tmp_path / "b.png").read_bytes()
+    assert np.array_equal(picture(figure, "As scored")[disc], LEAVES[disc])
+    if not columns:
+        assert f"Parts: {number(pm.measure(LEAVES, 'parts', mask=disc)['parts'][0])}" in panels(figure)
+
+
+@pytest.mark.parametrize(
+    ("keywords", "message"),
+    [
+        ({"map": "congestoin"}, "did you mean congestion"),
+        ({"map": "hash"}, "not one number for each tile"),
+        ({"tiles": 4}, "name its column"),
+        ({"map": "fractal", "tiles": 64}, "no value in any tile of 4×4 pixels: it has none where"),
+    ],
+)
+def test_a_map_that_cannot_be_drawn(keywords, message):
+    with pytest.raises(pm.PixmetricsError, match=message):
+        pm.explain(LEAVES, **keywords)

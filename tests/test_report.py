@@ -23,7 +23,7 @@ from pixmetrics.core.text import number
 from pixmetrics.corpus import scores
 from pixmetrics.metrics.builtin import METRICS
 from pixmetrics.metrics.meanings import KEPT, MEANINGS, UNKNOWN
-from pixmetrics.pictures import lookup, summaries, thumbnails
+from pixmetrics.pictures import lookup, recognition, summaries, thumbnails
 from pixmetrics.pictures.groups import groups_of
 from pixmetrics.results.reading import Result
 from pixmetrics.sources import tars, zips
@@ -167,7 +167,7 @@ def test_changed_and_damaged_images_are_not_shown():
     Image.new("L", (8, 8), 21).save(f"images/{GREYS.argmin():03}.png")
     Path(f"images/{GREYS.argmax():03}.png").write_text("no longer an image")
     assert greys(text := page(table)) == [120]
-    assert f"Images not shown: 2 of 3. {thumbnails.CHANGED}" in words(text)
+    assert f"Images not shown: 2 of 3. {recognition.CHANGED}" in words(text)
 
     table = pm.score(tar("in.tar"), **QUICK)
     Path("in.tar").write_text("no longer an archive")
@@ -387,3 +387,29 @@ def test_mistakes(keywords, message):
     with pytest.raises(pm.PixmetricsError, match=message):
         pm.report(**{"results": pm.score(BATCH, **QUICK)} | keywords)
     assert not list(Path().iterdir())
+
+
+def test_a_tile_is_shown_for_its_row():
+    images = GREYS[:24].astype(np.uint8).reshape(4, 2, 3).repeat(8, 1).repeat(8, 2)
+    for k, image in enumerate(images):
+        Image.fromarray(image).save(Path(folder("images", {}) if not k else "images", f"{k}.png"))
+    table = pm.score("images", "luminance", size="native", tiles=(2, 3))
+    for result in (table, table.sort_by("luminance")):
+        assert greys(text := page(result, thumbnails=24)) == sorted(GREYS[:24])
+    assert "24 tiles scored" in text and "images/3.png, tile_row 1, tile_column 2" in text
+    assert "<img" not in page(table.replace_schema_metadata())  # a whole image must not stand in for them
+
+
+@pytest.mark.parametrize("kind", ["alpha", "folder", "array"])
+def test_only_the_region_is_shown(kind):
+    masks = np.arange(32) < np.array([8, 16, 24])[:, None, None].repeat(32, 1)
+    folder("images", {}), folder("masks", {})
+    for k, mask in enumerate(masks):
+        Image.fromarray(mask).save(f"masks/{k}.png")
+        pixels = np.dstack([np.full((32, 32), 40 * k), mask * 255]).astype(np.uint8)
+        Image.fromarray(pixels if kind == "alpha" else pixels[..., 0]).save(f"images/{k}.png")
+    table = pm.score("images", "luminance", size=32, mask={"folder": "masks", "array": masks}.get(kind, kind))
+    if kind == "array":
+        assert recognition.UNMASKED in words(page(table)) and not greys(page(table, mask=~masks))
+    shown = pictures(page(table, mask=masks if kind == "array" else None, where="id != '0.png'"), "luminance")
+    assert np.array_equal([np.asarray(image.convert("L")) < 150 for image in shown], masks[1:])

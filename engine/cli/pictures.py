@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 import pixmetrics as pm
-from pixmetrics.cli.common import Assignments, By, ImageColumn, PairBy, Seed, Size, Table, Unit, Where, keywords_of, say
+from pixmetrics.cli.common import Assignments, By, Frame, ImageColumn, Mask, PairBy, Seed, Size, Table, Unit, Where, keywords_of, say
 
 _PLOT_HELP = (
     "Which figure: a score, two with a comma between, effects, spectra, correlations, outliers or a gallery such as"
@@ -27,6 +27,9 @@ def report(
     images: Annotated[
         list[str] | None, Option(metavar="PLACE", help="A folder, shard or URL where the images now are.")
     ] = None,
+    mask: Annotated[
+        str | None, Option(metavar="FOLDER|FILE", help="The masks that were used in scoring, if the report asks.")
+    ] = None,
     thumbnails: Annotated[int, Option(metavar="N", help="How many for each score and group. 0 reads no image.")] = 8,
     points: Annotated[
         int, Option(metavar="N", help="The most rows to sample for the page's plot of two scores.")
@@ -45,7 +48,7 @@ def report(
     """
     options = keywords_of(assignments, "", None, None)["options"]
     pm.report(
-        results, output, by=by, unit=unit, pair_by=pair_by, where=where, table=table, images=images,
+        results, output, by=by, unit=unit, pair_by=pair_by, where=where, table=table, images=images, mask=mask,
         thumbnails=thumbnails, points=points, figure=figure, plot=plot or (), options=options,
     )  # fmt: skip
     say([f"Wrote {output} and {figure}." if figure else f"Wrote {output}."], sys.stderr)
@@ -57,12 +60,22 @@ def explain(
         str, Option("-o", "--output", metavar="FILE", help="A .png, .jpg, .pdf or .svg file.")
     ] = "explain.png",
     name: Annotated[str | None, Option("--id", metavar="ID", help="Which image, as a result names it.")] = None,
-    dpi: Annotated[float, Option(metavar="N", help="Pixels to the inch. The figure is 12 inches wide.")] = 150,
+    columns: Annotated[
+        list[str] | None, Option("--map", metavar="COLUMNS", help="Draw these over the image, tile by tile.")
+    ] = None,
+    tiles: Annotated[str | None, Option(metavar="ROWSxCOLUMNS", help="The tiles of a map. The default is 8x8.")] = None,
+    mask: Mask = None,
+    frame: Frame = "centre",
+    dpi: Annotated[float, Option(metavar="N", help="Pixels to the inch.")] = 150,
     assignments: Assignments = None,
     size: Size = "256",
     seed: Seed = 0,
     column: ImageColumn = None,
 ) -> None:
-    """Draw what the metrics see in one image."""
-    pm.explain(image, output, id=name, dpi=dpi, seed=seed, **keywords_of(assignments, size, column, None))
+    """Draw what the metrics see in one image, or any column as a map over it.
+
+    Example: pixmetrics explain photo.jpg --map congestion -o map.pdf
+    """
+    keywords = keywords_of(assignments, size, column, None) | {"mask": mask, "frame": frame, "seed": seed}
+    pm.explain(image, output, id=name, map=",".join(columns or []), tiles=tiles, dpi=dpi, **keywords)
     say([f"Wrote {output}."], sys.stderr)

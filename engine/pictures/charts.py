@@ -63,12 +63,20 @@ def _colour(contents: Contents, group: Group) -> str:
     return COLOURS[contents.groups.index(group)]
 
 
+def _name(contents: Contents, group: Group) -> str:
+    """Without the ending that all the files have."""
+    for ending in (".parquet", ".csv", ".mat", "/"):
+        if all(other.name.endswith(ending) for other in contents.groups):
+            return drawable(group.name.removesuffix(ending), 28)
+    return drawable(group.name, 28)
+
+
 def _heading(contents: Contents, group: Group) -> str:
-    return drawable(group.name) if len(contents.groups) > 1 else ""
+    return _name(contents, group) if len(contents.groups) > 1 else ""
 
 
 def _legend(figure: Figure, contents: Contents, groups: Sequence[Group], *, medians: bool = False) -> None:
-    keys = [(drawable(g.name, 28), _colour(contents, g), "o") for g in groups if len(contents.groups) > 1]
+    keys = [(_name(contents, g), _colour(contents, g), "o") for g in groups if len(contents.groups) > 1]
     keys += [("median", INK, "^")] if medians else []
     if keys:
         marks = [Line2D([], [], color=colour, marker=marker, markersize=4, ls="") for _, colour, marker in keys]
@@ -89,7 +97,7 @@ def _histogram(axes: Axes, contents: Contents, score: Score, *, is_labelled: boo
         axes.plot(d.median, floor, "^", color=INK, markerfacecolor=colour, ms=4, mew=0.5, clip_on=False, zorder=3)
     beyond = sum(map(score.axis.beyond, score.of_group.values()))
     axes.set(xlim=edges[[0, -1]], xlabel=drawable(score.name) + (f"\n({beyond:,} off the scale)" if beyond else ""))
-    axes.set_ylabel("% of images" if is_labelled else "")
+    axes.set_ylabel(f"% of {contents.noun}s" if is_labelled else "")
     axes.yaxis.set_visible(not is_stacked)
     axes.spines["left"].set_visible(not is_stacked)
 
@@ -133,7 +141,7 @@ def _scatter(contents: Contents, across: Score, up: Score) -> Figure:
     colours = np.array([_colour(contents, group) for group in groups])[members.astype(int)]
     size = np.clip(5000 / max(len(x), 1), 0.5, 12)
     axes.scatter(x, y, size, colours, alpha=0.7, linewidths=0, rasterized=len(x) > _MOST_VECTOR_DOTS)
-    remark = counted(len(x), "image") + f" at random, of {dots.shape[1]:,}" * (len(x) < dots.shape[1])
+    remark = counted(len(x), contents.noun) + f" at random, of {dots.shape[1]:,}" * (len(x) < dots.shape[1])
     if len(groups) == 1 and (found := correlations({"x": x, "y": y}, "xy")):
         remark += f"; Spearman's \N{GREEK SMALL LETTER RHO} = {number(found['x', 'y'], 2)}"
     axes.set_title(remark, loc="right", size=7, color=FAINT)
@@ -147,7 +155,7 @@ def _effects(contents: Contents) -> Figure:
     figure = new_figure(ONE_COLUMN + 1, 1 + len(names) * (0.1 + 0.07 * len(groups)))
     axes = figure.add_subplot(xlim=(-1.05, 1.05), ylim=(len(names) - 0.5, -0.5))
     axes.set_yticks(range(len(names)), [drawable(name) for name in names])
-    axes.set_xlabel(f"Simple difference, with its 95% interval,\nfrom {drawable(contents.groups[-1].name)}")
+    axes.set_xlabel(f"Simple difference, with its 95% interval,\nfrom {_name(contents, contents.groups[-1])}")
     axes.axvline(0, color=FAINT, linewidth=0.6)
     axes.hlines(np.arange(1, len(names)) - 0.5, -1.05, 1.05, color=RULE, linewidth=0.4)
     for (group, name), row in effects.items():

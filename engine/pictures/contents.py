@@ -12,7 +12,8 @@ from pixmetrics.pictures.groups import Row
 from pixmetrics.pictures.sample import Sample
 from pixmetrics.pictures.spectra import Spectra
 from pixmetrics.pictures.summaries import Score
-from pixmetrics.pictures.thumbnails import Finder, Thumbnail, Wanted, Whereabouts
+from pixmetrics.pictures.recognition import Thumbnail, Wanted
+from pixmetrics.pictures.thumbnails import Finder, Whereabouts
 from pixmetrics.results.reading import Result
 
 Pictures: TypeAlias = Mapping[Row, Thumbnail]
@@ -23,6 +24,7 @@ _WEIGHT = 4  # a thumbnail on the page gets as much room as this many behind the
 class Contents:
     def __init__(self, comparison: Comparison, where: str | None, thumbnails: int, points: int) -> None:
         self.comparison, self.groups, self.where, self.thumbnails = comparison, comparison.groups, where, thumbnails
+        self.noun = "tile" if all("tile_row" in group.table.column_names for group in self.groups) else "image"
         labels = (comparison.unit, comparison.pair_by)
         names = dict.fromkeys(name for group in self.groups for name in group.numbers if name not in labels)
         self.scores = list(in_order(lambda name: Score.of(name, self.groups, thumbnails), names, cores()))
@@ -53,6 +55,7 @@ class Contents:
         for group, index in self.pictured:
             row = group.row(index)
             key = keys[group, index] = row["source"], int(group.places[index])
-            wanted[group.result][key] = Wanted(row, share * _WEIGHT if (group, index) in shown else share)
+            own = share * _WEIGHT if (group, index) in shown else share
+            wanted[group.result][key] = Wanted(row, own, int(group.stored[index]))
         found = {result: Finder(result, given).find(rows) for result, rows in wanted.items()}
         return {(group, index): found[group.result][key] for (group, index), key in keys.items()}

@@ -52,8 +52,8 @@ class Gallery(NamedTuple):
 
 
 def galleries(groups: list[Group]) -> list[Gallery]:
-    """Those for which some group has the columns."""
-    groups = [group for group in groups if "surrogate" not in group.table.column_names]
+    """Those for which some group has the columns. Surrogates and tiles are not there to be dropped."""
+    groups = [group for group in groups if not {"surrogate", "tile_row"} & {*group.table.column_names}]
     found = [*(_faulty(fault, groups) for fault in FAULTS), _copies(groups)]
     return [gallery for gallery in found if gallery.counts]
 

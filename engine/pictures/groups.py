@@ -15,6 +15,7 @@ from pixmetrics.core.errors import require
 from pixmetrics.core.text import printable
 from pixmetrics.kernels.team import Array
 from pixmetrics.results.reading import Result, numbered, text_of
+from pixmetrics.results.tables import TILE
 from pixmetrics.sources.folders import IMAGE_SUFFIXES
 
 COLOURS = (*PALETTE[:6], "#7d62d1", "#97684a", "#6d9a2e", "#b8336a", "#5e7694", "#999999")  # on light or dark paper
@@ -46,6 +47,11 @@ class Group:
         return cls(
             name, result, table, np.arange(len(table)), places, tuple(result.find(label) for label in labels if label)
         )
+
+    @functools.cached_property
+    def stored(self) -> Array:
+        """Each row's number in the result before any condition."""
+        return self.rows if self.result.chosen is None else np.flatnonzero(self.result.chosen)[self.rows]
 
     def split(self, column: str) -> list["Group"]:
         """A group for each value, in the order in which they first appear."""
@@ -82,7 +88,7 @@ Row: TypeAlias = tuple[Group, int]
 def path_of(row: dict[str, Any]) -> str:
     """Which image a row of :meth:`Group.row` is."""
     path = f"{row['source'].rstrip('/')}/{row['id']}" if row["source"] else row["id"]
-    return printable(path + "".join(f", {name} {row[name]}" for name in ["surrogate"] if name in row))
+    return printable(path + "".join(f", {name} {row[name]}" for name in ("surrogate", *TILE) if name in row))
 
 
 def _are_named(results: Any) -> bool:

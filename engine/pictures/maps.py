@@ -5,25 +5,35 @@ from typing import NamedTuple
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.colors import hsv_to_rgb
+from matplotlib.colors import ListedColormap, hsv_to_rgb
 from scipy import ndimage
 
+from pixmetrics.core.colours import GROUND
 from pixmetrics.kernels import gabor, gradients
 from pixmetrics.kernels.congestion import congestion_map
 from pixmetrics.kernels.team import Array
-from pixmetrics.metrics.contours import strongest
+from pixmetrics.metrics.contours import edges_in, strongest
 from pixmetrics.metrics.fractal import dark_regions, mixed_boxes
 from pixmetrics.metrics.layout import masses
 from pixmetrics.metrics.record import Planes
 
 
 class Map(NamedTuple):
-    """A panel. Its title and caption may name any column of a drawn metric, in braces."""
+    """A panel. Its title may name any column of a drawn metric, in braces."""
 
     metric: str
     title: str
     caption: str
     draw: Callable[[Axes, Planes], object]
+    in_region: bool = True
+    """Whether it has a meaning within a mask."""
+
+
+def cover_outside(axes: Axes, masks: Array | None) -> None:
+    """Hide what a panel's picture has outside the region. ``masks`` is (1, H, W), whatever the picture's size."""
+    if masks is not None:
+        cover = np.ma.masked_array(np.zeros(masks.shape[1:]), masks[0])
+        axes.imshow(cover, ListedColormap([GROUND]), extent=tuple(axes.images[0].get_extent()), zorder=3)
 
 
 def _asymmetry(axes: Axes, planes: Planes) -> None:
@@ -39,7 +49,7 @@ def _mass(axes: Axes, planes: Planes) -> None:
 
 
 def _boundary(axes: Axes, planes: Planes) -> None:
-    (boxes,) = mixed_boxes(dark_regions(planes.grey))
+    (boxes,) = mixed_boxes(dark_regions(planes.grey, planes.mask))
     axes.imshow(boxes if boxes.size else [[0]], "gray", vmin=0, vmax=1)
 
 
@@ -55,8 +65,9 @@ def _gradients(axes: Axes, planes: Planes) -> None:
 
 
 def _edges(axes: Axes, planes: Planes) -> None:
-    strengths, (directions,) = gabor.gabor_edges(planes.grey)
-    axes.imshow(_by_direction(0.25 - directions / gabor.FILTERS, strongest(strengths)[0]))  # in the gradients' hues
+    strengths, (directions,), shares = edges_in(planes, slice(1))
+    (kept,) = strongest(strengths, shares)
+    axes.imshow(_by_direction(0.25 - directions / gabor.FILTERS, kept))  # in the gradients' hues
 
 
 def _congestion(axes: Axes, planes: Planes) -> None:
@@ -64,10 +75,10 @@ def _congestion(axes: Axes, planes: Planes) -> None:
 
 
 MAPS = (
-    Map("layout", "Symmetry: {mirror_symmetry}", "where the halves differ", _asymmetry),
-    Map("layout", "Balance: {balance}", "mass, and its centre", _mass),
+    Map("layout", "Symmetry: {mirror_symmetry}", "where the halves differ", _asymmetry, in_region=False),
+    Map("layout", "Balance: {balance}", "mass, and its centre", _mass, in_region=False),
     Map("fractal", "Fractal: {fractal_dimension}", "where dark meets light", _boundary),
-    Map("phog", "Self-similarity: {self_similarity}", "gradients, by direction", _gradients),
+    Map("phog", "Self-similarity: {self_similarity}", "gradients, by direction", _gradients, in_region=False),
     Map("edges", "Edge entropy: {edge_entropy}", "the strongest edges", _edges),
     Map("congestion", "Congestion: {feature_congestion}", "where features vary most", _congestion),
 )

@@ -48,7 +48,9 @@ def _settings(groups: list[Group]) -> dict[str, dict[Result, str]]:
 
     def flat(record: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, str]]:
         for key, value in record.items():
-            if isinstance(value, Mapping):
+            if key == "versions" and isinstance(value, Mapping):
+                yield key, ", ".join(f"{metric} {version}" for metric, version in value.items())
+            elif isinstance(value, Mapping):
                 yield from flat(value, "" if key == "options" else f"{prefix}{key}.")
             elif value not in (None, []):
                 items = value if isinstance(value, list) else [value]

@@ -13,7 +13,8 @@ from pixmetrics.pictures.comparisons import Comparison
 from pixmetrics.pictures.contents import Contents
 from pixmetrics.pictures.groups import listed
 from pixmetrics.pictures.page import Page, page_of
-from pixmetrics.pictures.thumbnails import Thumbnail, Whereabouts
+from pixmetrics.pictures.recognition import Thumbnail
+from pixmetrics.pictures.thumbnails import Whereabouts
 from pixmetrics.pipeline.settings import Options
 
 _MOST_THUMBNAILS, _MOST_POINTS = 24, 5000
@@ -30,6 +31,7 @@ def report(
     where: str | None = None,
     table: Any = None,
     images: Any = None,
+    mask: Any = None,
     thumbnails: int = 8,
     points: int = 1000,
     figure: str | Path | None = None,
@@ -46,6 +48,7 @@ def report(
         unit, pair_by: As for :func:`pixmetrics.compare`.
         where, table: A condition on the rows of every result, and a table whose columns join them.
         images: Folders, shards or URLs where the images now are, or the images in memory that were scored.
+        mask: The masks that were used in scoring, unless they were transparency or are still in their folder.
         thumbnails: How many to show for each score and group. With 0, no image is read.
         points: The most rows to sample for the page's plot of two scores. With 0, there is no such plot.
         figure: A .png, .pdf or .svg file, to which one figure of the report is also written.
@@ -67,7 +70,7 @@ def report(
     require(figure or not plot, "--plot chooses what --figure draws: name the figure's file too")
     check_file(output, listed(results), (".html", ".htm"))
     check_figure(figure)
-    given = Whereabouts.of(images, options)
+    given = Whereabouts.of(images, mask, options)
     contents = Contents(Comparison.of(results, by, unit, pair_by, where, table), where, thumbnails, points)
     if figure:
         from pixmetrics.pictures.charts import chart_of

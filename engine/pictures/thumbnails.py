@@ -1,4 +1,4 @@
-"""Finding the images of a result's rows again, and checking that they are the ones that were scored.
+"""Finding the images of a result's rows again.
 
 A result may come from anyone. So what it names is only ever opened as a local file: URLs are read, and generators
 imported, only if the user names them too.
@@ -6,6 +6,7 @@ imported, only if the user names them too.
 
 import base64
 import io
+import functools
 import itertools
 import math
 import os
@@ -25,6 +26,9 @@ from pixmetrics.core.threads import cores, in_order
 from pixmetrics.metrics.builtin import FURTHER, METRICS
 from pixmetrics.nets import weights
 from pixmetrics.pictures.lookup import look_up
+from pixmetrics.images.options import ImageOptions
+from pixmetrics.pictures.recognition import UNMASKED, Thumbnail, Wanted, thumbnails_of
+from pixmetrics.sources.masks import ALPHA, Masks, masks_of
 from pixmetrics.pipeline.settings import GROUPS, Options, Settings
 from pixmetrics.pipeline.stages import Pipeline
 from pixmetrics.results.manifest import FORMAT, Manifest
@@ -38,45 +42,33 @@ from pixmetrics.sources.rows import Encoded, Rows
 from pixmetrics.sources.storage import is_url, public
 from pixmetrics.surrogates.plan import Plan
 
-_SMALLEST, _LARGEST = 16, 192  # pixels across
 MOVED = "They have moved or gone: say where they are with --images."
-CHANGED = "They have changed since they were scored: score them again, or give the originals with --images."
 REMOTE = "They are on another machine, which is contacted only if you give its URL with --images."
 UNNAMED = "The result has no source for them: say where they are with --images."
 UNSTORED = "They were scored from memory: pass them to pixmetrics.report as images."
 
 
-class Thumbnail(NamedTuple):
-    url: str = ""
-    obstacle: str = ""
-    """Why there is no ``url``, and the cure."""
-
-
-class Wanted(NamedTuple):
-    row: dict[str, Any]
-    room: int
-    """The most characters that its ``url`` should have."""
-
-
 class Whereabouts(NamedTuple):
-    """What the user has said of the images: paths and URLs, images in memory, and options for codes."""
+    """What the user has said of the images: paths and URLs, images in memory, masks, and options for codes."""
 
     places: list[str]
     held: Any
     codes: Mapping[str, Any]
+    mask: Masks | None
 
     @classmethod
-    def of(cls, images: Any, options: Options) -> "Whereabouts":
+    def of(cls, images: Any, mask: Any, options: Options) -> "Whereabouts":
         require(set(options or {}) <= {"codes"}, "only the options of codes can be set: the rest are the result's own")
         codes = (options or {}).get("codes", {})
         build("codes", GROUPS["codes"], codes)
+        masks = None if mask is None else masks_of(mask, ImageOptions())
         items = [] if images is None else images if isinstance(images, list | tuple) else [images]
         if not all(isinstance(item, str | os.PathLike) for item in items):
-            return cls([], images, codes)
+            return cls([], images, codes, masks)
         places = [local_path(os.fspath(item)) for item in items]
         for place in places:
             require(is_url(place) or Path(place).exists(), f"no such file or folder: {place!r}")
-        return cls(places, None, codes)
+        return cls(places, None, codes, masks)
 
 
 class Finder:
@@ -85,6 +77,11 @@ class Finder:
     def __init__(self, result: Result, given: Whereabouts) -> None:
         self.result, self.given = result, given
         self.null = result.settings.get("null")
+        self.multiple = self.null["n"] if self.null else math.prod(result.settings.get("tiles", ()))
+        """Rows for each image."""
+        mask = result.settings.get("mask")
+        is_at_hand = mask == ALPHA or (mask and not _is_remote(mask) and os.path.isdir(mask))  # noqa: PTH112
+        self.mask = None if not mask else given.mask or (mask if is_at_hand else None)
         self.locations: dict[str, str] = {}  # by source, as a result folder's manifest has them
         self.surveys: dict[tuple[str, int], Survey] = {}  # the same, by source and its size in bytes
         if result.files and (folder := Path(result.name)).is_dir():
@@ -99,6 +96,8 @@ class Finder:
 
     def find(self, rows: Mapping[tuple[str, int], Wanted]) -> dict[tuple[str, int], Thumbnail]:
         """``rows`` are the result's, by their source and their place in it."""
+        if self.result.settings.get("mask") and not self.mask:
+            return dict.fromkeys(rows, Thumbnail(obstacle=UNMASKED))
         by_source: dict[str, dict[int, Wanted]] = defaultdict(dict)
         for (source, place), row in rows.items():
             by_source[source][place] = row
@@ -117,8 +116,8 @@ class Finder:
         harmless = ("variable", "length", "sd", "shape", "range", "sigma")
         codes = {name: value for name, value in record.get("codes", {}).items() if name in harmless}
         options |= {"image": image | {"jpeg": "cpu"}, "codes": codes | {**self.given.codes}}
-        keywords = {name: record[name] for name in ("size", "seed", "column") if name in record}
-        return Settings.of(checks, options, **keywords, measuring=bool(checks))
+        keywords = {name: record[name] for name in ("size", "seed", "column", "frame", "tiles") if name in record}
+        return Settings.of(checks, options, **keywords, mask=self.mask, measuring=bool(checks))
 
     def _from_source(self, name: str, wanted: dict[int, Wanted], workers: int) -> dict[int, Thumbnail]:
         rows = {place: each.row for place, each in wanted.items()}
@@ -131,19 +130,19 @@ class Finder:
                 pipeline = Pipeline(self._settings())
                 ids = {expected: rows[places[0]]["id"] for expected, places in inputs.items()}
                 read = self._read(name, location, ids, pipeline.settings)
-                tasks = ((pipeline, one, place) for expected, one in read for place in inputs[expected])
-                for place, made in in_order(lambda t: (t[2], self._thumbnail(*t[:2], *wanted[t[2]])), tasks, workers):
-                    found[place] = made or found[place]
+                tasks = ((one, inputs[expected]) for expected, one in read)
+                for made in in_order(functools.partial(self._made, pipeline, wanted), tasks, workers):
+                    found |= made
             except (PixmetricsError, OSError) as error:
                 failure = Thumbnail(obstacle=f"They could not be read: {one_line(error)}.")
                 found = {place: failure if t.obstacle == obstacle else t for place, t in found.items()}
         return found
 
     def _inputs(self, rows: dict[int, dict[str, Any]]) -> dict[int, list[int]]:
-        """The places of the rows, by where their source should have their image. Surrogates share their input's."""
+        """The places of the rows, by where their source should have their image. Surrogates and tiles share one."""
         inputs: dict[int, list[int]] = defaultdict(list)
         for place, row in rows.items():
-            expected = itertools.count(place // self.null["n"] if self.null else place)
+            expected = itertools.count(place // self.multiple)
             inputs[next(k for k in expected if k not in inputs or rows[inputs[k][0]]["id"] == row["id"])].append(place)
         return inputs
 
@@ -201,39 +200,15 @@ class Finder:
         )
         return replace(settings, codes=replace(settings.codes, weights=path))
 
-    def _thumbnail(self, pipeline: Pipeline, one: Rows, row: dict[str, Any], room: int) -> Thumbnail | None:
-        require(("surrogate" in row) == bool(self.null), "surrogates need both their numbers and their run's settings")
-        if self.null:
-            require(not self.null["start"], "they drifted from start codes, which a result does not hold")
-            plan = Plan(self.null["kind"], self.null["n"], None, None)
-            require(self.null["method"] == plan.record()["method"], "an earlier method made them, which is not kept")
-            scored = plan.remake(pipeline, one, row["surrogate"])
-        else:
-            scored = pipeline.pixels_and_scores(one)
-        if scored.errors[0]:
-            return None if scored.errors[0].startswith("cannot be read") else Thumbnail(obstacle=CHANGED)
-        fresh = dict(zip(("height", "width"), scored.sizes[0], strict=True))
-        is_same = all(row.get(side) in (None, length) for side, length in fresh.items()) and all(
-            np.isclose(scored.groups[0][column.name][0], row[column.name], column.relative, column.tolerance)
-            for column in pipeline.settings.columns
-            if isinstance(row.get(column.name), float)
-        )
-        if not is_same:
-            return Thumbnail(obstacle=CHANGED)
-        return Thumbnail(_url(Image.fromarray(scored.groups[0]["pixels"][0]), room))
-
-
-def _url(image: Image.Image, room: int) -> str:
-    """As large a JPEG as there is room for."""
-    side = _LARGEST
-    while True:
-        (small := image.copy()).thumbnail((side, side), Image.Resampling.LANCZOS)
-        small.save(file := io.BytesIO(), "JPEG", quality=82 if side == _LARGEST else 65, optimize=True)
-        url = f"data:image/jpeg;base64,{base64.b64encode(file.getvalue()).decode()}"
-        if len(url) <= room or side == _SMALLEST:
-            return url
-        scale = math.sqrt(room / len(url)) * (1.15 if side == _LARGEST else 0.95)  # the lower quality saves a third
-        side = int(np.clip(max(small.size) * scale, _SMALLEST, side - 1))
+    def _made(
+        self, pipeline: Pipeline, wanted: dict[int, Wanted], task: tuple[Rows, list[int]]
+    ) -> dict[int, Thumbnail]:
+        """``task`` is an image, and the places of the rows that came of it."""
+        one, places = task
+        own, is_indexed = [wanted[place] for place in places], one.sources == [MEMORY] and one.ids[0].isdecimal()
+        one = replace(one, places=[int(one.ids[0]) if is_indexed else own[0].number // self.multiple])  # for its mask
+        made = thumbnails_of(pipeline, one, own, self.null)
+        return {place: thumbnail for place, thumbnail in zip(places, made, strict=True) if thumbnail}
 
 
 def _is_remote(location: str) -> bool:
