@@ -6,7 +6,21 @@ from typing import Annotated
 from typer import Argument, Option
 
 import pixmetrics as pm
-from pixmetrics.cli.common import Assignments, By, Frame, ImageColumn, Mask, PairBy, Seed, Size, Table, Unit, Where, keywords_of, say
+from pixmetrics.cli.common import (
+    Assignments,
+    By,
+    Frame,
+    ImageColumn,
+    Mask,
+    PairBy,
+    Seed,
+    Size,
+    Table,
+    Unit,
+    Where,
+    keywords_of,
+    say,
+)
 
 _PLOT_HELP = (
     "Which figure: a score, two with a comma between, effects, spectra, correlations, outliers or a gallery such as"

@@ -45,7 +45,7 @@ def write_figure(figure: "Figure", file: IO[bytes], kind: str) -> None:
         figure.draw_without_rendering()
         figure.set_layout_engine("none")
     with matplotlib.rc_context({"pdf.fonttype": 42, "svg.fonttype": "none", "svg.hashsalt": "pixmetrics"}):
-        figure.savefig(file, format=kind, dpi="figure", metadata=_UNDATED[kind])
+        figure.savefig(file, format=kind, dpi=figure.dpi, metadata=_UNDATED[kind])
 
 
 def drawable(name: object, most: int = 40) -> str:

@@ -9,10 +9,10 @@ from pixmetrics.pictures import summaries
 from pixmetrics.pictures.comparisons import Comparison
 from pixmetrics.pictures.galleries import galleries
 from pixmetrics.pictures.groups import Row
+from pixmetrics.pictures.recognition import Thumbnail, Wanted
 from pixmetrics.pictures.sample import Sample
 from pixmetrics.pictures.spectra import Spectra
 from pixmetrics.pictures.summaries import Score
-from pixmetrics.pictures.recognition import Thumbnail, Wanted
 from pixmetrics.pictures.thumbnails import Finder, Whereabouts
 from pixmetrics.results.reading import Result
 

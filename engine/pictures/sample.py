@@ -7,8 +7,8 @@ import numpy as np
 
 from pixmetrics.core.text import printable
 from pixmetrics.pictures.groups import Group, Row, path_of
-from pixmetrics.pictures.summaries import Axis, Score
 from pixmetrics.pictures.recognition import Thumbnail
+from pixmetrics.pictures.summaries import Axis, Score
 from pixmetrics.results.reading import text_of
 
 _LONGEST_PATH = 200

@@ -4,8 +4,6 @@ A result may come from anyone. So what it names is only ever opened as a local f
 imported, only if the user names them too.
 """
 
-import base64
-import io
 import functools
 import itertools
 import math
@@ -17,18 +15,14 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import numpy as np
-from PIL import Image
-
 from pixmetrics.core.errors import PixmetricsError, one_line, require
 from pixmetrics.core.options import build
 from pixmetrics.core.threads import cores, in_order
+from pixmetrics.images.options import ImageOptions
 from pixmetrics.metrics.builtin import FURTHER, METRICS
 from pixmetrics.nets import weights
 from pixmetrics.pictures.lookup import look_up
-from pixmetrics.images.options import ImageOptions
 from pixmetrics.pictures.recognition import UNMASKED, Thumbnail, Wanted, thumbnails_of
-from pixmetrics.sources.masks import ALPHA, Masks, masks_of
 from pixmetrics.pipeline.settings import GROUPS, Options, Settings
 from pixmetrics.pipeline.stages import Pipeline
 from pixmetrics.results.manifest import FORMAT, Manifest
@@ -37,10 +31,10 @@ from pixmetrics.sources.base import Mark, Shard, Source, Survey
 from pixmetrics.sources.folders import SHARD_SUFFIXES
 from pixmetrics.sources.generated import RANDOM
 from pixmetrics.sources.inputs import Inputs, local_path, names_codes
+from pixmetrics.sources.masks import ALPHA, Masks, masks_of
 from pixmetrics.sources.memory import MEMORY
 from pixmetrics.sources.rows import Encoded, Rows
 from pixmetrics.sources.storage import is_url, public
-from pixmetrics.surrogates.plan import Plan
 
 MOVED = "They have moved or gone: say where they are with --images."
 REMOTE = "They are on another machine, which is contacted only if you give its URL with --images."
