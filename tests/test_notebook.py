@@ -51,6 +51,8 @@ def test_in_a_kernel(tmp_path):
         header, first, *_ = cells(shown(f"{start}; table = pm.score(white, 'luminance', size=8); table")["text/html"])
         assert dict(zip(header, first, strict=True))["luminance"] == "100"
         assert shown("type(table) is pa.Table")["text/plain"] == "True"
+        assert "3 rows" in shown("pm.select(table, 'luminance > 50')")["text/html"]
+        assert "image/png" in shown("pm.explain(white[0], map='luminance', tiles=2)")
         assert "text/html" not in shown("pa.table({'theirs': [1]})")
         assert "&lt;h2&gt;luminance" in shown("page = pm.report(table, images=white); page")["text/html"]
         assert "text/html" not in shown("page.parent")

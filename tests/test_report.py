@@ -411,5 +411,6 @@ def test_only_the_region_is_shown(kind):
     table = pm.score("images", "luminance", size=32, mask={"folder": "masks", "array": masks}.get(kind, kind))
     if kind == "array":
         assert recognition.UNMASKED in words(page(table)) and not greys(page(table, mask=~masks))
+    assert "Only the region" in page(table, thumbnails=0)
     shown = pictures(page(table, mask=masks if kind == "array" else None, where="id != '0.png'"), "luminance")
     assert np.array_equal([np.asarray(image.convert("L")) < 150 for image in shown], masks[1:])

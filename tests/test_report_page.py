@@ -143,6 +143,16 @@ def test_the_page_saves_the_same_figure_in_any_window_and_prints_it_alone(browse
     assert tab.locator(".sheet").count() == 0
 
 
+def test_the_page_works_in_a_notebooks_frame(browser, table):
+    Path("notebook.html").write_text(pm.report(table, images=BATCH)._repr_html_(), "utf-8-sig")
+    tab = opened(browser, Path("notebook.html"))
+    frame = tab.frame_locator("iframe")
+    frame.locator("nav a:text('Plot')").click()
+    with tab.expect_download():
+        frame.locator("#plot button:text('SVG')").click()
+    assert frame.locator(".card img").is_visible()
+
+
 @pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize(
     ("plot", "text", "images"),

@@ -74,8 +74,8 @@ class Finder:
         self.multiple = self.null["n"] if self.null else math.prod(result.settings.get("tiles", ()))
         """Rows for each image."""
         mask = result.settings.get("mask")
-        is_at_hand = mask == ALPHA or (mask and not _is_remote(mask) and os.path.isdir(mask))  # noqa: PTH112
-        self.mask = None if not mask else given.mask or (mask if is_at_hand else None)
+        is_folder = mask and not _is_remote(mask) and os.path.isdir(mask)  # noqa: PTH112
+        self.mask = mask if mask in (None, ALPHA) else given.mask or (mask if is_folder else None)
         self.locations: dict[str, str] = {}  # by source, as a result folder's manifest has them
         self.surveys: dict[tuple[str, int], Survey] = {}  # the same, by source and its size in bytes
         if result.files and (folder := Path(result.name)).is_dir():

@@ -11,7 +11,7 @@ from pixmetrics.core.colours import FAINT, INK
 from pixmetrics.core.errors import require
 from pixmetrics.core.figures import TWO_COLUMNS, drawable, new_figure
 from pixmetrics.core.options import unknown
-from pixmetrics.core.text import warn
+from pixmetrics.core.text import counted, warn
 from pixmetrics.kernels.channels import grey
 from pixmetrics.kernels.team import Array
 from pixmetrics.metrics.builtin import KNOWN, SETS
@@ -58,14 +58,14 @@ def draw(name: str, prepared: Columns, scores: Columns, settings: Settings) -> F
     across = min(1 + len(maps), _ACROSS)
     down, shape = math.ceil((1 + len(maps)) / across), float(np.clip(height / width, 0.3, 2))
     side = TWO_COLUMNS / across
-    figure = new_figure(TWO_COLUMNS, down * ((side - 0.1) * shape + 0.6) + 0.3)
+    figure = new_figure(TWO_COLUMNS, down * (1.08 * side * shape + 0.45) + 0.3)
     figure.suptitle(drawable(name, 60), x=0.008, ha="left", size=10, weight="bold", color=INK)
     first, *others = (
         figure.add_subplot(down, across, k + 1, xticks=[], yticks=[], frame_on=False) for k in range(1 + len(maps))
     )
-    first.imshow(chequered(pixels, None if masks is None else masks[0]))
+    first.imshow(pixels := chequered(pixels, None if masks is None else masks[0]))
     first.set_title(f"As scored, {width}×{height}")
-    first.set_xlabel(f"{rows}×{columns} tiles of {tile}", loc="left", color=FAINT)
+    first.set_xlabel(f"{counted(rows * columns, 'tile')} of {tile}", loc="left", color=FAINT)
     for axes, (column, values) in zip(others, maps.items(), strict=True):
         axes.set_title(drawable(column, 28))
         _overlay(figure, axes, pixels, values)
@@ -77,6 +77,6 @@ def _overlay(figure: Figure, axes: Axes, pixels: Array, values: Array) -> None:
     """The image shows faintly through the colours. A tile with no value stays grey."""
     extent = tuple(axes.imshow(grey(pixels[None])[0], "gray", vmin=0, vmax=255).get_extent())
     colours = axes.imshow(values, "viridis", alpha=0.75, extent=extent, interpolation="nearest")
-    bar = figure.colorbar(colours, axes.inset_axes((0, -0.07, 1, 0.045), facecolor="0.5"), orientation="horizontal")
+    bar = figure.colorbar(colours, axes.inset_axes((0.04, -0.07, 0.92, 0.045), facecolor="0.5"), orientation="horizontal")
     bar.ax.spines[:].set_visible(False)
     bar.ax.locator_params(nbins=4)
