@@ -73,7 +73,7 @@ def blurred(planes: Array, sd: float) -> Array:
 
 @functools.lru_cache(64)
 def _blur_halves(length: int, sd: float) -> "tuple[Banded, Banded]":
-    step, weights = max(int(sd / 2), 1), gaussian(sd / math.sqrt(2), math.ceil(3 * sd))
+    step, weights = max(int(sd / 1.4), 1), gaussian(sd / math.sqrt(2), math.ceil(2.5 * sd))
     first = (length - 1) % step // 2
     spread = filter_matrix(length, weights, "zero")[:, first::step]
     return Banded(filter_matrix(length, weights)[first::step]), Banded(

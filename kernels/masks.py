@@ -9,12 +9,18 @@ import math
 import numpy as np
 
 from pixmetrics.kernels.resize import ONE, resize_pixels, taps_of
-from pixmetrics.kernels.sums import means, tile_sums
 from pixmetrics.kernels.team import (
-    Array, Bytes, Doubles, Ints, Strided, Table, Workspace, across, barrier, down, each, float64, int32, int64, kernel,
-    lane, namespace, routine, uint8, unrolled,
+    Array, Bytes, Doubles, Floats, Ints, Strided, Table, Workspace, across, barrier, down, each, empty, float32,
+    float64, int32, int64, kernel, lane, namespace, routine, sqrt, team_sum, uint8, unrolled,
 )  # fmt: skip
 
+THICKNESS = 4  # its place in ``geometry``
+_OUT, _IN = 1, 2  # bits, for the kinds of pixel that a new one draws on
+_BLOCK, _RUN = 16, 1024  # new pixels that are looked at together; pixels whose sums fit 32 bits
+_NAN = float64(math.nan)
+
+Strides = tuple[int, int, int]  # between rows, pixels and channels
+Taps = tuple[Ints, Ints, int]  # along one axis: the inputs of a new pixel, their weights, and their number
 _FAR = 1 << 20  # stands for the row or the column of a pixel that there is not
 
 
@@ -27,12 +33,11 @@ def resize_within(pixels: Array, masks: Array, side: int) -> tuple[Array, Array]
     if height == width == side:
         return pixels, masks
     resized, inside = resize_pixels(pixels, side), namespace(pixels).empty((count, side, side), bool)
-    (rows, row_weights), (columns, column_weights) = taps_of(height, side, False), taps_of(width, side, False)
-    _mend_edge[count * side](
-        Strided(pixels), *_strides(pixels), _dense(masks), height, width,
-        rows, row_weights, rows.array.shape[1], columns, column_weights, columns.array.shape[1], _spans(width, side),
-        Workspace(np.int32, 3 * width + 1), side, Strided(resized), *_strides(resized), inside,
-    )  # fmt: skip
+    down_taps, across_taps = _integer_taps(height, side), _integer_taps(width, side)
+    work = Workspace(np.uint8, 2 * width + across_taps[4]), Workspace(np.int32, width)
+    source, target = (Strided(pixels), *_strides(pixels)), (Strided(resized), *_strides(resized))
+    rows = down_taps[0], down_taps[1], down_taps[2]
+    _mend_edge[count * side](*source, _dense(masks), height, width, *rows, *across_taps, *work, side, *target, inside)
     return resized, inside
 
 
@@ -44,7 +49,7 @@ def extend(pixels: Array, masks: Array) -> Array:
     """
     count, height, width, _ = pixels.shape
     result = pixels.copy("K")
-    work = Workspace(np.int32, 2 * height * width + height)
+    work = Workspace(np.int32, 2 * (height + 1) * width + height)
     _extend[count](Strided(result), *_strides(result), _dense(masks), height, width, work)
     return result
 
@@ -58,33 +63,29 @@ def origins(mask: Array) -> Array:
 
 
 def taper(masks: Array) -> Array:
-    """The float32 window with which each region fades out: the square of its blurred mask.
+    """The blurred masks with which regions fade out, as float32.
 
     The blur's SD is a tenth of the region's thickness, 2·area/perimeter, to the nearest half octave.
     """
     from pixmetrics.kernels.filters import blurred  # SciPy's sparse matrices are slow to import
 
-    xp, area = namespace(masks), tile_sums(masks)[:, 0, 0]
-    steps = tile_sums(masks[:, 1:] != masks[:, :-1]) + tile_sums(masks[:, :, 1:] != masks[:, :, :-1])
-    thickness = 2 * area / xp.maximum(steps[:, 0, 0] * (math.pi / 4), 1)
+    xp, thickness = namespace(masks), geometry(masks)[:, THICKNESS]
     sds = 2 ** (xp.rint(2 * xp.log2(xp.minimum(thickness, min(masks.shape[1:]) / 2).clip(10) / 10)) / 2)
-    window: Array = xp.empty(masks.shape, np.float32)
+    blurs: Array = xp.empty(masks.shape, np.float32)
     for sd in set(sds.tolist()):
-        window[sds == sd] = blurred(masks[sds == sd].view(np.uint8), sd)
-    window *= window
-    return window
+        blurs[sds == sd] = blurred(masks[sds == sd].view(np.uint8), sd)
+    return blurs
 
 
-def tapered(lightness: Array, window: Array) -> Array:
-    """float32 (N, H, W) less its mean, under a :func:`taper`, so that a region's edge adds nothing to its spectrum.
+def tapered(lightness: Array, blurs: Array) -> Array:
+    """float32 (N, H, W) less its mean, and faded out, so that a region's edge adds nothing to its spectrum.
 
-    The result keeps the region's power for each pixel.
+    The window is the square of a :func:`taper`, which one plane or all may have. The result keeps the region's power
+    for each pixel.
     """
-    plane = lightness - lightness[:, :1, :1]  # a flat region is then exactly 0
-    plane -= (means(plane * window) / means(window)).astype(np.float32)[:, None, None]
-    plane *= window
-    plane *= (means(window * window) ** -0.5).astype(np.float32)[:, None, None]
-    return plane
+    result, size = empty(lightness, lightness.shape, np.float32), math.prod(lightness.shape[1:])
+    _fade[len(result)](_dense(lightness), size, blurs, size if len(blurs) > 1 else 0, result)
+    return result
 
 
 def sampled(masks: Array, height: int, width: int) -> Array:
@@ -104,21 +105,14 @@ def eroded(masks: Array) -> Array:
 
 
 def geometry(masks: Array) -> Array:
-    """Each region's area and centre (x, y) as shares of the image's, and its compactness, as float64 (N, 4).
+    """Each region's area and centre (x, y) as shares of the image's, its compactness and thickness, as (N, 5).
 
-    Compactness is the moment of inertia of a disc with the same area, over the region's own.
+    Compactness is the moment of inertia of a disc with the same area, over the region's own. Thickness is
+    2·area/perimeter in pixels, where the image's border is no part of the perimeter.
     """
-    xp, (_, height, width) = namespace(masks), masks.shape
-    columns, rows = (masks.view(np.uint8).sum(axis=axis, dtype=np.int32) for axis in (1, 2))
-    area = rows.sum(axis=1, dtype=np.float64)
-    centres, variance = [], 1 / 6  # which is a square pixel's own
-    with np.errstate(invalid="ignore"):
-        for counts in columns, rows:
-            places = xp.arange(counts.shape[1]) + 0.5
-            centres.append((counts * places).sum(axis=1) / area)
-            variance = variance + (counts * (places - centres[-1][:, None]) ** 2).sum(axis=1) / area
-        values = area / (height * width), centres[0] / width, centres[1] / height, area / (2 * math.pi * variance)
-    return xp.stack(values, axis=1)  # type: ignore[no-any-return]
+    result = empty(masks, (len(masks), 5), np.float64)
+    _describe[len(masks)](_dense(masks), masks.shape[1], masks.shape[2], result)
+    return result
 
 
 def _strides(pixels: Array) -> tuple[int, int, int, int]:
@@ -130,58 +124,120 @@ def _dense(masks: Array) -> Array:
     return namespace(masks).ascontiguousarray(masks)  # type: ignore[no-any-return]
 
 
+@kernel()
+def _describe(image: int, masks: Bytes, height: int, width: int, result: Doubles) -> None:
+    area, xs, ys, squares, steps = float64(0), float64(0), float64(0), float64(0), float64(0)
+    for y in down(height):
+        row = masks + (image * height + y) * width
+        above = row - (width if y else 0)
+        for left in range(0, width, _RUN):
+            count, first, second, changes = 0, 0, 0, 0
+            for k in across(min(_RUN, width - left), at_once=16):
+                inside = int32(row[left + k])
+                count += inside
+                first += inside * k
+                second += inside * k * k
+                changes += inside ^ above[left + k]
+            for x in across(max(left, 1), min(left + _RUN, width), at_once=16):
+                changes += row[x] ^ row[x - 1]
+            area, steps = area + count, steps + changes
+            xs, ys = xs + first + float64(count) * left, ys + float64(count) * y
+            squares += second + left * (float64(first) * 2 + float64(count) * left) + float64(count) * y * y
+    area, xs, ys, squares, steps = team_sum(area, xs, ys, squares, steps)
+    if lane() == 0:
+        values, count_or_nan = result + image * 5, area if area > 0 else _NAN
+        mean_x, mean_y = xs / count_or_nan, ys / count_or_nan
+        variance = squares / count_or_nan - mean_x**2 - mean_y**2 + float64(1) / 6  # with a square pixel's own
+        values[0], values[1], values[2] = area / height / width, (mean_x + 0.5) / width, (mean_y + 0.5) / height
+        values[3], values[THICKNESS] = area / (variance * (2 * math.pi)), area * (8 / math.pi) / max(steps, 1)
+
+
+@kernel()
+def _fade(image: int, planes: Floats, size: int, blurs: Floats, step: int, result: Floats) -> None:
+    plane, blur, faded = planes + image * size, blurs + image * step, result + image * size
+    pivot, weight, total, power = plane[0], float64(0), float64(0), float64(0)  # a flat region then gives exactly 0
+    for p in each(size, at_once=16):
+        window = blur[p] * blur[p]
+        weight += window
+        total += window * (plane[p] - pivot)
+        power += window * window
+    weight, total, power = team_sum(weight, total, power)
+    mean, scale = float32(total / weight), float32(sqrt(size / power))
+    for p in each(size, at_once=16):
+        faded[p] = (plane[p] - pivot - mean) * blur[p] * blur[p] * scale
+
+
 @functools.lru_cache(512)
-def _spans(inputs: int, outputs: int) -> Table:
-    """For each output, its first input and the one after its last."""
-    places = taps_of(inputs, outputs, False)[0].array
-    return Table(np.column_stack([places.min(axis=1), places.max(axis=1) + 1]), np.int32)
+def _integer_taps(inputs: int, outputs: int) -> tuple[Table, Table, int, Table, int]:
+    """Each output's inputs and their weights, and how many those are; then each block's first input, and its reach."""
+    places, weights = (table.array for table in taps_of(inputs, outputs, False))
+    blocks = [places[first : first + _BLOCK] for first in range(0, outputs, _BLOCK)]
+    starts, reach = [block.min() for block in blocks], max(int(np.ptp(block)) for block in blocks) + 1
+    return Table(places), Table(weights * ONE, np.int32), places.shape[1], Table(starts), reach
 
 
-@kernel(rows=4)
+@routine
+def _sums_inside(
+    source: Bytes, strides: Strides, mask: Bytes, width: int, rows: Taps, columns: Taps
+) -> tuple[int, int, int]:
+    """The weighted red, green and blue of the inside pixels that a new one draws on."""
+    (row, step, channel), red, green, blue = strides, int64(0), int64(0), int64(0)
+    for k in range(rows[2]):
+        line, start, r, g, b = mask + rows[0][k] * width, source + rows[0][k] * row, 0, 0, 0
+        for j in range(columns[2]):
+            weight, pixel = columns[1][j] * line[columns[0][j]], start + columns[0][j] * step
+            r, g, b = r + weight * pixel[0], g + weight * pixel[channel], b + weight * pixel[2 * channel]
+        factor = int64(rows[1][k])
+        red, green, blue = red + factor * r, green + factor * g, blue + factor * b
+    return red, green, blue
+
+
+@kernel(rows=8, columns=_BLOCK)
 def _mend_edge(
     task: int, pixels: Bytes, image: int, row: int, step: int, channel: int, masks: Bytes, height: int, width: int,
-    rows: Ints, row_weights: Doubles, row_taps: int, columns: Ints, column_weights: Doubles, column_taps: int,
-    spans: Ints, work: Ints, side: int, resized: Bytes, new_image: int, new_row: int, new_step: int, new_channel: int,
-    inside: Bytes,
+    rows: Ints, row_weights: Ints, row_taps: int, columns: Ints, column_weights: Ints, column_taps: int, starts: Ints,
+    reach: int, work: Bytes, shares: Ints, side: int, resized: Bytes, new_image: int, new_row: int, new_step: int,
+    new_channel: int, result: Bytes,
 ) -> None:  # fmt: skip
     """One row of the new mask. Its pixels that draw on both sides of the edge are made again. The sums are exact."""
     y, mask, source = int32(task % side), masks + task // side * height * width, pixels + task // side * image
-    counts, shares, running = work, work + width, work + 2 * width  # of the inside pixels that each column gives
+    seen, nearby, inside = work, work + (width + reach), result + task * side
+    vertical = rows + y * row_taps, row_weights + y * row_taps, row_taps
     for x in each(width, at_once=32, overlap=True):
-        count, weights = 0, 0
-        for k in range(y * row_taps, (y + 1) * row_taps):
-            count += mask[rows[k] * width + x]
-            weights += mask[rows[k] * width + x] * int32(row_weights[k] * ONE)
-        counts[x], shares[x] = count, weights
+        kind, share = uint8(0), 0
+        for k in range(row_taps):
+            is_inside, weight = mask[vertical[0][k] * width + x], vertical[1][k]
+            kind = kind | (is_inside + uint8(1))
+            share += weight if is_inside else 0
+        seen[x], shares[x] = kind, share
+    for x in each(reach):
+        seen[width + x] = uint8(0)
     barrier()
-    if lane() == 0:
-        total = 0
-        running[0] = 0
-        for x in range(width):
-            total += counts[x]
-            running[x + 1] = total
+    for x in each(width, at_once=64, overlap=True):  # what a block that starts here draws on
+        kind = uint8(0)
+        for j in range(reach):
+            kind = kind | seen[x + j]
+        nearby[x] = kind
     barrier()
-    for x in each(side):
-        found = running[spans[2 * x + 1]] - running[spans[2 * x]]
-        is_inside = found > 0
-        if is_inside and found < row_taps * (spans[2 * x + 1] - spans[2 * x]):
-            share, red, green, blue = float64(0), float64(0), float64(0), float64(0)
-            for j in range(x * column_taps, (x + 1) * column_taps):
-                share += column_weights[j] * shares[columns[j]] / ONE
-            is_inside = share >= 0.5
-            if is_inside:
-                for k in range(y * row_taps, (y + 1) * row_taps):
-                    line, start, r, g, b = mask + rows[k] * width, source + rows[k] * row, 0, 0, 0
-                    for j in range(x * column_taps, (x + 1) * column_taps):
-                        weight, pixel = int32(column_weights[j] * ONE) * line[columns[j]], start + columns[j] * step
-                        r, g, b = r + weight * pixel[0], g + weight * pixel[channel], b + weight * pixel[2 * channel]
-                    red += row_weights[k] / ONE * r
-                    green += row_weights[k] / ONE * g
-                    blue += row_weights[k] / ONE * b
-                target, sums = resized + (task // side * new_image + y * new_row + x * new_step), (red, green, blue)
+    for block in down((side + _BLOCK - 1) // _BLOCK):
+        first, last, kinds = block * _BLOCK, min((block + 1) * _BLOCK, side), nearby[starts[block]]
+        for x in across(first, last, at_once=_BLOCK):
+            inside[x] = uint8(kinds == _IN)
+        for x in across(first, last if kinds == _OUT + _IN else first):
+            horizontal, kind, total = (
+                (columns + x * column_taps, column_weights + x * column_taps, column_taps),
+                uint8(0),
+                int64(0),
+            )
+            for j in range(column_taps):
+                kind = kind | seen[horizontal[0][j]]
+                total += int64(horizontal[1][j]) * shares[horizontal[0][j]]
+            inside[x] = uint8(2 * total >= ONE * ONE)
+            if kind != _IN and 2 * total >= ONE * ONE:
+                sums = _sums_inside(source, (row, step, channel), mask, width, vertical, horizontal)
+                target = resized + (task // side * new_image + y * new_row + x * new_step)
                 for c in unrolled(3):
-                    target[c * new_channel] = uint8(int32(min(max(sums[c] / share + 0.5, 0), 255)))
-        inside[task * side + x] = uint8(is_inside)
+                    target[c * new_channel] = uint8(int32(min(max(float64(sums[c]) / total + 0.5, 0), 255)))
     barrier()
 
 
@@ -198,16 +254,14 @@ def _extend(
     work: Ints,
 ) -> None:  # fmt: skip
     pixels, mask = images + task * image, masks + task * height * width
-    above, below, filled = work, work + height * width, work + 2 * height * width
-    for x in each(width, at_once=16):  # the nearest inside pixel up and down each column
-        last = -_FAR
-        for y in range(height):
-            last = y if mask[y * width + x] else last
-            above[y * width + x] = last
-        last = _FAR
-        for k in range(height):
-            last = height - 1 - k if mask[(height - 1 - k) * width + x] else last
-            below[(height - 1 - k) * width + x] = last
+    above, below, filled = work + width, work + (height + 1) * width, work + 2 * (height + 1) * width
+    for x in each(width, at_once=16):
+        above[x - width], below[height * width + x] = -_FAR, _FAR
+    for k in range(height):  # the nearest inside pixel up and down each column, which one lane keeps throughout
+        high, low = k * width, (height - 1 - k) * width
+        for x in each(width, at_once=16):
+            up, lower = above[high - width + x], below[low + width + x]
+            above[high + x], below[low + x] = k if mask[high + x] else up, height - 1 - k if mask[low + x] else lower
     barrier()
     for y in each(height):
         line, start = mask + y * width, 0
@@ -221,8 +275,8 @@ def _extend(
             left, right = start - 1 if start else -_FAR, stop if stop < width else _FAR
             filled[y] = int32(stop - start < width)
             for x in range(start, stop if stop - start < width else 0):
-                up, low = above[y * width + x], below[y * width + x]
-                beside, over = left if x - left <= right - x else right, up if y - up <= low - y else low
+                up, lower = above[y * width + x], below[y * width + x]
+                beside, over = left if x - left <= right - x else right, up if y - up <= lower - y else lower
                 source = pixels
                 if abs(beside - x) <= abs(over - y):
                     source = pixels + (y * row + _mirrored(x, beside, width, line, 1) * step)

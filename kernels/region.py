@@ -40,7 +40,7 @@ class Region:
 
         To undo the fading at the edge too would leave a bright rim.
         """
-        return 1 if self.mask is None else float((self._window**2).mean() ** 0.5)
+        return 1 if self.mask is None else float((self._window**4).mean() ** 0.5)
 
     @functools.cached_property
     def _places(self) -> Array:

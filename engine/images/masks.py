@@ -36,16 +36,16 @@ def drawn(shapes: Iterable[Shape], height: int, width: int) -> Array:
         if is_relative:
             x, y = x * width, y * height
             a, b = (a * min(height, width), b * min(height, width)) if is_round else (a * width, b * height)
-        across, down = np.arange(width) + 0.5 - x, np.arange(height)[:, None] + 0.5 - y
-        if not is_round:
-            mask |= ((-a <= across) & (across < a)) & ((-b <= down) & (down < b))
-        elif a and b:  # each row meets an ellipse in one stretch
+        down = np.arange(height) + 0.5 - y
+        middle, half = np.zeros(height), np.where((-b <= down) & (down < b), a, 0)  # of each row's stretch
+        if is_round and a and b:
             cos, sin = math.cos(math.radians(angle)), math.sin(math.radians(angle))
             squared_height = (a * sin) ** 2 + (b * cos) ** 2
             middle = down * cos * sin * (b * b - a * a) / squared_height
-            with np.errstate(invalid="ignore"):
-                half = a * b * np.sqrt(squared_height - down**2) / squared_height
-            mask |= (across >= middle - half) & (across <= middle + half)
+            half = a * b * np.sqrt(np.maximum(squared_height - down**2, 0)) / squared_height
+        starts, stops = (np.ceil(x + middle + side * half - 0.5).clip(0, width).astype(int) for side in (-1, 1))
+        lengths = np.column_stack([starts, stops - starts, width - stops])
+        mask |= np.tile([False, True, False], height).repeat(lengths.ravel()).reshape(height, width)
     return mask
 
 
@@ -65,7 +65,7 @@ def as_mask(values: Array) -> Array:
     if values.dtype == bool:
         return values
     top = values.max()
-    require(top == top and values.min() >= 0, "its mask has values that are negative or NaN")
+    require(values.dtype.kind == "u" or values.min() >= 0, "its mask has values that are negative or NaN")
     is_share = values.dtype.kind == "f" and top <= 1
     white = 1 if is_share else 65535 if top > 255 else 255
     if not is_share and top < 0.95 * white:

@@ -41,7 +41,9 @@ def read_png(data: bytes, options: ImageOptions) -> Stored:
         elif kind == b"acTL":
             frames = int.from_bytes(data[start : start + 4])
     found = metadata.im_info
-    return Stored(np.atleast_3d(pixels), orientation_in(found), found.get("icc_profile"), has_more=frames > 1)
+    return Stored(
+        np.atleast_3d(pixels), orientation_in(found) if found else 1, found.get("icc_profile"), has_more=frames > 1
+    )
 
 
 def _chunks(data: bytes) -> Iterator[tuple[bytes, int, int]]:

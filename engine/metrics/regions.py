@@ -87,4 +87,4 @@ def mode_map(planes: Planes) -> Values:
 )
 def region(planes: Planes) -> Values:
     """Area, centre and compactness of the mask."""
-    return tuple(planes.noted(geometry).T)
+    return tuple(planes.noted(geometry).T[:4])

@@ -153,7 +153,7 @@ def rebuilt(planes: Planes, count: int) -> Array:
     """An image's L*, from its mean and its ``count`` strongest coefficients. The power lacks only their signs."""
     plane = planes.lightness
     if planes.mask is not None:  # faded out as the metric has it, but at its own contrast
-        plane = masks.tapered(plane, planes.mask) * planes.mask.mean() ** 0.5 + planes.mean(plane)
+        plane = masks.tapered(plane, masks.taper(planes.mask)) * planes.mask.mean() ** 0.5 + planes.mean(plane)
     coefficients = scipy.fft.dctn(plane[0], norm="ortho")
     strongest_first = np.argsort(-planes.power.ravel()[1:])
     coefficients.flat[1 + strongest_first[count:]] = 0

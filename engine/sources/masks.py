@@ -1,5 +1,6 @@
 """Whatever a user passes as ``mask``, and finding each image's own."""
 
+import contextlib
 import functools
 import os
 import posixpath
@@ -99,8 +100,7 @@ class Folder(Masks):
             found = [
                 f"{self.name}/{folder}/{file}" for file in _listing(f"{self.name}/{folder}", self.visit).get(stem, ())
             ]
-            own = os.path.realpath(f"{image.source}/{image.id}") if found else ""
-            if found := [path for path in map(os.path.normpath, found) if path != own]:
+            if found := [os.path.normpath(path) for path in found if not _is_the_image(path, image)]:
                 require(len(found) == 1, f"{NO_MASK}: it could be {' or '.join(found)}")
                 try:
                     return read_mask(image.load(found[0]), self.options)
@@ -165,6 +165,12 @@ def _planes(masks: Array) -> Array:
     masks = masks[..., 0] if masks.ndim > 2 and masks.shape[-1] == 1 else masks
     require(masks.ndim in (2, 3), f"masks must have the shape (H, W) or (N, H, W), not {masks.shape}")
     return masks
+
+
+def _is_the_image(path: str, image: Wanted) -> bool:
+    with contextlib.suppress(OSError):
+        return os.path.samefile(path, f"{image.source}/{image.id}")  # noqa: PTH121
+    return False
 
 
 def _names(image: Wanted) -> Iterator[str]:
