@@ -12,8 +12,10 @@ from pixmetrics.cli.common import (
     Assignments,
     Dashboard,
     Device,
+    Frame,
     ImageColumn,
     Keep,
+    Mask,
     Metrics,
     Part,
     Redo,
@@ -47,6 +49,8 @@ def null(
         str | None, Option("-o", "--output", metavar="FOLDER", help="For a job that resumes, and keeps every score.")
     ] = None,
     metrics: Metrics = None,
+    mask: Mask = None,
+    frame: Frame = "centre",
     unit: Unit = None,
     each: Annotated[bool, Option("--each", help="Print the answer for each input, not for the set.")] = False,
     save: Annotated[bool, Option("--save", help="Keep the surrogates' images and codes in the folder.")] = False,
@@ -66,7 +70,10 @@ def null(
     timeout: Timeout = TIMEOUT,
     strict: Strict = False,
 ) -> None:
-    """Test images against random surrogates of themselves."""
+    """Test images against random surrogates of themselves.
+
+    Example: pixmetrics null photos/ --kind phase -m parts,tamura -o null/
+    """
     from pixmetrics.cli import display
     from pixmetrics.cli.comparisons import comparison_lines
     from pixmetrics.results.output import is_folder
@@ -76,7 +83,9 @@ def null(
     require(not output or is_folder(output), "a null run writes several tables, so it needs a folder: -o FOLDER/")
     require(output or not (save or scheduler or part or redo), "--save, --scheduler, --part and --redo need -o FOLDER/")
     keywords = keywords_of(assignments, size, column, keep)
-    keywords.update(seed=seed, device=device, workers=workers, client=scheduler, part=part, redo=redo)
+    keywords.update(
+        mask=mask, frame=frame, seed=seed, device=device, workers=workers, client=scheduler, part=part, redo=redo
+    )
     keywords.update(output=output, save=save, unit=unit, start=start, root=root, timeout=timeout, dashboard=dashboard)
     result = pm.null(sources, kind, n, ",".join(metrics or ["default"]), progress=True, **keywords)
 

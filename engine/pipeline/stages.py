@@ -16,6 +16,7 @@ from pixmetrics.core.errors import PixmetricsError, UnreadableError, one_line, r
 from pixmetrics.core.threads import in_order
 from pixmetrics.images.arrays import to_host
 from pixmetrics.images.decode import decode, deep_peak
+from pixmetrics.kernels.masks import geometry
 from pixmetrics.kernels.team import Array, namespace, on_gpu
 from pixmetrics.metrics.record import Notes
 from pixmetrics.nets.weights import require_torch
@@ -59,7 +60,10 @@ class Done(NamedTuple):
 
 
 def _on_host(images: Pixels) -> Columns:
-    return {"pixels": to_host(images.array)} | ({} if images.masks is None else {"mask": to_host(images.masks)})
+    region = {"geometry": images.notes[geometry]} if geometry in images.notes else {}
+    return {"pixels": to_host(images.array)} | (
+        {} if images.masks is None else {"mask": to_host(images.masks)} | region
+    )
 
 
 class _BadPixels(PixmetricsError):
@@ -144,7 +148,7 @@ class Pipeline:
         return Done(done.rows.repeated(times), errors, done.sizes.repeat(times, axis=0), done.groups)
 
     def pixels(self, rows: Rows) -> Done:
-        """The stages before measuring. The columns are ``pixels`` and any ``mask``, on the host."""
+        """The stages before measuring. The columns are ``pixels`` and any ``mask`` and its ``geometry``, on the host."""
         return self._through(rows, _on_host)
 
     def pixels_and_scores(self, rows: Rows) -> Done:

@@ -1,6 +1,7 @@
 """The kinds of surrogate. Each makes one for every key, from an image or a code that is already on the device."""
 
 from collections.abc import Callable, Iterator, Mapping
+from operator import itemgetter
 from typing import NamedTuple
 
 import numpy as np
@@ -8,9 +9,10 @@ import numpy as np
 from pixmetrics.evolution.drift import MOST_GENERATIONS, Start, drift
 from pixmetrics.images.arrays import to_host
 from pixmetrics.kernels.permutation import permute, permute_pixels
+from pixmetrics.kernels.region import Region
 from pixmetrics.kernels.team import Array
 from pixmetrics.metrics.record import Column
-from pixmetrics.surrogates.noise import Phase, PhaseHistogram
+from pixmetrics.surrogates.noise import Phase, PhaseHistogram, RegionNoise
 
 _DRIFT_ERRORS = {
     0: f"drift did not reach this code's norm in {MOST_GENERATIONS:,} generations",
@@ -25,24 +27,35 @@ class Made(NamedTuple):
     errors: list[str | None]
 
 
-def _pixels(image: Array, batches: list[Array], start: Start) -> Iterator[Made]:
-    return (Made(permute_pixels(image, keys), {}, [None] * len(keys)) for keys in batches)
+def _pixels(image: Array, batches: list[Array], start: Start, mask: Array | None) -> Iterator[Made]:
+    region = Region(image.shape[:2], mask)
+    inside = image if mask is None else image[mask][None]
+    for keys in batches:
+        pixels = permute_pixels(inside, keys)
+        if mask is not None:
+            pixels = region.mirrored(pixels[:, 0].transpose(0, 2, 1)).transpose(0, 2, 3, 1)
+        yield Made(pixels, {}, [None] * len(keys))
 
 
-def _phase(image: Array, batches: list[Array], start: Start) -> Iterator[Made]:
-    for pixels, clipped in map(Phase(image).make, batches):
+def _phase(image: Array, batches: list[Array], start: Start, mask: Array | None) -> Iterator[Made]:
+    noise = Phase(image) if mask is None else RegionNoise(image, mask, keeps_histogram=False)
+    for pixels, clipped in map(noise.make, batches):
         yield Made(pixels, {"clipped": clipped}, [None] * len(pixels))
 
 
-def _phase_histogram(image: Array, batches: list[Array], start: Start) -> Iterator[Made]:
-    return (Made(pixels, {}, [None] * len(pixels)) for pixels in map(PhaseHistogram(image).make, batches))
+def _phase_histogram(image: Array, batches: list[Array], start: Start, mask: Array | None) -> Iterator[Made]:
+    if mask is None:
+        made = map(PhaseHistogram(image).make, batches)
+    else:
+        made = map(itemgetter(0), map(RegionNoise(image, mask, keeps_histogram=True).make, batches))
+    return (Made(pixels, {}, [None] * len(pixels)) for pixels in made)
 
 
-def _shuffle(code: Array, batches: list[Array], start: Start) -> Iterator[Made]:
+def _shuffle(code: Array, batches: list[Array], start: Start, mask: Array | None) -> Iterator[Made]:
     return (Made(permute(code, keys), {}, [None] * len(keys)) for keys in batches)
 
 
-def _drift(code: Array, batches: list[Array], start: Start) -> Iterator[Made]:
+def _drift(code: Array, batches: list[Array], start: Start, mask: Array | None) -> Iterator[Made]:
     keys, ends = np.concatenate(batches), np.cumsum([0, *map(len, batches)]).tolist()
     codes, generations = drift(permute(code, keys), keys ^ 2**61, start)  # far from the shuffle's draws
     errors = list(map(_DRIFT_ERRORS.get, to_host(generations).tolist()))
@@ -62,7 +75,8 @@ class Margin(NamedTuple):
 
 
 class Kind(NamedTuple):
-    make: Callable[[Array, list[Array], Start], Iterator[Made]]
+    make: Callable[[Array, list[Array], Start, Array | None], Iterator[Made]]
+    """The last argument is the mask of an image, unless that is full. Beyond it, the image is mirrored."""
     takes_codes: bool
     is_exact: bool
     """Whether an input could itself be one of its surrogates, as a single input's p requires."""

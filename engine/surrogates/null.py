@@ -36,6 +36,7 @@ from pixmetrics.sources.inputs import Inputs
 from pixmetrics.surrogates.kinds import KINDS
 from pixmetrics.surrogates.plan import Plan
 from pixmetrics.surrogates.summary import Summary
+from pixmetrics.tables.notebook import fields_html
 
 _FOLDERS, _ANSWERS = ("observed", "surrogates"), ("summary.parquet", "overall.parquet")
 _IMAGES = "images"
@@ -61,6 +62,9 @@ class Null:
     summary = functools.cached_property(lambda self: self._read("summary"))
     overall = functools.cached_property(lambda self: self._read("overall"))
 
+    def _repr_html_(self) -> str:
+        return fields_html(self, *(("overall", "summary", "observed", "surrogates") if self.outcome.finished else ()))
+
 
 def null(
     images: Any,
@@ -68,6 +72,8 @@ def null(
     n: int = 99,
     metrics: MetricNames = None,
     *,
+    mask: Any = None,
+    frame: str = "centre",
     unit: str | None = None,
     start: Any = None,
     output: str | Path | None = None,
@@ -92,6 +98,8 @@ def null(
 
     Args:
         kind: ``"phase"``, ``"phase-histogram"`` or ``"pixels"`` for images; ``"shuffle"`` or ``"drift"`` for codes.
+        mask, frame: As for :func:`score`. An image's surrogates are made from its region alone. A code's are generated
+            whole, and scored within its mask.
         unit: A column, such as an experiment, whose inputs count as one in the test of the set.
         start: Codes, or their file, from which drift sets out. Otherwise it starts from zero.
         output: A folder, which makes the job resumable. ``client``, ``dashboard``, ``part``, ``redo`` and ``timeout``
@@ -100,13 +108,19 @@ def null(
 
     Returns:
         The tables ``observed``, ``surrogates``, ``summary`` (for each input) and ``overall`` (for the set).
+
+    Example:
+        >>> import numpy as np
+        >>> ramp = np.arange(256, dtype=np.uint8).reshape(16, 16)
+        >>> null(ramp, "pixels", 39, "complexity", size="native").summary["p"].to_pylist()
+        [0.05]
     """
     if kind not in KINDS:
         raise unknown("kind of surrogate", kind, KINDS)
     n = convert("n", int, n)
     require(1 <= n <= _MOST_SURROGATES, f"n must be from 1 to {_MOST_SURROGATES:,}")
     require(start is None or kind == "drift", "start codes only apply to drift")
-    settings = Settings.of(metrics, options, size, seed, value_range, column, keep, root)
+    settings = Settings.of(metrics, options, size, seed, value_range, column, keep, root, mask=mask, frame=frame)
     if unit and unit not in (*IDENTITY, *settings.keep):
         settings = replace(settings, keep=(*settings.keep, unit))
     for name in [*settings.keep, *(column.name for column in settings.columns)]:

@@ -16,17 +16,19 @@ from pixmetrics.core.threads import in_order
 from pixmetrics.evolution.drift import Start
 from pixmetrics.images.arrays import to_host
 from pixmetrics.kernels import draws
+from pixmetrics.kernels.masks import extend, geometry
 from pixmetrics.kernels.team import Array, namespace
 from pixmetrics.metrics.record import Column, Note
 from pixmetrics.nets.codes import BLOCK
+from pixmetrics.pipeline.regions import cut_out, with_masks
 from pixmetrics.pipeline.scoring import Columns, prepare_noting
 from pixmetrics.pipeline.stages import Done, Pipeline
 from pixmetrics.pipeline.tabulating import tabulate
 from pixmetrics.results.output import plain, write_array, write_png
 from pixmetrics.sources.base import Source
 from pixmetrics.sources.generated import Generated
-from pixmetrics.sources.rows import CodeBlock, Rows
-from pixmetrics.surrogates.kinds import KINDS
+from pixmetrics.sources.rows import CodeBlock, Pixels, Rows
+from pixmetrics.surrogates.kinds import KINDS, Made
 
 K = TypeVar("K")
 
@@ -40,6 +42,8 @@ class _Input(NamedTuple):
     size: Array
     codes: CodeBlock | None
     digest: bytes
+    mask: Array | None  # of the prepared pixels
+    geometry: Array | None  # of the mask as it was given
 
 
 class _Share(NamedTuple):
@@ -83,16 +87,23 @@ class Plan:
 
     def _read(self, pipeline: Pipeline, rows: Rows) -> list[_Input]:
         block = rows.images[0] if isinstance(rows.images[0], CodeBlock) else None
-        if block and KINDS[self.kind].takes_codes:
-            done = Done(rows.holding(()), [None] * len(rows), np.zeros((len(rows), 2), int), [{"pixels": block.codes}])
-        else:
+        codes = block.codes if block and KINDS[self.kind].takes_codes else None
+        if codes is None or pipeline.settings.mask:  # a code's mask is checked against its image
             done = pipeline.pixels(rows)
-        inputs = []
-        for k, (row, found) in enumerate(zip(done.rows.each(), done.each("pixels"), strict=True)):
-            content = np.empty(0) if found is None else np.ascontiguousarray(found)
+        else:
+            done = Done(rows.holding(()), [None] * len(rows), np.zeros((len(rows), 2), int), [{"pixels": codes}])
+        inputs, nothing = [], [None] * len(rows)
+        masks, shapes = (done.each(name) if pipeline.settings.mask else nothing for name in ("mask", "geometry"))
+        for k, (row, found, mask, shape) in enumerate(
+            zip(done.rows.each(), done.each("pixels"), masks, shapes, strict=True)
+        ):
+            content = np.empty(0) if found is None else np.ascontiguousarray(found if codes is None else codes[k])
+            outline = b""
+            if codes is None and mask is not None and not mask.all():  # so that what lies outside decides no draw
+                content, outline = extend(content[None], mask[None])[0], mask.tobytes()
             # A generated image is known by its code, since its pixels may differ by a level between devices.
-            digest = hashlib.sha256((block.codes[k] if block else content).data).digest()
-            inputs.append(_Input(row, content, done.errors[k], done.sizes[k], block, digest))
+            digest = hashlib.sha256((block.codes[k] if block else content).tobytes() + outline).digest()
+            inputs.append(_Input(row, content, done.errors[k], done.sizes[k], block, digest, mask, shape))
         return inputs
 
     def _batch(self, pipeline: Pipeline, one: _Input) -> int:
@@ -134,7 +145,8 @@ class Plan:
         made, groups = self._make(pipeline, block, done, rows), []
         for batch in [list(made)] if len(block) > 1 else ([each] for each in made):
             columns, notes = _joined([each[0] for each in batch]), _joined([each[1] for each in batch])
-            scores = pipeline.measure(columns["pixels"] if show else columns.pop("pixels"), notes)
+            masks = columns.pop("mask", None)
+            scores = pipeline.measure(columns["pixels"] if show else columns.pop("pixels"), notes, masks)
             groups.append(pipeline.device.fetch(columns) | scores)
         succeeded = np.array([error is None for error in done.errors[rows]])
         return {name: values[succeeded] for name, values in _joined(groups).items()}
@@ -142,7 +154,7 @@ class Plan:
     def _make(
         self, pipeline: Pipeline, block: list[_Share], done: Done, rows: slice
     ) -> Iterator[tuple[Columns, dict[Note, Array]]]:
-        """Those rows' prepared ``pixels`` and their kind's columns, and notes, by batch. Errors go into ``done``."""
+        """Those rows' ``pixels``, any ``mask``, their kind's columns and notes, by batch. Errors go into ``done``."""
         kind, offset = KINDS[self.kind], 0
         for one, share in block:
             numbers, row = share[max(rows.start - offset, 0) : max(rows.stop - offset, 0)], max(rows.start, offset)
@@ -153,13 +165,12 @@ class Plan:
             batches = np.split(keys, range(step := self._batch(pipeline, one), len(keys), step))
             waiting = iter(numbers)
             start = Start(self.start, one.codes.generator.sigma) if one.codes else Start()
-            for made in kind.make(pipeline.device.put(one.content), batches, start):
-                notes: dict[Note, Array] = {}
-                pixels, place = made.surrogates, slice(row, row := row + len(made.errors))
-                if kind.takes_codes and one.codes:
-                    images = one.codes.generate(made.surrogates, pipeline.settings.image)
-                    images = prepare_noting(images, pipeline.settings)
-                    pixels, notes, done.sizes[place] = images.array, dict(images.notes), images.sizes
+            mask = None if one.mask is None or one.mask.all() else pipeline.device.put(one.mask)
+            for made in kind.make(pipeline.device.put(one.content), batches, start, mask):
+                images, place = self._images(pipeline, one, made), slice(row, row := row + len(made.errors))
+                pixels = images.array
+                if kind.takes_codes:
+                    done.sizes[place] = images.sizes
                 done.errors[place] = made.errors
                 for k, (error, number) in enumerate(zip(made.errors, waiting, strict=False)):
                     if self.save and not error:
@@ -168,7 +179,21 @@ class Plan:
                         if kind.takes_codes and one.codes:
                             code = to_host(made.surrogates[k]).reshape(one.codes.generator.sides)
                             write_array(code if code.ndim == 1 else code[None], Path(f"{path}.npy"))
-                yield {"pixels": pixels, **made.columns}, notes
+                masks = {} if images.masks is None else {"mask": images.masks}
+                yield {"pixels": pixels, **masks, **made.columns}, dict(images.notes)
+
+    def _images(self, pipeline: Pipeline, one: _Input, made: Made) -> Pixels:
+        """The surrogates as prepared images, each with its input's mask. Regions are put on the plain ground."""
+        count, settings = len(made.errors), pipeline.settings
+        if KINDS[self.kind].takes_codes and one.codes:
+            images = one.codes.generate(made.surrogates, settings.image)
+            if settings.mask:
+                images = with_masks(images, Rows.join([one.row] * count), settings, pipeline.load)
+            return prepare_noting(images, settings)
+        if one.mask is None or one.geometry is None:
+            return Pixels(made.surrogates)
+        masks, notes = pipeline.device.put(one.mask)[None].repeat(count, axis=0), np.tile(one.geometry, (count, 1))
+        return Pixels(cut_out(made.surrogates, masks, settings), None, True, {geometry: notes}, masks)
 
 
 def _repeated(row: Rows, numbers: range) -> Rows:

@@ -9,6 +9,7 @@ import pyarrow.compute as pc
 
 from pixmetrics.core.errors import require
 from pixmetrics.kernels.team import Array
+from pixmetrics.metrics.regions import region
 from pixmetrics.results.reading import Result
 from pixmetrics.results.tables import from_rows
 from pixmetrics.statistics.comparison import adjusted, compare
@@ -30,7 +31,8 @@ class Summary:
     def __init__(self, observed: Result, surrogates: Result) -> None:
         self.surrogates, self.plan = surrogates, surrogates.settings["null"]
         self.observed = _in_order_of(observed.read(), surrogates)
-        self.columns = [name for name in observed.measures if name not in observed.kept]
+        untested = [*observed.kept, *(column.name for column in region.columns if "mask" in observed.settings)]
+        self.columns = [name for name in observed.measures if name not in untested]
         self.kind = KINDS[self.plan["kind"]]
         self.margins = [self.kind.margins.get(column, self.kind.margin) for column in self.columns]
         self.medians = np.empty((len(self.columns), len(self.observed)))
