@@ -130,6 +130,7 @@ def test_arrays(folder):
         ({"x": 5, "y": 5, "radius": -2}, {}, "row 1 .* negative size"),
         ({"x": 5, "y": 5, "radius": 2, "unit": "degree"}, {}, "pixel or fraction"),
         ({"x": [5, 6], "y": [5, 6], "radius": [2, 2]}, {}, "needs a column id"),
+        ({"id": ["0", "0"], "x": [5, 6], "y": [5, None], "radius": [2, 2]}, {}, "row 2 .* lacks one"),
     ],
 )
 def test_refusals(mask, keywords, words):

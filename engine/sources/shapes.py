@@ -44,13 +44,15 @@ def read_shapes(given: Any) -> dict[str | None, list[Shape]]:
     key, unit = next(filter(None, (find(names, usual) for usual in KEYS)), None), find(names, "unit")
     require(key or len(table) == 1, f"{what} has several shapes, so it needs a column id that names each one's image")
     ids = as_groups(as_text(table[key]), what, are_ids=True).to_pylist() if key else [None]
+    ids = [name and name.replace("\\", "/").removeprefix("./") for name in ids]
     units = [text and text.lower() for text in as_text(table[unit]).to_pylist()] if unit else [None] * len(table)
     angles, shapes = np.nan_to_num(numbers("angle")).tolist(), defaultdict(list)
-    waiting = np.array([name is not None or not key for name in ids], bool)
+    waiting, begun = np.array([name is not None or not key for name in ids], bool), np.zeros(len(table), bool)
     for kind, make in kinds.items():
         values = np.column_stack([numbers(column) for column in kind])
         rows = np.flatnonzero(waiting & ~np.isnan(values).any(axis=1))
         waiting[rows] = False
+        begun |= ~np.isnan(values).all(axis=1)
         for row, own in zip(rows.tolist(), values[rows].tolist(), strict=True):
             shape = Shape._make((*make(*own), angles[row], _UNITS.get(units[row])))
             if (
@@ -59,7 +61,9 @@ def read_shapes(given: Any) -> dict[str | None, list[Shape]]:
                 or (shape.angle and not shape.is_round)
             ):
                 raise PixmetricsError(f"row {row + 1} of {what} {_fault(shape, units[row])}")
-            shapes[(name := ids[row]) and name.replace("\\", "/").removeprefix("./")].append(shape)
+            shapes[ids[row]].append(shape)
+    for row in np.flatnonzero(waiting & begun).tolist():  # an image with no other shape gets an error of its own
+        require(ids[row] not in shapes, f"row {row + 1} of {what} lacks one of its shape's numbers")
     require(shapes, f"no row of {what} has all the numbers of a shape: {cure}")
     are_shares = all(not s.is_relative and max(s[1:5]) <= 1 for some in shapes.values() for s in some)
     require(
