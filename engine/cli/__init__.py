@@ -11,22 +11,7 @@ from typing import Annotated
 import typer
 
 from pixmetrics import __version__
-from pixmetrics.cli import (
-    curation,
-    equalizing,
-    evolution,
-    images,
-    matching,
-    networks,
-    nulls,
-    pictures,
-    responses,
-    sets,
-    statistics,
-    throughput,
-    viewing,
-)
-from pixmetrics.cli.common import say
+from pixmetrics.cli.overview import Commands
 from pixmetrics.core.errors import IncompleteError, PixmetricsError, PixmetricsWarning, one_line
 from pixmetrics.core.text import printable
 
@@ -35,29 +20,18 @@ _GRACE_SECONDS = 1.2
 _interrupted = threading.Event()
 
 app = typer.Typer(
-    help="Complexity, texture and segmentation metrics for many images, on the CPU or a GPU.",
+    cls=Commands,
     add_completion=False,
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for _command in (
-    images.score, images.pack, pictures.report, pictures.explain, statistics.compare, nulls.null, evolution.evolve,
-    curation.select, curation.summary,
-    evolution.success, viewing.gaze, viewing.labels, networks.similar, images.generate, networks.fetch,
-    sets.duplicates, sets.distance, matching.match, equalizing.equalize,
-    responses.receptive_field, responses.selectivity, responses.relate, responses.probe, responses.field_mask,
-    responses.gabors,
-    throughput.bench, images.demo, images.info,
-):  # fmt: skip
-    app.command()(_command)
-app.add_typer(networks.ensemble, name="ensemble")
 
 
 @app.callback(invoke_without_command=True)
 def _version(version: Annotated[bool, typer.Option("--version", help="Show the version and exit.")] = False) -> None:
     if version:
-        say([f"pixmetrics {__version__}"])
+        print(f"pixmetrics {__version__}")
         raise typer.Exit
 
 
@@ -78,7 +52,7 @@ def main() -> None:
             lines, status = [f"pixmetrics: out of memory ({one_line(error)}): try fewer --workers"], 2
         else:
             lines, status = [f"pixmetrics: {getattr(error, 'format_message', error.__str__)()}"], 2
-        say(map(printable, lines), sys.stderr)
+        print(*map(printable, lines), sep="\n", file=sys.stderr, flush=True)
     finally:
         if _interrupted.is_set():  # compiled code can turn the interrupt into another error
             _leave()

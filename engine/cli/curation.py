@@ -40,7 +40,10 @@ def select(
     root: Root = None,
     workers: Workers = None,
 ) -> None:
-    """Choose rows of a result, and copy their images."""
+    """Choose rows of a result, and copy their images.
+
+    Example: pixmetrics select scores.parquet --where "blur < 0.5" -o sharp/
+    """
     rows = pm.select(
         result, where, output, top=top, bottom=bottom, of=of, sample=sample, by=",".join(by or []), seed=seed,
         table=table, layout=layout, shard_size=shard_size, images=images or None, root=root, workers=workers,
@@ -63,7 +66,10 @@ def summary(
     where: Where = None,
     table: Table = None,
 ) -> None:
-    """Count each group, and give its medians with intervals."""
+    """Count each group, and give its medians with intervals.
+
+    Example: pixmetrics summary scores.parquet --by label -m entropy,parts
+    """
     check_output(output, result, *table or ())
     names = ",".join(metrics) if metrics else None
     deliver(pm.summary(result, ",".join(by or []), metrics=names, unit=unit, where=where, table=table), output)

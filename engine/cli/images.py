@@ -62,7 +62,10 @@ def score(
     timeout: Timeout = TIMEOUT,
     strict: Strict = False,
 ) -> None:
-    """Score images."""
+    """Score images.
+
+    Example: pixmetrics score photos/ -m default,quality -o scores.parquet
+    """
     from pixmetrics.cli import display
     from pixmetrics.results.output import is_folder
     from pixmetrics.results.provenance import Provenance
@@ -107,7 +110,10 @@ def pack(
     timeout: Timeout = TIMEOUT,
     strict: Strict = False,
 ) -> None:
-    """Copy images into Arrow shards of even size."""
+    """Copy images into Arrow shards of even size.
+
+    Example: pixmetrics pack photos/ -o shards/
+    """
     keywords = keywords_of(assignments, size, column, keep)
     keywords.update(seed=seed, root=root, device=device, timeout=timeout)
     outcome = pm.pack(
@@ -123,14 +129,20 @@ def generate(
     seed: Annotated[int, Option(metavar="N", help="Seeds the codes of random:N.")] = 0,
     device: Device = "auto",
 ) -> None:
-    """Save a generator's images as PNG files."""
+    """Save a generator's images as PNG files.
+
+    Example: pixmetrics generate random:8 --set codes.generator=stabilityai/sd-vae-ft-mse -o samples/
+    """
     keywords = keywords_of(assignments, "native", None, None)
     count = pm.save_images(sources, output, seed=seed, device=device, progress=True, **keywords)
     close("Saved", Outcome(count, 0, count, 0), strict=False)
 
 
 def demo(device: Device = "auto") -> None:
-    """Score a few generated images."""
+    """Score a few generated images.
+
+    Example: pixmetrics demo
+    """
     from pixmetrics.cli import display
     from pixmetrics.synthetic import examples
 
@@ -141,7 +153,10 @@ def demo(device: Device = "auto") -> None:
 
 
 def info() -> None:
-    """List devices, metrics and options."""
+    """List devices, metrics and options.
+
+    Example: pixmetrics info
+    """
     from pixmetrics.cli.display import info_lines
 
     say(info_lines())

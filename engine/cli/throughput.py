@@ -26,7 +26,10 @@ def bench(
     device: Device = "auto",
     workers: Workers = None,
 ) -> None:
-    """Time each stage of scoring on this machine."""
+    """Time each stage of scoring on this machine.
+
+    Example: pixmetrics bench photos/ -m default,quality -o times.png
+    """
     names, keywords = ",".join(metrics or ["default"]), keywords_of(assignments, size, column, None)
     keywords.update(sample=sample, seed=seed, root=root, device=device, workers=workers)
     say([str(pm.bench(sources or None, names, output=outputs or (), **keywords))])

@@ -56,7 +56,10 @@ def gaze(
     workers: Workers = None,
     strict: Annotated[bool, Option("--strict", help="Exit with status 1 if any trial is left out.")] = False,
 ) -> None:
-    """Find fixations, and cut out the viewed patches."""
+    """Find fixations, and cut out the viewed patches.
+
+    Example: pixmetrics gaze eye.csv trials.csv --y up --time-unit ms -o viewing/
+    """
 
     viewing = pm.gaze(
         eye,

@@ -1,0 +1,69 @@
+"""The help: every example in it must be a command that parses."""
+
+import re
+import shlex
+import subprocess
+import sys
+
+import pytest
+import typer
+from typer.testing import CliRunner
+
+import pixmetrics as pm
+from pixmetrics.cli import app
+from pixmetrics.cli.overview import JOBS
+from tests.commands import run
+
+EXAMPLES = [example for rows in JOBS.values() for _, example, _ in rows]
+NAMES = [example.split()[0] for example in EXAMPLES]
+COMMANDS = [*(name for name in NAMES if name != "ensemble"), "ensemble choose", "ensemble score"]
+RELEASED = "score pack report explain compare null evolve success gaze labels similar generate fetch bench demo info"
+FUNCTIONS = "select duplicates summary distance match equalize receptive_field selectivity relate"
+
+
+def parsed(line):
+    """The context of the command that this line calls, which is not run."""
+    words = shlex.split(line)
+    context = typer.Context(typer.main.get_command(app))
+    while hasattr(context.command, "get_command"):
+        name = words.pop(0)
+        command = context.command.get_command(context, name)
+        context = typer.Context(command, context, name)
+    return command.make_context(name, words, context.parent)
+
+
+@pytest.mark.parametrize("example", EXAMPLES)
+def test_each_example_of_the_overview_parses(example):
+    assert parsed(example).info_name in example.split()[:2]
+
+
+@pytest.mark.parametrize("name", COMMANDS)
+def test_each_command_shows_an_example_that_parses(name):
+    shown = CliRunner().invoke(app, [*name.split(), "-h"]).output
+    examples = re.findall(r"Example: pixmetrics (.*)\n\n", shown)
+    assert examples, "its docstring must end with an example on one line"
+    for example in examples:
+        assert example.startswith(name) and parsed(example)
+
+
+def test_the_overview_is_short_and_lacks_nothing():
+    lines = run().stdout.splitlines()
+    assert len(lines) <= 40 and max(map(len, lines)) < 80
+    assert [line.split()[0] for line in lines if line.startswith("  ")] == NAMES
+    assert {*RELEASED.split(), "ensemble"} <= set(NAMES) and len(set(NAMES)) == len(NAMES)
+
+
+@pytest.mark.parametrize("name", FUNCTIONS.split())
+def test_a_function_has_a_command_of_its_name(name):
+    assert callable(getattr(pm, name))
+    assert f"{name} [OPTIONS]" in CliRunner().invoke(app, [name, "--help"]).output
+
+
+def test_a_mistyped_command_gets_a_hint():
+    assert run("equalise", status=2).stderr == "pixmetrics: No such command 'equalise'. Did you mean 'equalize'?\n"
+
+
+def test_the_overview_imports_no_arrays():
+    command = [sys.executable, "-X", "importtime", "-m", "pixmetrics", "--help"]
+    imported = subprocess.run(command, capture_output=True, text=True, check=True).stderr
+    assert "typer" in imported and "numpy" not in imported
