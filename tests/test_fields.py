@@ -4,11 +4,13 @@ import os
 
 import numpy as np
 import pyarrow.compute as pc
+import pyarrow.parquet as pq
 import pytest
 from PIL import Image
 from scipy import optimize
 
 import pixmetrics as pm
+from tests.commands import run
 from tests.responses import GRID, bumps, trials
 
 PLACES = {"x": GRID[0], "y": GRID[1]}
@@ -81,7 +83,7 @@ def test_doubtful_fields_are_marked_and_noise_has_none(random, tmp_path):
 @pytest.mark.parametrize("width, height", [(8, 8), (12, 8), (8, 10)])
 def test_a_fitted_field_masks_the_pixels_that_it_covers(width, height):
     fields = pm.receptive_field(trials(bumps(**FIELD)[..., None], **PLACES))
-    mask = pm.field_mask(fields, 0, extent=(width, height), center=(2, -1), sds=1.5)
+    mask = pm.field_mask(fields, 0, extent=(width, height), centre=(2, -1), sds=1.5)
     rows, columns = (np.indices((32 * height, 32 * width)) + 0.5) / 32
     degrees = np.array([2 - width / 2 + columns.ravel(), height / 2 - 1 - rows.ravel()])
     inside = bumps(**FIELD, places=degrees).reshape(rows.shape) > np.exp(-(1.5**2) / 2)
@@ -91,14 +93,24 @@ def test_a_fitted_field_masks_the_pixels_that_it_covers(width, height):
     assert found["region_area"] == pytest.approx(expected["region_area"], rel=0.005)
 
 
+def test_the_command_saves_a_mask_for_each_field_on_the_images(tmp_path):
+    table = trials(bumps([2, -7, 2], 0, 1, 0.8, 0)[..., None] * [[[1]], [[1]], [[0]]], **PLACES)
+    pq.write_table(table.set_column(0, "site", [np.repeat(["V1/a", "b", "c"], 153)]), tmp_path / "r.parquet")
+    given = "--save-masks", tmp_path / "m", "--extent", 8, "--centre", "1,0"
+    assert "no mask for site b" in run("receptive-field", tmp_path / "r.parquet", *given).stderr
+    (mask,) = (tmp_path / "m").iterdir()
+    area = pm.measure(np.zeros((1, 256, 256, 3), np.uint8), "luminance", mask=mask)["region_area"]
+    assert mask.name == "site-V1%2Fa.csv" and area == pytest.approx(np.pi * 2 * 1.6 / 64, rel=0.01)
+
+
 def test_a_mask_needs_one_fitted_field_on_the_images():
     fields = {"site": ["a", "b"], **{name: [value, None] for name, value in FIELD.items()}}
-    for site, center, message in [
-        (None, "0,0", "choose one with --site"), ("c", "0,0", "only a and b"), ("b", "0,0", "no field was fitted"),
+    for site, centre, message in [
+        (None, "0,0", "choose a site"), ("c", "0,0", "only a and b"), ("b", "0,0", "no field was fitted"),
         ("a", "-9,0", "outside the images"), ("a", "3", "2 numbers"),
     ]:  # fmt: skip
         with pytest.raises(pm.PixmetricsError, match=message):
-            pm.field_mask(fields, site, extent=4, center=center)
+            pm.field_mask(fields, site, extent=4, centre=centre)
 
 
 def test_a_straight_gabor_has_its_orientation_frequency_and_contrast():

@@ -1,56 +1,69 @@
 """The commands for neurons' and units' responses."""
 
 import sys
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
 import pixmetrics as pm
 from pixmetrics.cli.common import Device, Output, Table, Unit, Where, Workers, check_output, deliver, say
+from pixmetrics.core.errors import require
+from pixmetrics.core.figures import check_figure
 from pixmetrics.core.text import counted, printable
 
+_Responses = Annotated[str | None, Argument(metavar="[RESPONSES]", help="A row for each trial: site, id and response.")]
 _Figure = Annotated[str | None, Option(metavar="FILE", help="Draw a figure, as .png, .pdf or .svg.")]
 _Test = Annotated[
     str, Option(metavar="auto|anova", help="auto allows for skewed responses. anova is the plain F test.")
 ]
 _Permutations = Annotated[int, Option(metavar="N", help="How many a test makes.")]
 _Seed = Annotated[int, Option(metavar="N", help="Seeds all that is random.")]
+_Model = Annotated[str | None, Option(metavar="NAME", help="Instead of reading responses, probe this network.")]
+_Layer = Annotated[str | None, Option(metavar="NAME", help="The network's layer, whose channels are the sites.")]
+_Position = Annotated[str, Option(metavar="centre|mean|ROW,COLUMN", help="Where the channels are read.")]
+_Weights = Annotated[str | None, Option(metavar="FILE", help="The network's. Otherwise they are fetched.")]
 
 
 def receptive_field(
-    responses: Annotated[str, Argument(metavar="RESPONSES", help="A row for each trial: site, x, y and response.")],
+    responses: Annotated[
+        str | None, Argument(metavar="[RESPONSES]", help="A row for each trial: site, x, y and response.")
+    ] = None,
     output: Output = None,
     where: Where = None,
     alpha: Annotated[float, Option(metavar="P", help="Fit the sites whose adjusted p is at most this.")] = 0.01,
     test: _Test = "auto",
     figure: _Figure = None,
+    save_masks: Annotated[
+        str | None, Option(metavar="FOLDER", help="Write each field to a new folder, as a file for score --mask.")
+    ] = None,
+    extent: Annotated[
+        str | None, Option(metavar="SIDE|W,H", help="For masks: how large the images were shown, in units of x.")
+    ] = None,
+    centre: Annotated[
+        str, Option("--centre", "--center", metavar="X,Y", help="For masks: where their middle was shown.")
+    ] = "0,0",
+    model: _Model = None,
+    layer: _Layer = None,
+    position: _Position = "centre",
+    weights: _Weights = None,
+    step: Annotated[int, Option(metavar="N", help="The side of a patch that the network is shown, in pixels.")] = 12,
+    device: Device = "auto",
 ) -> None:
     """Fit each site's receptive field.
 
     Example: pixmetrics receptive-field mapping.csv -o fields.csv --figure fields.png
     """
-    check_output(output, responses)
-    deliver(pm.receptive_field(responses, where=where, alpha=alpha, test=test, figure=figure), output)
-
-
-def field_mask(
-    fields: Annotated[str, Argument(metavar="FIELDS", help="What receptive-field wrote.")],
-    extent: Annotated[str, Option(metavar="SIDE|W,H", help="How large the images were shown, in the fields' units.")],
-    center: Annotated[str, Option(metavar="X,Y", help="Where their middle was shown. y points up.")] = "0,0",
-    site: Annotated[str | None, Option(metavar="NAME", help="Which site, if there are several.")] = None,
-    sds: Annotated[float, Option(metavar="N", help="How many SDs of the field the mask reaches.")] = 2,
-    output: Output = None,
-) -> None:
-    """Turn a site's receptive field into a mask for scoring.
-
-    Example: pixmetrics field-mask fields.csv --site 12 --extent 6 --center 2,-1 -o mask.csv
-    """
-    check_output(output, fields)
-    deliver(pm.field_mask(fields, site, extent=extent, center=center, sds=sds), output)
+    check_output(output, responses, weights)
+    check_figure(figure)
+    trials = _trials(responses, "grid", model, layer, position=position, weights=weights, step=step, device=device)
+    found = pm.receptive_field(
+        trials, where=where, alpha=alpha, test=test, figure=figure, save_masks=save_masks, extent=extent, centre=centre
+    )
+    deliver(found, output)
 
 
 def selectivity(
-    responses: Annotated[str, Argument(metavar="RESPONSES", help="A row for each trial: site, id and response.")],
+    responses: _Responses = None,
     output: Output = None,
     orientation: Annotated[
         str | None, Option(metavar="COLUMN", help="Test the tuning to this column of angles, in degrees.")
@@ -62,25 +75,36 @@ def selectivity(
     permutations: _Permutations = 999,
     seed: _Seed = 0,
     figure: _Figure = None,
+    model: _Model = None,
+    layer: _Layer = None,
+    position: _Position = "centre",
+    weights: _Weights = None,
+    device: Device = "auto",
 ) -> None:
     """Test whether each site tells images or orientations apart.
 
     Example: pixmetrics selectivity responses.csv --table gabors/gabors.csv --orientation orientation
     """
-    tables = [responses, *(table or ())]
-    check_output(output, *tables)
+    check_output(output, responses, weights, *(table or ()))
+    check_figure(figure)
+    trials = _trials(responses, "gabors", model, layer, position=position, weights=weights, device=device)
     found = pm.selectivity(
-        tables, orientation=orientation, by=by, where=where, test=test, permutations=permutations, seed=seed,
-        figure=figure,
+        [trials, *(table or ())], orientation="orientation" if model else orientation, by=by, where=where, test=test,
+        permutations=permutations, seed=seed, figure=figure,
     )  # fmt: skip
     deliver(found, output)
 
 
+def _trials(responses: str | None, stimuli: str, model: str | None, layer: str | None, **keywords: Any) -> Any:
+    """The table that was named, or else a network's responses to these probes."""
+    is_clear = not (model or layer) if responses else model and layer
+    require(is_clear, "give either a table of responses, or a network's --model and --layer")
+    return responses or pm.probe(stimuli, model=model, layer=str(layer), **keywords)
+
+
 def relate(
     result: Annotated[str, Argument(metavar="RESULT", help="A result of `score`.")],
-    responses: Annotated[
-        str | None, Argument(metavar="[RESPONSES]", help="A row for each trial: site, id and response.")
-    ] = None,
+    responses: _Responses = None,
     output: Output = None,
     metrics: Annotated[
         list[str] | None,
@@ -109,33 +133,6 @@ def relate(
     found = pm.relate(
         result, tables, metrics=",".join(metrics) if metrics else None, embedding=embedding, trend=trend, unit=unit,
         where=where, permutations=permutations, seed=seed, figure=figure, workers=workers,
-    )  # fmt: skip
-    deliver(found, output)
-
-
-def probe(
-    stimuli: Annotated[str, Argument(metavar="grid|gabors", help="Flashed patches, or Gabors at twelve angles.")],
-    layer: Annotated[str, Option(metavar="NAME", help="The layer to read.")],
-    output: Output = None,
-    model: Annotated[str, Option(metavar="NAME", help="The network, as for fc6.model.")] = "alexnet",
-    channels: Annotated[str | None, Option(metavar="N,N", help="The units to read. The default is all.")] = None,
-    position: Annotated[str, Option(metavar="center|mean|ROW,COLUMN", help="Where to read them.")] = "center",
-    weights: Annotated[str | None, Option(metavar="FILE", help="Otherwise the published ones are fetched.")] = None,
-    size: Annotated[int, Option(metavar="N", help="The side of the images, in pixels.")] = 224,
-    patch: Annotated[int, Option(metavar="N", help="The side of a flashed patch, in pixels.")] = 12,
-    step: Annotated[int, Option(metavar="N", help="The distance between places, in pixels.")] = 12,
-    seed: _Seed = 0,
-    device: Device = "auto",
-    workers: Workers = None,
-) -> None:
-    """Show probes to a network's units, for receptive-field or selectivity.
-
-    Example: pixmetrics probe grid --model timm/resnet18.a1_in1k --layer layer2 -o mapping.csv
-    """
-    check_output(output, weights)
-    found = pm.probe(
-        stimuli, model=model, layer=layer, channels=channels, position=position, weights=weights, size=size,
-        patch=patch, step=step, seed=seed, device=device, workers=workers,
     )  # fmt: skip
     deliver(found, output)
 

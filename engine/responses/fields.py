@@ -13,6 +13,7 @@ from pixmetrics.kernels.team import Array
 from pixmetrics.responses import drawing
 from pixmetrics.responses.anova import anova, check_test
 from pixmetrics.responses.gaussians import PARAMETERS, Grid
+from pixmetrics.responses.masks import Screen
 from pixmetrics.responses.trials import Cells, Trials, files_in
 from pixmetrics.results.provenance import Provenance
 
@@ -21,7 +22,15 @@ _FIRST = ("x", "y", "sd_major", "sd_minor", "angle")
 
 
 def receptive_field(
-    table: Any, *, where: str | None = None, alpha: float = 0.01, test: str = "auto", figure: str | Path | None = None
+    table: Any,
+    *,
+    where: str | None = None,
+    alpha: float = 0.01,
+    test: str = "auto",
+    figure: str | Path | None = None,
+    save_masks: str | Path | None = None,
+    extent: float | str | tuple[float, float] | None = None,
+    centre: str | tuple[float, float] = (0, 0),
 ) -> pa.Table:
     """Test whether each site's response depends on the place, and fit a 2-D Gaussian to those where it does.
 
@@ -31,6 +40,8 @@ def receptive_field(
         alpha: A site is fitted if its adjusted p is at most this. With 1, all are.
         test: ``"auto"`` allows for skewed responses where they would mislead. ``"anova"`` is always the plain F test.
         figure: A .png, .pdf or .svg file to draw in.
+        save_masks: A new folder, in which each fitted site gets a file ``site-NAME.csv`` that ``mask=`` takes.
+        extent, centre: For the masks: how large the images were shown, and where, as for :func:`field_mask`.
 
     Returns:
         A row for each site: the centre ``x`` and ``y``, ``sd_major``, ``sd_minor``, the major axis's ``angle`` in
@@ -47,6 +58,8 @@ def receptive_field(
     check_figure(figure, files_in(table))
     check_test(test)
     require(0 < (alpha := convert("alpha", float, alpha)) <= 1, "alpha must be above 0 and at most 1")
+    require((save_masks is None) == (extent is None), "--save-masks and --extent, the images' size, go together")
+    screen = None if extent is None else Screen(extent, centre)
     trials = Trials(table, where)
     stimuli, places = trials.values("x", "y")
     cells = trials.cells(stimuli, len(places))
@@ -79,6 +92,11 @@ def receptive_field(
     fields = trials.table(
         first | {"caution": pa.array(caution, pa.string())} | found | {"f": tests["f"], "trials": cells.trials}
     )
+    if screen and save_masks is not None:
+        is_outside = np.array(screen.save(fields, Path(save_masks)))
+        trials.note_sites(is_outside, "There is no mask for {}, with a field outside the images.")
+        is_doubtful = np.asarray(fields["caution"].is_valid()) & ~np.isnan(found["x"]) & ~is_outside
+        trials.note_sites(is_doubtful, "The mask is poorly known for {}: see the column caution.")
     if figure:
         save_figure(drawing.fields(fields, cells, places), figure)
     return Provenance.new(receptive_field={"alpha": alpha, "test": test}).mark(fields)

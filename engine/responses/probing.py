@@ -28,11 +28,11 @@ def probe(
     model: Any = "alexnet",
     layer: str,
     channels: int | str | Iterable[int] | None = None,
-    position: str | tuple[int, int] = "center",
+    position: str | tuple[int, int] = "centre",
     weights: str | Path | None = None,
     size: int = 224,
-    patch: int = 12,
     step: int = 12,
+    patch: int | None = None,
     seed: int = 0,
     device: str = "auto",
     workers: int | None = None,
@@ -45,7 +45,8 @@ def probe(
         model, layer, position, weights: The network, and where it is read, as for :func:`embed`.
         channels: The units, by their numbers. The default is all.
         size: The side of the images, in pixels. They are resized to the network's input, if that differs.
-        patch, step: The side of a patch, and the distance between places, in pixels.
+        step: The distance between places, in pixels.
+        patch: The side of a patch, in pixels. The default is the step.
         seed: Decides the patches' colours.
         device, workers: As for :func:`score`.
 
@@ -61,6 +62,7 @@ def probe(
     """
     if stimuli not in _KINDS:
         raise unknown("kind of probe", stimuli, _KINDS)
+    patch = step if patch is None else patch
     size, patch, step, seed = map(convert, ("size", "patch", "step", "seed"), [int] * 4, (size, patch, step, seed))
     require(_SIDES[0] <= size <= _SIDES[1], f"the size must be from {_SIDES[0]} to {_SIDES[1]} pixels")
     require(0 < patch <= size and step > 0, f"the patch must be from 1 to {size} pixels, and the step 1 or more")
