@@ -3,7 +3,7 @@
     python -m bench.fit_complexity FOLDER [--output engine/metrics/fitted] [--cache FOLDER] [--metrics clutter]
 
 FOLDER holds the images and a ratings.csv, with each one's path (id), its kind (category) and its rating. Ratings need
-compare only within a kind, and there must be three kinds or more. docs/complexity.md describes the method.
+compare only within a kind, and there must be three kinds or more. docs/metrics.md describes the method.
 """
 
 import argparse
