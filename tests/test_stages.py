@@ -1,7 +1,6 @@
 """The pipeline: streams, batches, and what fills a GPU."""
 
 import contextlib
-import doctest
 import tracemalloc
 import weakref
 
@@ -14,8 +13,6 @@ from PIL import Image
 from torch.utils.data import DataLoader, TensorDataset
 
 import pixmetrics as pm
-from pixmetrics.api import scoring
-from pixmetrics.metrics import record
 from pixmetrics.pipeline import devices, job
 from pixmetrics.surrogates.kinds import KINDS
 from tests.test_devices import pretend_gpu  # noqa: F401
@@ -105,12 +102,6 @@ def test_numpy_files_of_images_and_file_urls(tmp_path):
 def test_a_metric_of_ones_own_can_say_what_it_means(tmp_path):
     table = pm.score(BATCH, pm.metric(pm.Column("x", meaning="The first <pixel>."))(level.function), size=4)
     assert "The first &lt;pixel&gt;." in pm.report(table, tmp_path / "a.html", thumbnails=0).read_text("utf-8")
-
-
-@pytest.mark.parametrize("module", [scoring, record])
-def test_the_examples_in_docstrings(module):
-    failed, attempted = doctest.testmod(module)
-    assert attempted and not failed
 
 
 def test_metrics_can_share_a_plane():

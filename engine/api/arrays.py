@@ -25,12 +25,20 @@ def measure(
     device: str = "auto",
     workers: int | None = None,
 ) -> dict[str, Any]:
-    """Like :func:`score`, for when the scores go on into other arithmetic. An image that cannot be read raises.
+    """Score images into arrays, for use in further arithmetic. An image that cannot be read raises.
+
+    Args:
+        images, metrics: As for :func:`score`.
 
     Returns:
         An array for each column, (N,) or (N, length), with NaN for undefined values. The arrays belong to the library
         and the device of ``images``, and are NumPy's for files. A file that is named twice has two rows. With
         ``tiles``, the shape is (N, rows, columns).
+
+    Example:
+        >>> samples = np.stack([np.zeros((3, 256, 256)), np.ones((3, 256, 256))])
+        >>> pm.measure(samples, "luminance", value_range=(0, 1))["luminance"].tolist()
+        [0.0, 100.0]
     """
     settings = Settings.of(
         metrics, options, size, seed, value_range, column, (), root, mask=mask, frame=frame, tiles=tiles
@@ -55,10 +63,18 @@ def power_spectrum(
     device: str = "auto",
     workers: int | None = None,
 ) -> Any:
-    """The squared orthonormal DCT-II of L* less its mean.
+    """Each image's power at each spatial frequency: the squared orthonormal DCT-II of L* less its mean.
+
+    Args:
+        images: As for :func:`score`.
 
     Returns:
         float32 (N, H, W), as :func:`measure` returns arrays.
+
+    Example:
+        >>> images = np.random.default_rng(0).integers(0, 256, (2, 256, 256, 3), np.uint8)
+        >>> pm.power_spectrum(images).shape
+        (2, 256, 256)
     """
     return one_array(
         images,
@@ -82,10 +98,21 @@ def segment(
     device: str = "auto",
     workers: int | None = None,
 ) -> Any:
-    """The mean-shift mode of each pixel, numbered from 0. Outside a mask it is −1.
+    """Divide each image into regions of like colour, by the mean shift that the metric ``parts`` uses.
+
+    Args:
+        images: As for :func:`score`.
 
     Returns:
-        int32 (N, 100, 100), as :func:`measure` returns arrays.
+        int32 (N, 100, 100), as :func:`measure` returns arrays. Each pixel has the number of its mode, from 0.
+        Outside a mask it has −1.
+
+    Example:
+        >>> image = np.zeros((256, 256, 3), np.uint8)
+        >>> image[:, 128:] = 255
+        >>> (modes,) = pm.segment(image)
+        >>> modes.shape, bool(modes[50, 45] == modes[50, 55])
+        ((100, 100), False)
     """
     return one_array(
         images,

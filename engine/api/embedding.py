@@ -31,7 +31,7 @@ def embed(
     """A network's response to each image. The default is AlexNet's fc6, before its ReLU.
 
     Args:
-        images: As for :func:`score`, which also describes the keywords that are not listed here.
+        images: As for :func:`score`.
         model: The name of a torchvision, timm or transformers model, or a torch module of your own.
         layer: The name of one of its modules, or a list of names. The default is the model's usual embedding.
         position: Where each channel is read: ``"mean"``, ``"centre"``, ``(row, column)`` or ``"all"``.
@@ -43,8 +43,8 @@ def embed(
         float32 (N, units), as :func:`measure` returns arrays. For several layers, a dict of those by name.
 
     Example:
-        >>> import numpy as np, torch
-        >>> embed(np.zeros((2, 64, 64, 3), np.uint8), model=torch.nn.Conv2d(3, 8, 5), position="centre").shape
+        >>> import torch
+        >>> pm.embed(np.zeros((2, 256, 256, 3), np.uint8), model=torch.nn.Conv2d(3, 8, 5), position="centre").shape
         (2, 8)
     """
     network = {"model": model, "layer": layer, "position": position, "weights": weights, "precision": precision}

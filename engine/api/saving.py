@@ -37,12 +37,19 @@ def pack(
     """Copy images into Arrow shards of even size. It resumes as :func:`score_corpus` does.
 
     Args:
+        sources: Files, shards and folders, or their URLs.
+        output: The folder for the shards.
         pixels: Store the prepared pixels, to which ``size``, ``options`` and ``value_range`` apply, and not the files.
         shard_size: About the most MB that a shard holds.
         device: Where a generator runs.
 
     Returns:
-        The counts of rows.
+        An :class:`Outcome`, with the counts of rows.
+
+    Example:
+        >>> count = pm.save_images(np.zeros((3, 256, 256, 3), np.uint8), "photos/")
+        >>> pm.pack("photos/", "packed/", timeout=0).rows
+        3
     """
     settings = Settings.of(None, options, size, seed, value_range, column, keep, root, measuring=False)
     require(shard_size > 0, "the shard size must be above 0")
@@ -68,8 +75,16 @@ def save_images(
 ) -> int:
     """Write generated images, or any prepared ones, to a new folder as NUMBER-ID.png, which keeps their order.
 
+    Args:
+        images: As for :func:`score`.
+        folder: Where to write them. It must be new or empty.
+
     Returns:
         How many there are.
+
+    Example:
+        >>> pm.save_images(np.zeros((3, 300, 400, 3), np.uint8), "squares/", size=128)
+        3
     """
     settings = Settings.of(None, options, size, seed, value_range, column, (), root, measuring=False)
     job, count = Job(images, settings, device, None, repeats=True), 0

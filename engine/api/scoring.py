@@ -45,13 +45,14 @@ def score(
     skip_unreadable: bool = False,
     on_finish: Callable[[Outcome], object] | None = None,
 ) -> pa.Table:
-    """Score images with the measures of Rose et al. 2021 (doi:10.1038/s41467-021-27027-8).
+    """Score images into a table. The default metrics are those of Rose et al. 2021 (doi:10.1038/s41467-021-27027-8).
 
     Args:
         images: A file, shard or folder (or its URL), a PIL image, a NumPy, torch or CuPy array (one image or a
             batch, with channels first or last), or an iterable of those. An iterator or a ``DataLoader`` is scored
             as it is read. A pattern or a list of paths, a data frame, a ``Dataset`` or a Dask array will also do.
         metrics: Names, or metrics made with :func:`metric`. ``"default"``, ``"standard"`` and ``"all"`` are sets.
+            docs/columns.md lists them all.
         output: A .parquet, .csv or .mat file to which the table is also written.
         table: Columns to add: a table of yours, which joins by ``id``; a pattern for the images' paths, such as
             ``"{label}/*"``; ``"hive"`` for folders named as ``label=cat``; or a list of those.
@@ -61,25 +62,24 @@ def score(
         tiles: The rows and columns into which each prepared image is cut. Each tile is scored as it is, and has a row.
         options: Values by metric, such as ``{"entropy": {"bins": 101}}``. The group ``"image"`` governs decoding.
         size: The side to which each image's central square is resized, or ``"native"`` to score it whole.
-        seed: Decides the order in which the mean shift visits pixels.
+        seed: Decides everything that is random, such as the order in which the mean shift visits pixels.
         value_range: The values of black and white. Pixels need it unless they are uint8, uint16 or bool.
         column: Which column of a table, or member of a loader's samples, holds the images, if several could.
         keep: Columns of the shards, such as labels, to carry into the result.
         root: The folder that paths in a shard may reach. The default is the shard's own.
         device: ``"auto"``, ``"cpu"``, ``"cuda"`` or ``"cuda:N"``.
-        workers: Threads that decode and score. The default is one for each core.
+        workers: How many cores to use. The default is all of them.
         progress: Report long work on stderr.
         skip_unreadable: List a shard that cannot be read under ``unreadable`` in the settings, rather than raise.
-        on_finish: Is called with the job's counts.
+        on_finish: A function, which is called at the end with the job's :class:`Outcome`.
 
     Returns:
         A row for each image, in order: ``source``, ``id``, ``error``, ``width``, ``height`` and the scores. An
         image that cannot be read has an ``error`` and null scores. The settings are in the schema's metadata.
 
     Example:
-        >>> import numpy as np
         >>> white = np.full((256, 256, 3), 255, np.uint8)
-        >>> score(white, "luminance")["luminance"].to_pylist()
+        >>> pm.score(white, "luminance")["luminance"].to_pylist()
         [100.0]
     """
     settings = Settings.of(
@@ -135,19 +135,29 @@ def score_corpus(
     """Score files, shards and folders into a folder of Parquet files. The same call again does only what is missing.
 
     Args:
+        sources: Files, shards and folders, or their URLs.
+        output: The folder for the scores.
+        metrics: As for :func:`score`.
         table: As for :func:`score`. Its columns are kept beside the parts, and every analysis reads them.
         client: A Dask client, or a scheduler's address. Without one, the work is done on this machine.
-        dashboard: Do it on a local Dask cluster, and print the address of its dashboard.
+        dashboard: Work on a local Dask cluster, and print the address of its dashboard.
         part: ``(i, n)`` or ``"i/n"``, to do only one of ``n`` shares of the work.
         redo: Allow finished scores to be dropped because their image, option or metric has changed or gone.
         timeout: The seconds that one image may take. One that takes longer, or crashes its worker, gets an error.
             With 0, nothing is watched, and local work is done on this process's threads.
 
     Returns:
-        The counts of rows, and whether the job is finished.
+        An :class:`Outcome`, with the counts of rows and whether the job is finished.
 
     Raises:
         IncompleteError: After everything else is done, if a source could not be read.
+
+    Example:
+        >>> count = pm.save_images(np.zeros((3, 256, 256, 3), np.uint8), "photos/")
+        >>> pm.score_corpus("photos/", "scores/", "luminance", timeout=0).written
+        3
+        >>> pm.score_corpus("photos/", "scores/", "luminance", timeout=0).written
+        0
     """
     product = Scores(
         Settings.of(metrics, options, size, seed, value_range, column, keep, root, mask=mask, frame=frame, tiles=tiles),

@@ -2,7 +2,15 @@
 
 
 class PixmetricsError(ValueError):
-    """Something that the user can put right. The message is one line, with the cause and the cure."""
+    """A mistake that you can put right. It is a ``ValueError``, whose one line gives the cause and the cure.
+
+    Example:
+        >>> try:
+        ...     pm.score("photos/", "luminence")
+        ... except pm.PixmetricsError as error:
+        ...     print(error)
+        unknown metric 'luminence': did you mean luminance?
+    """
 
 
 def require(condition: object, message: str) -> None:
@@ -11,7 +19,15 @@ def require(condition: object, message: str) -> None:
 
 
 class PixmetricsWarning(UserWarning):
-    """Scores were made, but something about their images could mislead."""
+    """Scores were made, but something about their images could mislead.
+
+    Example:
+        >>> import warnings
+        >>> with warnings.catch_warnings(record=True, action="always", category=pm.PixmetricsWarning) as caught:
+        ...     table = pm.score(np.zeros((32, 32, 3), np.uint8), "luminance")
+        >>> str(caught[0].message).partition(".")[0]
+        'Enlarged to be scored: 1 image'
+    """
 
 
 class UnreadableError(PixmetricsError):
@@ -19,7 +35,20 @@ class UnreadableError(PixmetricsError):
 
 
 class IncompleteError(PixmetricsError):
-    """A job did all that it could, but some sources were unreadable."""
+    """A job did all that it could, but some sources were unreadable. It is a :class:`PixmetricsError`.
+
+    Attributes:
+        reasons: A line for each source that could not be read.
+
+    Example:
+        >>> with open("cut.parquet", "w") as file:
+        ...     print("This download was cut short.", file=file)
+        >>> try:
+        ...     pm.score_corpus("cut.parquet", "scores/", "luminance")
+        ... except pm.IncompleteError as error:
+        ...     print(len(error.reasons))
+        1
+    """
 
     def __init__(self, reasons: list[str]) -> None:
         super().__init__(reasons)

@@ -43,8 +43,6 @@ def distance(
         embedding: The column or the layer to use, if there are several.
         seed: Decides how ``b`` is halved.
         where, table: A condition on the rows of both results, and a table that it may use.
-        device: ``auto``, ``cpu``, ``cuda`` or ``cuda:N``.
-        progress: Show a progress bar.
 
     Returns:
         One row. ``frechet`` and ``kid`` are near 0 for sets that are alike, and ``precision``, ``recall``, ``density``
@@ -57,7 +55,7 @@ def distance(
 
     Example:
         >>> points = np.random.default_rng(0).normal(size=(200, 8))
-        >>> distance(points[[0] * 200], points)["recall"].to_pylist()
+        >>> pm.distance(points[[0] * 200], points)["recall"].to_pylist()
         [0.0]
     """
     is_valid = isinstance(k, int | np.integer) and 1 <= k <= MOST_NEIGHBOURS

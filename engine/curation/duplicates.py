@@ -44,7 +44,6 @@ def duplicates(
         embedding: The column or the layer to use, if there are several.
         where, table: A condition on the rows of ``result``, and a table that it may use.
         device: Where embeddings are compared: ``auto``, ``cpu``, ``cuda`` or ``cuda:N``.
-        progress: Show a progress bar.
 
     Returns:
         A row for each of ``result``'s, with ``source`` and ``id``. Copies share a ``group``, and any other image has
@@ -54,7 +53,7 @@ def duplicates(
 
     Example:
         >>> vectors = np.random.default_rng(0).normal(size=(3, 64))
-        >>> duplicates(vectors[[0, 1, 0, 2]])["keep"].to_pylist()
+        >>> pm.duplicates(vectors[[0, 1, 0, 2]])["keep"].to_pylist()
         [True, True, False, True]
     """
     require(method in METHODS, f"method must be {', '.join(METHODS[:-1])} or {METHODS[-1]}, not {method!r}")

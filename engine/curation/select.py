@@ -45,26 +45,25 @@ def select(
 
     Args:
         result: A result of scoring: a table, a file or a folder.
-        where: A condition, such as ``"blur < 0.5 AND label = 'cat'"``. Failed rows pass only one that names ``error``.
+        where: A condition that rows must pass, such as ``"blur < 0.5 AND label = 'cat'"``. Failed rows pass only one
+            that names ``error``. docs/curation.md#conditions has the rules.
         output: A .parquet, .csv or .mat file for the rows, or a folder for the rows and their images. The same call
             again finishes a folder that was interrupted. No source is ever changed.
         top, bottom, of: Take this many rows with the highest, or the lowest, values of the column ``of``.
         sample, seed: Take this many at random.
         by: A column, or several. ``top``, ``bottom`` or ``sample`` then counts within each group.
-        table: Further columns, as for :func:`score`.
         returning: Return only these columns. The output has them all, but a Parquet file is then not held whole.
         layout: ``"files"`` or ``"shards"``. With ``"auto"``, separate files stay files, and all else becomes shards.
         shard_size: About the most MB that a shard holds.
         images: Where the images are, if they have moved or are at a URL. Or what was scored, if it is in memory.
-        root: As for :func:`score`.
-        workers, progress: How many threads copy, and whether to report long work on stderr.
 
     Returns:
         The chosen rows, with all their columns. They are in the result's order, or for ``top`` and ``bottom`` by group
         and then from the most extreme. Of rows that tie, the earlier is taken.
 
     Example:
-        >>> select({"id": list("abc"), "blur": [0.2, 0.9, 0.4]}, "blur < 0.5", top=1, of="blur")["id"].to_pylist()
+        >>> result = {"id": list("abc"), "blur": [0.2, 0.9, 0.4]}
+        >>> pm.select(result, "blur < 0.5", top=1, of="blur")["id"].to_pylist()
         ['c']
     """
     counts, names = [count for count in (top, bottom, sample) if count is not None], names_in(by)

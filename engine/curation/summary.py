@@ -34,7 +34,6 @@ def summary(
         metrics: Which metrics or columns. The default is every score.
         unit: A column whose rows are not independent. Within a group, each of its values counts once, by its median.
             For tiles, the default is their image.
-        where, table: A condition that rows must pass, and further columns for them, as docs/curation.md describes.
 
     Returns:
         A row for each group, in rising order: the columns of ``by``, its ``n`` rows, how many of them ``failed``, and
@@ -42,7 +41,8 @@ def summary(
         With fewer than six values there is no interval.
 
     Example:
-        >>> summary({"kind": list("abab"), "x": [1, 5, 2, 7]}, "kind").select(["kind", "n", "x_median"]).to_pydict()
+        >>> result = {"kind": list("abab"), "x": [1, 5, 2, 7]}
+        >>> pm.summary(result, "kind").select(["kind", "n", "x_median"]).to_pydict()
         {'kind': ['a', 'b'], 'n': [2, 2], 'x_median': [1.5, 6.0]}
     """
     result, names = Result.of(result, where=where, table=table), names_in(by)

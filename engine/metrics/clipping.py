@@ -14,6 +14,7 @@ def clipped_share(pixels: Array) -> Array:
 @metric(
     Column(
         "generator_clipped",
+        range=(0, 1),
         null_if="it did not come straight from a generator with a range",
         tolerance=1e-3,
         meaning="The share of the generator's values that lay beyond black or white, and were cut off there.",

@@ -7,14 +7,19 @@ from pixmetrics.metrics.ratings import fit_of, fitted
 from pixmetrics.metrics.record import Column, Planes, Values, metric
 from pixmetrics.nets.options import PerceivedOptions
 
+_FITTED = "fitted to the ratings of Saraee et al. 2020"
+
 
 @metric(
     Column(
         "feature_congestion",
+        range=(0, None),
         relative=1e-3,
         meaning="How much colour, contrast and orientation vary from place to nearby place, so how hard it would be "
         "to add something that stands out. A blank image has 1.25, and photographs about 3 to 9.",
     ),
+    source="Rosenholtz et al. 2007",
+    cost=50,
     version=1,
     uses_seed=False,
     mask="region",
@@ -30,11 +35,14 @@ def congestion(planes: Planes) -> Values:
 @metric(
     Column(
         "subband_entropy",
+        range=(0, None),
         null_if="a side is under 32 pixels",
         tolerance=0.01,
         meaning="How much information it takes to describe the image at each scale and orientation. A blank image "
         "has 0, photographs about 3, and noise about 4.",
     ),
+    source="Rosenholtz et al. 2007",
+    cost=30,
     version=1,
     uses_seed=False,
     in_region="its bins span each band's extremes, which the image's own border often sets",
@@ -53,6 +61,8 @@ def subband_entropy(planes: Planes) -> Values:
         meaning="How complex people would find the image, predicted from its edges, corners and colours. Most "
         "pictures lie between 0 and 100, and a blank one below 0.",
     ),
+    source=_FITTED,
+    cost=5,
     version=f"1.{fit_of('clutter')}",
     uses_seed=False,
     in_region="it was fitted to ratings of whole pictures",
@@ -72,6 +82,9 @@ def clutter(planes: Planes) -> Values:
         "Most pictures lie between 0 and 100, and a blank one below 0.",
     ),
     options=PerceivedOptions,
+    source=_FITTED,
+    cost=100,
+    uses_network=True,
     version=f"1.{fit_of('perceived_complexity')}",
     uses_seed=False,
     in_region="it was fitted to ratings of whole pictures",

@@ -23,6 +23,7 @@ _NO_CELLS = "a side is under 8 pixels, or there is no gradient"
 @metric(
     Column(
         "self_similarity",
+        range=(0, 1),
         null_in_region=_WHOLE_GRID,
         null_if=_NO_CELLS,
         tolerance=2e-3,
@@ -31,18 +32,22 @@ _NO_CELLS = "a side is under 8 pixels, or there is no gradient"
     ),
     Column(
         "gradient_strength",
+        range=(0, None),
         tolerance=2e-3,
         meaning="How quickly lightness or colour changes from pixel to pixel, on average, in 8-bit levels. Studies of "
         "aesthetics call this complexity.",
     ),
     Column(
         "anisotropy",
+        range=(0, None),
         null_in_region=_WHOLE_GRID,
         null_if=_NO_CELLS,
         relative=0.01,
         meaning="How unevenly the gradients in each part of the image are spread over directions. It is near 0 for "
         "noise, and about 0.002 for stripes.",
     ),
+    source="Braun et al. 2013",
+    cost=3,
     version=1,
     uses_seed=False,
     mask="region",
@@ -99,17 +104,21 @@ def strongest(strengths: Array, shares: Sequence[float] = (1,)) -> Array:
 @metric(
     Column(
         "edge_density",
+        range=(0, None),
         tolerance=1e-6,
         meaning="How much edge there is, by both length and contrast. It is 0 for a plain image, and about 100 for a "
         "typical photograph.",
     ),
     Column(
         "edge_entropy",
+        range=(0, 4.585),
         null_if="there is no edge",
         tolerance=1e-6,
         meaning="How evenly the strongest edges are spread over all directions, in bits: 1 for stripes, and 4.58 if "
         "no direction is favoured.",
     ),
+    source="Redies et al. 2017",
+    cost=20,
     version=1,
     uses_seed=False,
     mask="region",
@@ -132,11 +141,14 @@ def edges(planes: Planes) -> Values:
 @metric(
     Column(
         "edge_pair_entropy",
+        range=(0, 4.585),
         null_if="no two edges lie 20 to 239 pixels apart",
         tolerance=1e-3,
         meaning="How little one edge's direction tells of another's, further off, in bits. It is low where edges are "
         "parallel or in line, and 4.58 if they are unrelated.",
     ),
+    source="Redies et al. 2017",
+    cost=500,
     version=1,
     uses_seed=False,
     batch=2,

@@ -28,6 +28,8 @@ from pixmetrics.metrics.record import Column, Planes, Values, metric
         meaning="How rough the image is as a landscape whose height is its grey level: near 2 for smooth slopes, and "
         "near 3 for noise.",
     ),
+    source="Redies et al. 2025",
+    cost=3,
     version=1,
     uses_seed=False,
     mask="region",

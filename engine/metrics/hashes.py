@@ -16,9 +16,26 @@ def content_hashes(pixels: Array) -> Array:
 
 
 @metric(
-    Column("content_hash", vector=True, dtype="hex"),
-    Column("perceptual_hash", vector=True, dtype="hex"),
-    Column("miniature", vector=True, dtype="uint8"),
+    Column(
+        "content_hash",
+        vector=True,
+        dtype="hex",
+        meaning="A fingerprint that two images share only if their pixels are the same.",
+    ),
+    Column(
+        "perceptual_hash",
+        vector=True,
+        dtype="hex",
+        meaning="A fingerprint that changes little when the image is resized or compressed.",
+    ),
+    Column(
+        "miniature",
+        range=(0, 255),
+        vector=True,
+        dtype="uint8",
+        meaning="A grey 16×16 copy of the image, with which near copies are confirmed.",
+    ),
+    cost=3,
     version=1,
     uses_seed=False,
     note=content_hashes,

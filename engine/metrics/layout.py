@@ -22,6 +22,7 @@ _NO_MASS = "the image is pure black or pure white"
 @metric(
     Column(
         "mirror_symmetry",
+        range=(-1, 1),
         null_if="the image is flat",
         tolerance=1e-3,
         meaning="How well the left half mirrors the right: 1 if exactly, near 0 if they are unrelated, and −1 if one "
@@ -29,6 +30,8 @@ _NO_MASS = "the image is pure black or pure white"
     ),
     Column(
         "balance",
+        range=(0, 100),
+        source="Hübner & Fillinger 2016",
         null_if=_NO_MASS,
         tolerance=1e-6,
         meaning="How unevenly the image's weight falls between opposite halves, and between its middle and its rim. "
@@ -36,6 +39,8 @@ _NO_MASS = "the image is pure black or pure white"
     ),
     Column(
         "mass_offset",
+        range=(0, 142),
+        source="Hübner & Fillinger 2016",
         null_if=_NO_MASS,
         tolerance=1e-6,
         meaning="How far the image's centre of weight lies from its middle: about 1 if it is centred, and 100 at the "
@@ -43,11 +48,14 @@ _NO_MASS = "the image is pure black or pure white"
     ),
     Column(
         "homogeneity",
+        range=(0, 100),
+        source="Hübner & Fillinger 2016",
         null_if="a side is under 10 pixels, or the image is flat",
         tolerance=1e-6,
         meaning="How evenly what stands out from the ground is scattered: 100 if it is everywhere, and 0 if it is in "
         "one spot.",
     ),
+    cost=4,
     version=1,
     uses_seed=False,
     in_region="it says where things lie in the whole frame",

@@ -15,6 +15,8 @@ _LONGEST_JPEG = 65_500
 @metric(
     Column(
         "blur",
+        range=(0, 1),
+        source="Crété-Roffet et al. 2007",
         null_if="a side is under 4 pixels",
         tolerance=1e-9,
         meaning="How little a further blur would change the image, from 0 for sharp to 1 for blank. Sharp "
@@ -22,6 +24,7 @@ _LONGEST_JPEG = 65_500
     ),
     Column(
         "blockiness",
+        range=(0, 15),
         null_if="a side is under 17 pixels, or the image was shrunk before it was read",
         null_in_region="blocks belong to the whole file",
         tolerance=1e-9,
@@ -30,14 +33,32 @@ _LONGEST_JPEG = 65_500
     ),
     Column(
         "noise",
+        range=(0, None),
+        source="Immerkær 1996",
         null_if="a side is under 3 pixels",
         tolerance=1e-9,
         meaning="The SD of the image's grain, in grey levels. Fine texture counts as grain too.",
     ),
-    Column("clipped_dark", tolerance=1e-9, meaning="The share of the image that is black, where shadows lose detail."),
-    Column("clipped_light", tolerance=1e-9, meaning="The share of the image that is white, as if overexposed."),
-    Column("flat_share", tolerance=1e-9, meaning="The share of the image that has no detail. It is 1 if it is blank."),
-    Column("is_grey", meaning="1 if the image has no colour, and otherwise 0."),
+    Column(
+        "clipped_dark",
+        range=(0, 1),
+        tolerance=1e-9,
+        meaning="The share of the image that is black, where shadows lose detail.",
+    ),
+    Column(
+        "clipped_light",
+        range=(0, 1),
+        tolerance=1e-9,
+        meaning="The share of the image that is white, as if overexposed.",
+    ),
+    Column(
+        "flat_share",
+        range=(0, 1),
+        tolerance=1e-9,
+        meaning="The share of the image that has no detail. It is 1 if it is blank.",
+    ),
+    Column("is_grey", range=(0, 1), meaning="1 if the image has no colour, and otherwise 0."),
+    cost=3,
     version=1,
     uses_seed=False,
     note=block_steps,
@@ -52,13 +73,16 @@ def quality(planes: Planes) -> Values:
 @metric(
     Column(
         "jpeg_ratio",
+        range=(0, None),
         null_if=f"a side is over {_LONGEST_JPEG:,} pixels",
         meaning="The image's size as a JPEG of quality 75, over its raw size. Detail that the eye can see raises it.",
     ),
     Column(
         "png_ratio",
+        range=(0, None),
         meaning="The image's size as a PNG, over its raw size. It is near 0 for flat graphics and 1 for noise.",
     ),
+    cost=50,
     version=1,
     uses_seed=False,
     in_region="a file holds the whole rectangle",

@@ -22,18 +22,28 @@ Note: TypeAlias = Callable[[Array], Array]
 Notes: TypeAlias = Mapping[Note, Array]
 Masking: TypeAlias = Literal["region", "cutout", "null"]
 
+ROSE = "Rose et al. 2021"
+
 
 class Planes:
     """A batch of prepared images, and what metrics share of it. Each plane is computed when first read.
 
     The arrays are NumPy's on the CPU and CuPy's on a GPU. Metrics must not write to them.
+
+    Args:
+        pixels: uint8 (N, H, W, 3) in RGB order, with any strides.
+        seed: The job's seed, for a metric that draws random numbers.
+        notes: What each metric's ``note`` found, which ``noted`` returns.
+        mask: None, or bool (N, H, W) that is true inside each image's region. Outside it, ``pixels`` mirror the region.
+
+    Example:
+        >>> pm.Planes(np.full((2, 8, 8, 3), 255, np.uint8)).lightness.mean(axis=(1, 2)).tolist()
+        [100.0, 100.0]
     """
 
     def __init__(self, pixels: Array, seed: int = 0, notes: Notes | None = None, mask: Array | None = None) -> None:
         self.pixels = pixels
-        """uint8 (N, H, W, 3) in RGB order, with any strides."""
         self.mask = mask
-        """None, or bool (N, H, W) that is true inside each image's region. Outside it, ``pixels`` then mirror it."""
         self.seed = seed
         self._notes = notes or {}
         # Not functools.cached_property: before Python 3.12 it takes one lock for all instances.
@@ -103,31 +113,58 @@ def _moments(planes: Planes) -> Array:
 
 @dataclass(frozen=True)
 class Column:
-    """One column of a metric: a number for each image, or a list or a map of them if ``vector``. NaN becomes null."""
+    """One column of a metric's result. NaN becomes null.
+
+    Args:
+        name: Its name in the table.
+        vector: Whether each image has a list or a map of numbers, and not just one.
+        null_if: When the value is undefined, in words.
+        tolerance, relative: Devices may differ by ``tolerance``, or by ``relative`` times the value.
+        dtype: What a table stores the numbers as. By default that is float64, but 64-bit integers keep their type.
+            With ``"hex"``, a vector of bytes becomes text.
+        meaning: What it tells, for someone who has not read the paper. Reports show this.
+        null_in_region: Why it has no meaning within a mask, although its metric's other columns do.
+        names: With these, a vector is a score for each name. A table lists the names that score above 0, best first.
+        range: The least and the most that it can be with the default options, or None where there is no limit.
+        source: The publication that defines it, if that is not its metric's.
+
+    Example:
+        >>> dark = pm.Column("dark", range=(0, 1), meaning="The share of dark pixels.")
+        >>> darkness = pm.metric(dark)(lambda planes: planes.mean(planes.lightness < 20))
+        >>> pm.measure(np.zeros((256, 256, 3), np.uint8), darkness)
+        {'dark': array([1.])}
+    """
 
     name: str
     vector: bool = False
     null_if: str = ""
-    """When the value is undefined."""
     tolerance: float = 0
-    """How far devices may differ: by this much, or by ``relative`` times the value."""
     relative: float = 0
     dtype: str | None = None
-    """What a table stores the numbers as. By default that is float64, but 64-bit integers keep their type.
-    With ``hex``, a vector of bytes becomes text."""
     meaning: str = ""
-    """In words, for someone who has not read the paper."""
     null_in_region: str = ""
-    """Why it has no meaning within a mask, although its metric's other columns do."""
     names: tuple[str, ...] = ()
-    """With these, a vector is a score for each name, and a table lists the names whose score is above 0, best first."""
+    range: tuple[float | None, float | None] = None, None
+    source: str = ""
 
 
 @dataclass(frozen=True)
 class Metric:
-    """A named function from :class:`Planes` to an array for each column.
+    """A named function from :class:`Planes` to an array for each column. Make one with :func:`metric`.
 
-    If ``options`` is a frozen dataclass, the function also receives an instance of it.
+    Attributes:
+        name, function, description: The function's name, the function, and the first line of its docstring.
+        columns: A :class:`Column` for each array that it returns.
+        options, batch, version, uses_seed, note, mask, in_region, source, cost, uses_network: As for :func:`metric`.
+        edition: What stored scores are known by: the version, and for your own metric a hash of its source code.
+        columns_for: A function that gives its columns for some options, if they depend on them.
+
+    Example:
+        >>> @pm.metric("low", "high")
+        ... def extremes(planes):
+        ...     return planes.grey.min(axis=(1, 2)), planes.grey.max(axis=(1, 2))
+        >>> extremes.name, [column.name for column in extremes.columns]
+        ('extremes', ['low', 'high'])
     """
 
     name: str
@@ -136,16 +173,16 @@ class Metric:
     options: type | None = None
     description: str = ""
     batch: int = 8
-    """How many images of the default size a CPU core should be given at once."""
     version: int | str | None = None
     uses_seed: bool = True
     edition: str = ""
-    """What stored scores are known by: the version, and for a user's metric a hash of its source when it was made."""
     note: Note | None = None
     mask: Masking = "null"
     in_region: str = ""
     columns_for: Callable[[Any], tuple[Column, ...]] | None = None
-    """Its columns with these options, if they depend on them."""
+    source: str = ""
+    cost: float | None = None
+    uses_network: bool = False
 
     def why_null(self, column: Column) -> str:
         """The reason that a column of this metric has no value within a mask, if it has none."""
@@ -179,14 +216,17 @@ def metric(
     note: Note | None = None,
     mask: Masking = "null",
     in_region: str = "",
+    source: str = "",
+    cost: float | None = None,
+    uses_network: bool = False,
 ) -> Callable[[Callable[..., Any]], Metric]:
     """Make a :class:`Metric` of a function that returns an array with a row for each image, or a tuple of them.
 
     Args:
         columns: Their names, or :class:`Column` records. With none there is one, named after the function.
         options: A frozen dataclass, of which the function then receives an instance.
-        version: Stored scores are known by this and by the function's source. Change it when the values change for
-            a reason that the source does not show, such as an edit to a function that it calls.
+        version: Stored scores are known by this and by the function's code. Change it when the values change for
+            a reason that the code does not show, such as an edit to a function that it calls.
         uses_seed: Whether the values can depend on ``planes.seed``.
         batch: How many images of the default size a CPU core should be given at once.
         note: A function of the uint8 (N, H, W, 3) pixels before they are cropped and resized, whose few numbers the
@@ -195,13 +235,19 @@ def metric(
             where ``planes.mask`` is true, as ``planes.mean`` does. With ``"cutout"``, it is given the region on a plain
             ground. With ``"null"``, its columns are null.
         in_region: That in words, for the manual; or with ``"null"``, the reason.
+        source: The publication that defines it.
+        cost: About how many times as long as ``luminance`` it takes, on one core.
+        uses_network: Whether it runs a neural network, and so needs the ``nets`` extra and weights.
+
+    Returns:
+        A decorator. Pass what it makes to :func:`score`, among the names of other metrics.
 
     Example:
-        >>> @metric()
+        >>> @pm.metric()
         ... def redness(planes):
         ...     return planes.pixels[..., 0].mean(axis=(1, 2))
-        >>> [column.name for column in redness.columns]
-        ['redness']
+        >>> pm.score(np.full((256, 256, 3), 90, np.uint8), ["luminance", redness])["redness"].to_pylist()
+        [90.0]
     """
     if columns and callable(columns[0]):
         raise TypeError("write @metric(), with the parentheses")
@@ -213,7 +259,9 @@ def metric(
         named = tuple(Column(c) if isinstance(c, str) else c for c in columns or [function.__name__])
         description = (function.__doc__ or "").partition("\n")[0]
         fields = function.__name__, named, function, options, description, batch, version, uses_seed
-        return Metric(*fields, note=note, mask=mask, in_region=in_region)
+        return Metric(
+            *fields, note=note, mask=mask, in_region=in_region, source=source, cost=cost, uses_network=uses_network
+        )
 
     return declare
 

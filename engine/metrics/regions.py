@@ -8,7 +8,7 @@ from pixmetrics.core.options import option
 from pixmetrics.kernels import mean_shift
 from pixmetrics.kernels.masks import geometry
 from pixmetrics.kernels.parts import count_parts
-from pixmetrics.metrics.record import Column, Planes, Values, metric
+from pixmetrics.metrics.record import ROSE, Column, Planes, Values, metric
 
 _NO_REGION = "the tile has none of the region"
 
@@ -24,16 +24,24 @@ class PartsOptions:
 @metric(
     Column(
         "parts",
+        range=(0, None),
         meaning="How many connected regions of like colour the image breaks into. Large areas are split too, so a "
         "blank image has about 14.",
     ),
     Column(
         "clusters",
+        range=(0, None),
         meaning="How many sizeable groups the pixels form by colour and position, whether or not a group is in one "
         "piece.",
     ),
-    Column("modes", meaning="How many groups the pixels form by colour and position, counting even the smallest."),
+    Column(
+        "modes",
+        range=(0, None),
+        meaning="How many groups the pixels form by colour and position, counting even the smallest.",
+    ),
     options=PartsOptions,
+    source=ROSE,
+    cost=5,
     version=1,
     mask="region",
     in_region="only its pixels are clustered, so a smaller region has fewer",
@@ -59,22 +67,28 @@ def mode_map(planes: Planes) -> Values:
 
 @metric(
     Column(
-        "region_area", tolerance=1e-9, meaning="The share of the whole image, before any crop, that is inside the mask."
+        "region_area",
+        range=(0, 1),
+        tolerance=1e-9,
+        meaning="The share of the whole image, before any crop, that is inside the mask.",
     ),
     Column(
         "region_x",
+        range=(0, 1),
         null_if=_NO_REGION,
         tolerance=1e-9,
         meaning="Where the region's centre lies, from 0 at the image's left to 1 at its right.",
     ),
     Column(
         "region_y",
+        range=(0, 1),
         null_if=_NO_REGION,
         tolerance=1e-9,
         meaning="Where the region's centre lies, from 0 at the image's top to 1 at its bottom.",
     ),
     Column(
         "region_compactness",
+        range=(0, 1),
         null_if=_NO_REGION,
         tolerance=1e-9,
         meaning="How closely the region gathers about its centre: 1 for a disc, 0.95 for a square, and near 0 if it "

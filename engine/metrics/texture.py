@@ -8,16 +8,19 @@ from pixmetrics.core.options import option
 from pixmetrics.kernels import orientation
 from pixmetrics.kernels.stationarity import five_way, nine_origins
 from pixmetrics.kernels.tamura import tamura_features
-from pixmetrics.metrics.record import Column, Planes, Values, metric
+from pixmetrics.metrics.record import ROSE, Column, Planes, Values, metric
 
 
 @metric(
     Column(
         "stationarity",
+        range=(-33.2, 324.4),
         tolerance=0.05,
         meaning="How unlike each other the regions of the image are. Despite the name, an even texture is low, and "
         "an object on a plain ground is high. It cannot pass 324.4.",
     ),
+    source=ROSE,
+    cost=2,
     version=1,
     uses_seed=False,
     in_region="its rings need the whole square",
@@ -35,6 +38,8 @@ def stationarity(planes: Planes) -> Values:
         meaning="How closely every region keeps to the image's mean lightness, as the paper's Methods define it. "
         "Here an even texture is high.",
     ),
+    source=ROSE,
+    cost=10,
     version=1,
     uses_seed=False,
     in_region="its sums need the whole square",
@@ -56,35 +61,42 @@ class TamuraOptions:
 @metric(
     Column(
         "coarseness",
+        range=(1, 32),
         tolerance=0.02,
         meaning="The typical size of the image's grain, from 1 pixel to 32. Fine texture is low and broad shapes "
         "are high.",
     ),
     Column(
         "contrast",
+        range=(0, 71),
         tolerance=1e-3,
         meaning="How strongly the image divides into dark and light. Unlike the plain SD, it is hardly raised by a "
         "few extreme pixels.",
     ),
     Column(
         "directionality",
+        range=(0, 1),
         tolerance=1e-3,
         meaning="How well the edges keep to one or two directions: 1 for stripes or a grid, and 0 if they run every"
         " way or there are none.",
     ),
     Column(
         "line_likeness",
+        range=(-1, 1),
         tolerance=1e-3,
         meaning="How often an edge carries straight on: 1 for long lines, and near 0 for blobs and speckle.",
     ),
     Column(
         "regularity",
+        range=(None, 1),
         null_if="a side is under 4 pixels, or a region half fills fewer than four tiles",
         tolerance=1e-5,
         meaning="How alike the texture is in sixteen tiles of the image. It is 1 if they match, and never far "
         "below, so small differences count.",
     ),
     options=TamuraOptions,
+    source="Tamura et al. 1978",
+    cost=2,
     version=1,
     uses_seed=False,
     mask="region",
@@ -98,11 +110,14 @@ def tamura(planes: Planes, options: TamuraOptions) -> Values:
 @metric(
     Column(
         "orientation_dominance",
+        range=(0, 1),
         null_if="a region holds no whole cell of 9×9 pixels",
         tolerance=0.01,
         meaning="How much one orientation outweighs the others, in the patches that are most clearly oriented. It "
         "runs from 0 for no preference to 1 for a grating.",
     ),
+    source=ROSE,
+    cost=1,
     version=1,
     uses_seed=False,
     mask="region",

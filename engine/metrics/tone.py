@@ -11,20 +11,26 @@ from pixmetrics.kernels import lab, moments
 from pixmetrics.kernels.entropy import MOST_BINS, entropy_and_energy
 from pixmetrics.kernels.sums import histogram, shannon
 from pixmetrics.kernels.team import namespace
-from pixmetrics.metrics.record import Column, Planes, Values, metric
+from pixmetrics.metrics.record import ROSE, Column, Planes, Values, metric
 
 
 @metric(
     Column(
-        "luminance", tolerance=1e-3, meaning="How light the image is on average, from 0 for black to 100 for white."
+        "luminance",
+        range=(0, 100),
+        tolerance=1e-3,
+        meaning="How light the image is on average, from 0 for black to 100 for white.",
     ),
     Column(
         "luminance_sd",
+        range=(0, 71),
         null_if="the image is one pixel",
         tolerance=1e-3,
         meaning="How far lightness varies across the image, also called RMS contrast: 0 if it is uniform, and 50 if"
         " it is half black and half white.",
     ),
+    source=ROSE,
+    cost=1,
     version=1,
     uses_seed=False,
     mask="region",
@@ -47,17 +53,21 @@ class EntropyOptions:
 @metric(
     Column(
         "entropy",
+        range=(0, 5.55),
         tolerance=1e-3,
         meaning="How evenly the image uses its shades from darkest to lightest, wherever they lie. It is 0 for a "
         "single shade.",
     ),
     Column(
         "energy",
+        range=(0, 1),
         tolerance=1e-3,
         meaning="The chance that two pixels picked at random have the same shade. It nears 1 when one shade fills "
         "the image.",
     ),
     options=EntropyOptions,
+    source=ROSE,
+    cost=1,
     version=1,
     uses_seed=False,
     mask="region",
@@ -68,13 +78,25 @@ def entropy(planes: Planes, options: EntropyOptions) -> Values:
 
 
 @metric(
-    Column("mean_a", tolerance=0.01, meaning="The average tint, from green (negative) to red (positive). Grey is 0."),
-    Column("mean_b", tolerance=0.01, meaning="The average tint, from blue (negative) to yellow (positive). Grey is 0."),
+    Column(
+        "mean_a",
+        range=(-87, 99),
+        tolerance=0.01,
+        meaning="The average tint, from green (negative) to red (positive). Grey is 0.",
+    ),
+    Column(
+        "mean_b",
+        range=(-108, 95),
+        tolerance=0.01,
+        meaning="The average tint, from blue (negative) to yellow (positive). Grey is 0.",
+    ),
     Column(
         "chroma",
+        range=(0, 134),
         tolerance=0.01,
         meaning="How vivid the colours are on average. Grey is 0, and pure primary colours pass 100.",
     ),
+    cost=1,
     version=1,
     uses_seed=False,
     mask="region",
@@ -87,20 +109,26 @@ def color(planes: Planes) -> Values:
 @metric(
     Column(
         "colorfulness",
+        range=(0, None),
+        source="Hasler & Süsstrunk 2003",
         tolerance=1e-3,
         meaning="How colourful the image looks: 0 if it is grey, 33 if moderately so, and 109 if extremely.",
     ),
     Column(
         "saturation",
+        range=(0, 1),
         tolerance=1e-5,
         meaning="How pure the colours are on average, however dark: 0 for grey, and 1 if none has any white in it.",
     ),
     Column(
         "hue_entropy",
+        range=(0, 8),
+        source="Redies et al. 2025",
         tolerance=1e-3,
         meaning="How many different hues the image uses, and how evenly, in bits: 0 for one hue or for grey, and 8 for "
         "a whole rainbow.",
     ),
+    cost=5,
     version=1,
     uses_seed=False,
     mask="region",
@@ -129,12 +157,14 @@ def colorfulness(planes: Planes) -> Values:
 @metric(
     Column(
         "linear_contrast",
+        range=(0, None),
         null_if="the image is black, or one pixel",
         tolerance=1e-5,
         relative=1e-4,
         meaning="How far the light from the image varies, as a share of its mean. This is the RMS contrast of vision "
         "science: 0 if the image is uniform, and 1 if it is half black and half white.",
     ),
+    cost=2,
     version=1,
     uses_seed=False,
     mask="region",

@@ -55,7 +55,6 @@ def compare(
             In a result that lacks the column, each row is a unit. For tiles, the default is their image.
         pair_by: A column that matches each row, or each unit, with one in every other group.
         metrics: Which metrics or columns. The default is every score that the results share.
-        where, table: A condition that rows must pass, and further columns for them, as docs/curation.md describes.
         test: ``"brunner-munzel"`` allows for unequal spreads and heavy ties. ``"rank-sum"`` does not, and gives the
             tests of Rose et al. 2021: rank-sum, signed-rank, Kruskal-Wallis or Friedman.
         adjust: ``"benjamini-hochberg"`` or ``"bonferroni"``, over the columns compared.
@@ -66,7 +65,7 @@ def compare(
         ``p`` tests them all at once, and ``p_pair`` the row's two. Failed rows are left out and counted.
 
     Example:
-        >>> (row,) = compare({"x": [5, 6, 7, 8, 9]}, {"x": [0, 1, 2, 3, 4]}).to_pylist()
+        >>> (row,) = pm.compare({"x": [5, 6, 7, 8, 9]}, {"x": [0, 1, 2, 3, 4]}).to_pylist()
         >>> row["simple_difference"], row["median_difference"], round(row["p"], 4)
         (1.0, 5.0, 0.0079)
     """
@@ -121,10 +120,16 @@ def percentiles(
     Args:
         images, reference: Results of scoring, whose settings must agree.
         metrics: Which metrics or columns. The default is every score that they share.
-        where, table: As for :func:`compare`. They apply to the images, and the reference is left whole.
+        where, table: A condition, and further columns for it. They apply to the images, and not to the reference.
 
     Returns:
         A row for each image, with its ``source``, ``id`` and ``error``, and each column from 0 to 100.
+
+    Example:
+        >>> corpus = pm.score([np.full((256, 256, 3), level, np.uint8) for level in (0, 50, 100, 200)], "luminance")
+        >>> mine = pm.score(np.full((256, 256, 3), 150, np.uint8), "luminance")
+        >>> pm.percentiles(mine, corpus)["luminance"].to_pylist()
+        [75.0]
     """
     results = [Result(images, "the images", where=where, table=table), Result(reference, "the reference")]
     columns = shared_columns(results, metrics)

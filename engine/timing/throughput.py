@@ -60,12 +60,18 @@ def bench(
 
     Args:
         images: Anything that :func:`pixmetrics.score` takes. Without any, JPEG files are generated.
+        metrics: As for :func:`pixmetrics.score`.
         output: Files to write: JSON, or a plot as PNG, PDF or SVG.
         sample: The most images to time, from the start. Fewer are taken if they are slow or large.
-        options, size, seed, value_range, column, root, device, workers: As for :func:`pixmetrics.score`.
 
     Returns:
-        The rate of each stage, of each metric and of the whole job, and the memory used.
+        Images a second for the ``whole`` job, and in dicts for its ``stages`` and ``metrics``. ``limit`` names the
+        slowest stage, and ``peak_memory`` is in bytes.
+
+    Example:
+        >>> rates = pm.bench(np.zeros((8, 256, 256, 3), np.uint8), "luminance")
+        >>> rates.images, list(rates.metrics)
+        (8, ['luminance'])
     """
     settings = Settings.of(metrics, options, size, seed, value_range, column, (), root)
     sample = convert("sample", int, sample)

@@ -40,6 +40,12 @@ def fixations(x: Any, y: Any, rate: float = 500, *, seed: int = 0) -> pa.Table:
 
     Returns:
         A row for each fixation: ``start`` and ``end`` in seconds from the first sample, and its mean ``x`` and ``y``.
+
+    Example:
+        >>> jump = np.interp(np.arange(400), [190, 210], [0, 8])  # a saccade of 8° after 0.4 s
+        >>> x, y = np.random.default_rng(0).normal(0, 0.02, (2, 400))
+        >>> np.rint(pm.fixations(x + jump, y, 500)["x"]).astype(int).tolist()
+        [0, 8]
     """
     try:
         trace: Array = np.ma.stack([np.ma.asarray(x, float), np.ma.asarray(y, float)], -1).filled(np.nan)

@@ -67,12 +67,20 @@ def gaze(
         least_saccade: In degrees. Smaller moves do not count as the first saccade.
         draw: The trials to make pictures of. The default is the first three that have eye data.
         seed: Seeds ClusterFix and the choice of controls.
-        workers: How many cores to use. The default is all.
-        progress: Report long work on stderr.
 
     Returns:
         The tables ``trials``, ``fixations``, ``viewed`` and ``control``, and the ``pictures``. A trial that cannot
         be used is left out, with its ``reason`` in ``trials``.
+
+    Example:
+        >>> from PIL import Image
+        >>> for name in ("red", "blue"):
+        ...     Image.new("RGB", (300, 300), name).save(f"{name}.png")
+        >>> eye = {"trial": [1, 1, 2, 2], "start": [0, 0.3] * 2, "end": [0.2, 0.6] * 2, "x": [0, 4] * 2, "y": [0] * 4}
+        >>> trials = {"trial": [1, 2], "image": ["red.png", "blue.png"], "onset": [0, 0], "size": [15, 15]}
+        >>> viewing = pm.gaze(eye, trials | {"offset_x": [0, 0], "offset_y": [0, 0]}, y="up", images=".", draw=[])
+        >>> len(viewing.viewed), len(viewing.control)
+        (2, 2)
     """
     pair = (per_degree,) * 2 if np.ndim(per_degree) == 0 and "," not in str(per_degree) else per_degree
     given = {"y": y, "time_unit": time_unit, "per_degree": pair, "centre": centre, "lost": lost}

@@ -53,7 +53,7 @@ def label_enrichment(
 
     Example:
         >>> labels = {"a": ["cat"], "b": ["cat"], "c": ["dog"], "d": ["dog"]}
-        >>> label_enrichment(labels, ["a", "b"])["fold"].to_pylist()
+        >>> pm.label_enrichment(labels, ["a", "b"])["fold"].to_pylist()
         [2.0, 0.0]
     """
     held, names = _prepare(labels, hierarchy, least_score, alpha, columns)
@@ -94,8 +94,13 @@ def category_contrast(
 ) -> pa.Table:
     """Which categories are present in different shares of two sets, by Fisher's exact test.
 
-    The arguments are those of :func:`label_enrichment`. With no ``hierarchy``, each label in the sets is a category.
-    ``test="chi2"`` gives the 2×2 χ² of Rose et al. 2021, without Yates's correction. It is wrong for rare labels.
+    Args:
+        labels, least_score, columns, id_column: As for :func:`label_enrichment`.
+        a, b: The two sets of images, each given as ``chosen`` is there.
+        hierarchy: The categories and their labels, as there. Without it, each label in the sets is a category.
+        alpha: The chance that any category is wrongly called significant.
+        test: ``"chi2"`` gives the 2×2 χ² of Rose et al. 2021, without Yates's correction. It is wrong for rare labels.
+        where, table: A condition that the rows of both sets must pass, and further columns for it to use.
 
     Returns:
         A row for each category, by rising ``p``: ``with_a`` of ``n_a`` images have it, and ``with_b`` of ``n_b``;
@@ -105,7 +110,7 @@ def category_contrast(
 
     Example:
         >>> labels = {"a": ["cat"], "b": ["cat"], "c": [], "d": ["cat"]}
-        >>> category_contrast(labels, ["a", "b"], ["c", "d"])["difference"].to_pylist()
+        >>> pm.category_contrast(labels, ["a", "b"], ["c", "d"])["difference"].to_pylist()
         [0.5]
     """
     require(test in ("fisher", "chi2"), f"the test must be fisher or chi2, not {test!r}")
