@@ -81,7 +81,7 @@ def phog(planes: Planes) -> Values:
     )
 
 
-def _edges_in(planes: Planes, rows: slice) -> tuple[Array, Array, list[float]]:
+def edges_in(planes: Planes, rows: slice) -> tuple[Array, Array, list[float]]:
     """``gabor_edges`` with no strength outside a mask, and the share of each image that is inside."""
     strengths, directions = gabor.gabor_edges(planes.grey[rows])
     if planes.mask is None:
@@ -131,7 +131,7 @@ def edges(planes: Planes) -> Values:
     step = 256 if on_gpu(planes.grey) else 4  # however small the images are, their edges take 2 MB each
     for start in range(0, len(density), step):
         some = slice(start, start + step)
-        strengths, directions, shares = _edges_in(planes, some)
+        strengths, directions, shares = edges_in(planes, some)
         density[some] = means(strengths) / gabor.UNIT / xp.asarray(shares)
         cells = gradients.cell_sums(strongest(strengths, shares), directions, gabor.FILTERS)
         bits[some] = shannon(cells.sum(axis=(1, 2))) / math.log(2)
@@ -160,7 +160,7 @@ def edge_pairs(planes: Planes) -> Values:
     xp = namespace(planes.pixels)
     result: Array = xp.empty(len(planes.pixels))
     for row in range(len(result)):  # one image's pairs fill a GPU
-        strengths, directions, (share,) = _edges_in(planes, slice(row, row + 1))
+        strengths, directions, (share,) = edges_in(planes, slice(row, row + 1))
         result[row] = pair_entropy(strengths[0], directions[0], round(share * _STRONGEST))
     return result
 

@@ -12,7 +12,7 @@ from pixmetrics.core.colours import GROUND
 from pixmetrics.kernels import gabor, gradients
 from pixmetrics.kernels.congestion import congestion_map
 from pixmetrics.kernels.team import Array
-from pixmetrics.metrics.contours import _edges_in, strongest
+from pixmetrics.metrics.contours import edges_in, strongest
 from pixmetrics.metrics.fractal import dark_regions, mixed_boxes
 from pixmetrics.metrics.layout import masses
 from pixmetrics.metrics.record import Planes
@@ -65,7 +65,7 @@ def _gradients(axes: Axes, planes: Planes) -> None:
 
 
 def _edges(axes: Axes, planes: Planes) -> None:
-    strengths, (directions,), shares = _edges_in(planes, slice(1))
+    strengths, (directions,), shares = edges_in(planes, slice(1))
     (kept,) = strongest(strengths, shares)
     axes.imshow(_by_direction(0.25 - directions / gabor.FILTERS, kept))  # in the gradients' hues
 
