@@ -84,13 +84,13 @@ def columns_page() -> Iterator[str]:
     defined, rows, tolerances = (DOCS / "metrics.md").read_text("utf-8"), [], {}
     for metric in DESCRIBED:
         is_defined = re.search(rf"^#+ {metric.name}$", defined, re.MULTILINE)
-        link = f"[{metric.name}](metrics.md#{metric.name})" if is_defined else metric.name
+        name = f"[{metric.name}](metrics.md#{metric.name})" if is_defined else metric.name
         for column in metric.columns:
             row = {heading: words.replace("*", r"\*") for heading, words in facts(metric, column).items()}
             if (tolerance := row.pop("Tolerance")) or (metric.cost and not metric.uses_network):
                 tolerances.setdefault((column.relative, column.tolerance, tolerance or "0"), []).append(column.name)
             del row["Null if"]
-            rows.append({"Column": f"`{column.name}`", "Metric": link, **row})
+            rows.append({"Column": f"`{column.name}`", "Metric": name, **row})
     yield from (COLUMNS_OPENING, table(rows))
     yield "A mask brings the columns of `region`, and a generator brings `generator_clipped`, without being asked.\n"
     yield "## Sets\n\nOne name asks for all the metrics of a set. A metric that is in no set must be named.\n"
@@ -133,13 +133,18 @@ def members(name: str) -> dict[str, Any]:
     }
 
 
-def markdown(text: str) -> str:
-    def link(found: re.Match[str]) -> str:
-        name = found[1].removeprefix("pixmetrics.")
-        return f"[`{name}`](#{name.lower()})" if name in pm.__all__ else f"`{name}`"
+def title(name: str) -> str:
+    """Anchors have no case, so ``Metric`` must differ from ``metric`` by a word."""
+    return f"class {name}" if name[0].isupper() else name
 
-    text = re.sub(r":(?:func|class|meth|attr):`~?([\w.]+)`", link, text).replace("``", "`")
-    text = re.sub(r"\bdocs/([\w/]+\.md(?:#[\w-]+)?)", r"[\1](\1)", text)
+
+def link(name: str) -> str:
+    return f"[`{name}`](#{title(name).lower().replace(' ', '-')})" if name in pm.__all__ else f"`{name}`"
+
+
+def markdown(text: str) -> str:
+    text = re.sub(r":\w+:`~?(?:pixmetrics\.)?([\w.]+)`", lambda found: link(found[1]), text).replace("``", "`")
+    text = re.sub(r"\bdocs/([\w/]+\.md)(#[\w-]+)?", r"[\1](\1\2)", text)
     return re.sub(r"(`[^`]*`)|\*", lambda found: found[1] or r"\*", text)
 
 
@@ -147,7 +152,7 @@ def entry(name: str) -> Iterator[str]:
     parts, taken = sections(name), parameters(getattr(pm, name))
     own = {names: words for names, words in arguments(name).items() if any(EXPLAINED_BY.get(n) != name for n in names)}
     shared = [each.name for each in taken if each.name not in sum(own, ()) and each.name in EXPLAINED_BY]
-    yield f"### {name}\n"
+    yield f"### {title(name)}\n"
     if taken and "Attributes" not in parts:
         call = f"pm.{name}{inspect.Signature(taken)}"
         yield f"```text\n{textwrap.fill(call, 100, subsequent_indent='    ', break_on_hyphens=False)}\n```\n"
@@ -179,9 +184,7 @@ def jobs() -> dict[str, list[str]]:
 
 def api_page() -> Iterator[str]:
     yield API_OPENING
-    yield table(
-        {"Job": job, "Names": ", ".join(f"[`{n}`](#{n.lower()})" for n in names)} for job, names in jobs().items()
-    )
+    yield table({"Job": job, "Names": ", ".join(map(link, names))} for job, names in jobs().items())
     yield "## Shared keywords\n\nThese mean the same everywhere, unless a function's own entry says otherwise.\n"
     explained = ((keyword, arguments(name)[keyword,]) for keyword, name in EXPLAINED_BY.items())
     yield table({"Keyword": f"`{keyword}`", "Meaning": markdown(words)} for keyword, words in explained)

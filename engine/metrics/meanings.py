@@ -30,7 +30,8 @@ UNKNOWN = "A measure of your own. The images at either end show what it responds
 
 def facts(metric: Metric, column: Column) -> dict[str, str]:
     """A column's record in words, by heading. The manual and ``pixmetrics info`` both show these."""
-    treatment = {"region": "measured inside", "cutout": "on a plain ground", "null": "null"}[metric.mask]
+    cutout = "" if metric.in_region else "on a plain ground"
+    treatment = {"region": "measured inside", "cutout": cutout, "null": "null"}[metric.mask]
     masked = ("null", column.null_in_region) if column.null_in_region else (treatment, metric.in_region)
     absolute, relative = (f"{column.tolerance:.12f}".rstrip("0").rstrip("."), f"{100 * column.relative:g}%")
     return {

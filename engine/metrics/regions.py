@@ -97,7 +97,6 @@ def mode_map(planes: Planes) -> Values:
     version=1,
     uses_seed=False,
     mask="region",
-    in_region="every run with a mask has these",
 )
 def region(planes: Planes) -> Values:
     """Area, centre and compactness of the mask."""
