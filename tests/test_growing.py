@@ -17,6 +17,7 @@ from PIL import Image
 
 import pixmetrics as pm
 from pixmetrics.corpus import part, scores
+from pixmetrics.results.manifest import Manifest
 from pixmetrics.results.reading import Result
 from tests.commands import PIXMETRICS, run
 from tests.hazards import CRASHING, FREEZING, HANGING, die_always, fragile
@@ -61,7 +62,7 @@ def job(metrics=A, sources="photos", **keywords):
     keywords = {"size": "native"} | keywords
     assert pm.score_corpus(sources, "out", metrics, **keywords).finished
     counts = {name: SEEN.count(name) for name in SEEN}
-    keywords.pop("redo", None)
+    keywords = {name: value for name, value in keywords.items() if name not in ("redo", "timeout")}
     order, result = [("source", "ascending"), ("id", "ascending")], Result("out")
     expected = pm.score(sources, metrics, **keywords).sort_by(order)
     for found in result.read(result.schema.names), pq.read_table("out"):
@@ -102,6 +103,32 @@ def test_lists_of_numbers_grow_too():
     job("complexity")
     save("photos/11.bmp", 99)
     job("complexity,spectrum", redo=True)
+
+
+@pytest.mark.parametrize("tiles", [None, 2])
+def test_a_kept_column_is_never_taken_for_a_score_of_its_name(tiles):
+    write_shard("a.parquet", [1, 2, 3])
+    label = counting("label", 5)
+    for metrics in [label], [label, A], [A], [A, label]:
+        job(metrics, "a.parquet", keep="label", tiles=tiles, redo=True, timeout=0)
+
+
+def test_a_kept_column_follows_the_name_of_its_folder():
+    Path("data/kind=cat").mkdir(parents=True)
+    write_shard("data/kind=cat/a.parquet", [1, 2, 3])
+    job(A, "data", keep="kind", timeout=0)
+    Path("data/kind=cat").rename("data/kind=dog")
+    job(A, "data", keep="kind", redo=True, timeout=0)
+
+
+def test_joined_columns_of_other_rows_are_refused():
+    pm.score_corpus("photos", "out", A, size="native", table="{name}.bmp", timeout=0)
+    stale = Path("out/_joined.parquet").read_bytes()
+    Path("photos/10.bmp").unlink()
+    job(redo=True, timeout=0)
+    Path("out/_joined.parquet").write_bytes(stale)
+    with pytest.raises(pm.PixmetricsError, match="12 rows, and the scores have 11"):
+        Result("out")
 
 
 def test_a_change_is_refused_or_costs_only_its_own_row():
@@ -240,6 +267,16 @@ def test_a_null_run_grows_and_keeps_each_input_with_its_own_surrogates():
     assert null([A, B], output="unsaved").surrogates.equals(fresh.surrogates) and set(SEEN) == {"b"}
     with pytest.raises(pm.IncompleteError, match=r"photos/0\.bmp changed"):
         null(meanwhile(lambda: save("photos/0.bmp", 77)), output="mixed")
+
+
+def test_a_pattern_passes_over_what_jobs_have_written():
+    Path("photos/null/surrogates").mkdir(parents=True)
+    Path("photos/null/surrogates/_manifest.json").touch()
+    save("photos/null/images/part-0/1.bmp", 1)
+    for _ in range(2):
+        outcome = pm.score_corpus("photos/**", "photos/out", A, size="native", timeout=0)
+    assert outcome.rows == 12 and len(Manifest.read(Path("photos/out")).sources) == 1
+    assert len(pm.score("photos/null/images/**", A, size="native")) == 1
 
 
 def test_two_null_runs_can_save_in_one_folder():

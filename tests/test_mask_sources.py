@@ -1,13 +1,17 @@
 """The forms in which users give masks, through each kind of run."""
 
+import shutil
+
 import dask.array
 import numpy as np
+import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 import torch
 from PIL import Image
 
 import pixmetrics as pm
+from pixmetrics.corpus.scores import Scores
 from pixmetrics.images.masks import Shape, drawn
 from pixmetrics.kernels import reference
 from pixmetrics.results.reading import Result
@@ -69,7 +73,7 @@ def test_masks_are_found_for_files_that_are_named_singly(folder):
 
 def test_a_bad_mask_is_its_rows_error(folder):
     faults = {
-        "missing": (None, "has no mask: there is no missing.png"),
+        "missing": (None, "has no mask: there is no missing.png for it"),
         "empty": (MASKS[0] & False, "its mask is empty"),
         "small": (MASKS[0][:30], "the mask has 80×30 pixels, and the image 80×60"),
         "labels": (np.where(MASKS[0], 255, MASKS[2]).astype(np.uint8), "labels or shades as well as white"),
@@ -209,3 +213,93 @@ def test_the_command_on_dask(folder):
         flags = "--mask", "masks", "--size", "native", "-m", "luminance", "--scheduler", client.scheduler.address
         run("score", "photos", "-o", "out/", *flags, cwd=folder)
     assert_expected(pq.read_table(folder / "out"))
+
+
+@pytest.mark.parametrize("mask", ["masks", {"id": ["a"], "x": [30], "y": [30], "radius": [9]}])
+@pytest.mark.parametrize("sources", [["photos", "others"], ["photos/a.png", "others/a.png"], ["photos", "others.zip"]])
+def test_a_mask_that_could_be_of_two_images_is_refused(folder, monkeypatch, sources, mask):
+    monkeypatch.chdir(folder)
+    save(IMAGES[1], folder / "others/a.png")
+    shutil.make_archive("others", "zip", "others")
+    with pytest.raises(pm.PixmetricsError, match=r"photos/a.png or of others(.zip)?/a.png"):
+        scored(sources, mask)
+    with pytest.raises(pm.PixmetricsError, match=r"photos/a.png or of others(.zip)?/a.png"):
+        pm.score_corpus(sources, "out", "luminance", mask=mask, timeout=0)
+
+
+def test_images_of_one_name_are_told_apart_by_their_sources(folder, monkeypatch):
+    monkeypatch.chdir(folder)
+    save(IMAGES[1], folder / "others/a.png")
+    save(MASKS[1], folder / "masks/others/a.png")
+    sources = ["photos/a.png", "others/a.png"]
+    np.testing.assert_allclose(scored(sources, "masks")["luminance"], EXPECTED[:2], atol=1e-3)
+    boxes = {"source": ["photos", "others"], "id": ["a.png"] * 2, "left": [0, 40], "top": [0, 0], "right": [20, 80]}
+    boxes |= {"bottom": [60, 60], "width": [80, 80], "height": [60, 60]}  # the last two are the images' own
+    assert scored(sources, boxes)["region_area"].to_pylist() == [0.25, 0.5]
+    del boxes["source"]
+    boxes["id"] = [str(folder / name) for name in sources]
+    assert scored(boxes["id"], boxes)["region_area"].to_pylist() == [0.25, 0.5]
+
+
+def test_an_image_does_not_take_the_mask_of_another_folder(folder):
+    save(IMAGES[1], folder / "photos/cats/a.png")
+    assert "has no mask" in scored(folder / "photos/cats/a.png", folder / "masks")["error"][0].as_py()
+
+
+def test_masks_beside_their_images_are_not_scored_and_are_watched(folder):
+    def job(**keywords):
+        photos = folder / "photos"
+        pm.score_corpus(photos, folder / "out", "luminance", mask=photos, size="native", timeout=0, **keywords)
+
+    for name in NAMES:
+        save(MASKS[0], folder / f"photos/{name}_mask.png")
+    job()
+    for name, mask in zip(NAMES, MASKS, strict=True):
+        save(mask, folder / f"photos/{name}_mask.png")
+    job(redo=True)
+    assert_expected(Result(folder / "out").read())
+
+
+def test_a_pattern_passes_over_the_folder_of_masks(folder):
+    (folder / "masks").rename(folder / "photos/own")
+    assert_expected(scored(f"{folder}/photos/**/*.png", folder / "photos/own"))
+
+
+def test_a_photograph_is_not_taken_for_the_mask_of_its_mask(folder):
+    save(IMAGES[0], folder / "masks/a.tif")
+    with pytest.raises(pm.PixmetricsError, match="is both an image and the mask of"):
+        scored(folder / "masks", folder / "masks")
+    assert scored(f"{folder}/masks/*.tif", folder / "masks")["luminance"][0].as_py() == pytest.approx(EXPECTED[0])
+
+
+def test_an_image_that_a_table_names_is_not_its_own_mask(folder):
+    paths = pa.table({"path": ["a.png"]})
+    assert "has no mask" in scored(paths, folder / "photos", root=folder / "photos")["error"][0].as_py()
+
+
+@pytest.mark.parametrize(
+    "labels, words",
+    [(np.where(MASKS[0], 1, 2), "no pixel of 0"), (np.where(MASKS[1], 255, MASKS[2]), "labels or shades")],
+)
+def test_labels_that_could_mean_either_region_are_refused(labels, words):
+    with pytest.raises(pm.PixmetricsError, match=words):
+        scored(IMAGES, labels.astype(np.uint8))
+
+
+def test_a_stream_must_use_up_its_masks():
+    with pytest.raises(pm.PixmetricsError, match="3 masks for 2 images"):
+        scored(iter(IMAGES[1:]), MASKS)
+
+
+def test_a_mask_that_changes_while_a_metric_is_added_is_noticed(folder, monkeypatch):
+    def job(metrics, **keywords):
+        keywords |= {"mask": folder / "masks", "size": "native", "timeout": 0}
+        pm.score_corpus(folder / "photos", folder / "out", metrics, **keywords)
+
+    save(MASKS[2], folder / "masks/a.png")
+    job("luminance")
+    with monkeypatch.context() as patch, pytest.raises(pm.IncompleteError, match="changed while"):
+        patch.setattr(Scores, "check", lambda *_: save(MASKS[0], folder / "masks/a.png"))
+        job("luminance, entropy")
+    job("luminance, entropy", redo=True)
+    assert_expected(Result(folder / "out").read())

@@ -68,3 +68,12 @@ def test_a_folder_of_tiles_grows(tmp_path):
     assert "tile_row" not in Result(expected).measures
     with pytest.raises(pm.PixmetricsError, match="begun with tiles"):
         pm.score_corpus(photos, tmp_path / "out", "luminance, entropy")
+
+
+def test_pixels_that_were_enlarged_when_packed_give_no_tiles(tmp_path):
+    for side in 16, 48:
+        Image.fromarray(dead_leaves((side, side), 20)).save(tmp_path / f"{side}.png")
+    with pytest.warns(pm.PixmetricsWarning):
+        pm.pack(tmp_path, tmp_path / "pixels", pixels=True, size=32, timeout=0)
+    packed, plain = (pm.score(tmp_path / name, "luminance", tiles=2, size=32) for name in ("pixels", "48.png"))
+    assert "enlarged" in str(packed["error"][0]) and packed["luminance"][4:] == plain["luminance"]

@@ -14,7 +14,7 @@ from pixmetrics.core.outcome import Outcome
 from pixmetrics.pipeline.job import Job
 from pixmetrics.pipeline.settings import Settings
 from pixmetrics.sources.chunked import chunks_of
-from pixmetrics.sources.masks import Folder, Shapes, Stack
+from pixmetrics.sources.masks import Named, Stack
 
 
 def score_in_place(array: Any, settings: Settings, device: str, workers: int | None) -> tuple[pa.Table, Outcome]:
@@ -28,7 +28,7 @@ def score_in_place(array: Any, settings: Settings, device: str, workers: int | N
         stack.require_count(len(array))
         starts = np.cumsum(array.chunks[0])[:-1]
         own = [replace(settings, mask=Stack(stack.name, masks)) for masks in np.split(stack.array, starts)]
-    is_named = isinstance(stack, Folder) or (isinstance(stack, Shapes) and None not in stack.by_image)
+    is_named = isinstance(settings.mask, Named)
     require(not is_named, "the images of a Dask array have no names to find masks by: give the masks as an array")
     tasks = (work(dask.delayed(mine, traverse=False), chunk) for mine, chunk in zip(own, chunks, strict=True))
     tables, remarks = zip(*dask.compute(*tasks, num_workers=workers), strict=True)

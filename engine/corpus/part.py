@@ -149,7 +149,11 @@ class Part:
                     raise UnreadableError(f"{source.name}/{name} changed while the job was running")
                 items.append((state or contents.as_text(source.stamp(name)), content))
         stamps, digests = map(list, zip(*items, strict=True))
-        linked = (old.linked if kept else {}) | self._files
+        linked = old.linked if kept else {}
+        for file, (_, content) in self._files.items():  # such as masks
+            if content and file in linked and linked[file][1] not in (None, content):
+                raise UnreadableError(f"{file} changed while the job was running")
+        linked = linked | self._files
         return Receipt(self._keys, self._counts, stamps, digests, linked, self.task.recipes, *tally(schema, errors))
 
 

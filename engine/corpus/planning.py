@@ -14,6 +14,7 @@ from pixmetrics.core.text import listed
 from pixmetrics.corpus.part import KEPT, ROWS
 from pixmetrics.corpus.pool import Pool
 from pixmetrics.corpus.product import Product
+from pixmetrics.results.facts import partitions
 from pixmetrics.results.manifest import Entry, Manifest, Segment, digest
 from pixmetrics.results.provenance import differences
 from pixmetrics.results.tables import common_columns
@@ -49,7 +50,7 @@ class Planner:
             if place not in numbers:
                 size = 0 if isinstance(source, Files) else source.identity()[0]
                 whole = [Segment(0, 0, 0, (), source.names)] if isinstance(source, Files) else []
-                known = moved.pop(_likeness(Entry(source.name, "", size), whole), None) if moved else None
+                known = moved.pop(_likeness(Entry(source.name, source.location, size), whole), None) if moved else None
                 numbers[place] = next(fresh) if known is None else known
                 entries.setdefault(numbers[place], Entry("", "")).name = source.name
             entries[numbers[place]].location = public(source.location) or source.name
@@ -184,7 +185,7 @@ def _merged(sources: list[Source]) -> list[Source]:
 def _likeness(entry: Entry, segments: list[Segment]) -> object:
     """What a source keeps when it is moved. Whether its images are the same is seen later."""
     names = frozenset(name for segment in segments for name in segment.names or ())
-    return names or (PurePath(entry.name).name, entry.bytes)
+    return names or (PurePath(entry.name).name, entry.bytes, *partitions(public(entry.location)).items())
 
 
 def _survey(sources: list[tuple[int, Source]], reading: Reading) -> dict[int, Survey | UnreadableError]:

@@ -29,7 +29,7 @@ from pixmetrics.results.manifest import FINISHED, NAME, Manifest
 from pixmetrics.results.parts import RECEIPTS, Receipt, Stock, checksum_of, errors_in, receipt_name
 from pixmetrics.sources.files import Files
 from pixmetrics.sources.inputs import Inputs
-from pixmetrics.sources.masks import Stack
+from pixmetrics.sources.masks import Stack, require_one_each
 from pixmetrics.sources.storage import is_url
 
 
@@ -92,6 +92,7 @@ class _Job:
             cure = "save them as images in a folder, under their images' names"
             require(is_fixed, f"a job that can grow takes an array of masks only for a single shard: {cure}")
             stack.require_count(next(iter(manifest.sources.values())).rows)
+        require_one_each(settings.mask, planner.sources.values(), settings)
         self.stock = Stock(manifest)
         self.unwritten: dict[str, Receipt] = {}
         if adopted and (redo or not planner.losses):

@@ -21,7 +21,7 @@ from pixmetrics.pipeline.stages import Pipeline
 from pixmetrics.pipeline.tabulating import tabulate
 from pixmetrics.results.manifest import Manifest, Segment
 from pixmetrics.results.output import write_parquet
-from pixmetrics.results.tables import JOINED
+from pixmetrics.results.tables import IDENTITY, JOINED
 from pixmetrics.sources.base import Source
 
 # Rows are cut into this many parts, so that they can occupy many workers, within these limits on a part's rows.
@@ -67,12 +67,24 @@ class Scores(Product):
     def write(self, part: Part, file: IO[bytes]) -> tuple[pa.Schema, pa.ChunkedArray]:
         pipeline = part.pipeline(self.settings, choose(self.device, metrics=self.settings.metrics))
         places = part.places()
-        table = self._grown(part, pipeline, places) if places.max() >= 0 else self.score(part, pipeline, places < 0)
+        if places.max() >= 0 and not self._has_contested_name(part):
+            table = self._grown(part, pipeline, places)
+        else:
+            table = self.score(part, pipeline, np.ones(len(places), bool))
         if types := part.task.types:
             table = _cast(table, types)
         facts = {name: fact for source, _ in part.task.reads for name, fact in source.provenance().items()}
         write_parquet(pipeline.provenance().mark(table, **facts, **self.facts()), file)
         return table.schema, table["error"]
+
+    def _has_contested_name(self, part: Part) -> bool:
+        """Whether columns come or go while a score and a kept column want one name. Old and new are joined by name."""
+        assert part.before
+        if part.before.recipes == part.task.recipes:
+            return False
+        now, before = {column.name for column in self.settings.columns}, pq.read_schema(part.task.path).names
+        kept = set(part.task.carried.names) - {*IDENTITY}
+        return any(name in now or f"input_{name}" in before for name in kept)
 
     def _grown(self, part: Part, pipeline: Pipeline, places: Array) -> pa.Table:
         """The part as it is to be, from what is still good of it. ``places`` says where it has each row, or −1."""

@@ -66,15 +66,25 @@ def as_mask(values: Array) -> Array:
         return values
     top = values.max()
     require(values.dtype.kind == "u" or values.min() >= 0, "its mask has values that are negative or NaN")
-    is_share = values.dtype.kind == "f" and top <= 1
-    white = 1 if is_share else 65535 if top > 255 else 255
-    if not is_share and top < 0.95 * white:
+    if values.dtype.kind == "f" and top <= 1:
+        return values >= 0.5
+    white, cure = 65535 if top > 255 else 255, "make the region white, and the rest black"
+    if top < 0.95 * white:
+        require(values.min() in (0, top), f"its mask has labels, but no pixel of 0 to show which is outside: {cure}")
         return values > 0
-    mask: Array = values > white // 2 if not is_share else values >= 0.5
-    cure = "make the region white, and the rest black"
-    is_plain = is_share or np.count_nonzero(values) < 2 * np.count_nonzero(mask) or _is_faint(values)
-    require(is_plain, f"its mask has labels or shades as well as white: {cure}")
+    mask: Array = values > white // 2
+    require(not _has_labels(values, mask), f"its mask has labels or shades as well as white: {cure}")
     return mask
+
+
+def _has_labels(values: Array, mask: Array) -> bool:
+    """Whether the levels between black and the region are more than its soft edge: they are plentiful, or flat."""
+    inside = np.count_nonzero(mask)
+    if not (between := np.count_nonzero(values) - inside):
+        return False
+    corner = values[1:, 1:]
+    is_flat = (corner > 0) & ~mask[1:, 1:] & (corner == values[:-1, 1:]) & (corner == values[1:, :-1])
+    return bool(between >= inside or 2 * np.count_nonzero(is_flat) > between) and not _is_faint(values)
 
 
 def _is_faint(values: Array) -> bool:

@@ -23,7 +23,7 @@ from pixmetrics.pipeline.tabulating import tabulate
 from pixmetrics.results.tables import common_columns
 from pixmetrics.sources.base import Source, Survey, rows_of, surveyed
 from pixmetrics.sources.inputs import Inputs
-from pixmetrics.sources.masks import EMPTY, Stack
+from pixmetrics.sources.masks import EMPTY, Stack, require_one_each
 from pixmetrics.sources.memory import Memory
 from pixmetrics.sources.rows import Pixels, Rows, numbered
 
@@ -63,6 +63,7 @@ class Job:
             require(not self.unreadable, next(iter(self.unreadable.values()), ""))
             settings.mask.require_count(self.total)
             self._persevere = False
+        require_one_each(settings.mask, sources, settings)
         self._facts = {name: fact for source in sources for name, fact in source.provenance().items()}
         self.pipeline = Pipeline(settings, choose(device, self.home, settings.metrics), workers)
 
@@ -86,7 +87,15 @@ class Job:
         self.unreadable[source.name] = str(error)
 
     def stream(self) -> Iterator[Rows]:
-        return numbered(self._unnumbered()) if isinstance(self.settings.mask, Stack) else self._unnumbered()
+        if not isinstance(stack := self.settings.mask, Stack):
+            yield from self._unnumbered()
+            return
+        count = 0
+        for rows in numbered(self._unnumbered()):
+            count += len(rows)
+            yield rows
+        if count < len(stack.array):  # a loader that skips an image gives each later one another's mask
+            stack.require_count(count)
 
     def _unnumbered(self) -> Iterator[Rows]:
         def read(source: Source, survey: Survey) -> Iterator[Rows]:

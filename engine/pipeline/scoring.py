@@ -36,6 +36,9 @@ def prepare_noting(images: Pixels, settings: Settings) -> Pixels:
         not is_native or max(width, height) <= _LONGEST_SIDE,
         f"a side is over {_LONGEST_SIDE:,} pixels, the limit at native size",
     )
+    if settings.tiles:  # they are never cut from an enlarged image
+        is_enlarged = np.any(np.min(images.sizes, axis=-1) < min(height, width))
+        require(not is_enlarged, "it was enlarged when it was packed: pack the files, and not their pixels")
     rgb, masks = to_rgb(images.array, settings.image), images.masks
     notes = images.notes if settings.tiles else {**images.notes, **_notes(rgb, images, settings)}
     if masks is not None:

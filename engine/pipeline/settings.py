@@ -6,7 +6,6 @@ import os
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import Any, Literal, TypeAlias
 
 from pixmetrics.core.errors import PixmetricsError, require
@@ -91,10 +90,10 @@ class Settings(Reading):
         require(mask is None or image.jpeg == "cpu", f"image.jpeg={image.jpeg} resizes as it decodes, {cure}")
         masks = None if mask is None else masks_of(mask, image)
         reading = image, codes, side, seed, column, tuple(kept), reach
-        avoided = (Path(masks.name),) if isinstance(masks, Folder) else ()
+        mask_folder = masks.name if isinstance(masks, Folder) else None
         return cls(
             *reading,
-            avoided,
+            mask_folder,
             chosen,
             built,
             named,

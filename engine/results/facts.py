@@ -42,12 +42,18 @@ class Facts:
                 free = field.name
                 while alike([*taken, *(other.name for other in fields)], free):
                     free = f"input_{free}"
-                notes += [f"{name} has its own {field.name}, so the new one is {free}."] * (free != field.name)
+                if free != field.name:
+                    notes.append(f"{name} has its own {field.name}, so the new one is {free}.")
                 fields.append(field.with_name(free))
                 columns.append(column)
         for note in () if quietly else notes:
             warn(note)
         return pa.table(columns, schema=pa.schema(fields))
+
+
+def id_column(names: Collection[str]) -> str | None:
+    """Which of a table's columns names the images."""
+    return next(filter(None, (find(names, usual) for usual in KEYS)), None)
 
 
 def partitions(path: str) -> dict[str, str | None]:
@@ -99,7 +105,7 @@ class _Table:
     def __init__(self, given: Any) -> None:
         self.name = os.fspath(given) if isinstance(given, str | os.PathLike) else "the table"
         table = read_table(given, self.name)
-        key = next(filter(None, (find(table.column_names, usual) for usual in KEYS)), None)
+        key = id_column(table.column_names)
         cure = "call the one that names the images id"
         require(key, f"{self.name} has no column id, only {', '.join(table.column_names)}: {cure}")
         require(table.num_columns > 1, f"{self.name} has no column but {key}, so it adds nothing")

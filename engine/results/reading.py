@@ -90,7 +90,10 @@ class Result:
             raise PixmetricsError(f"{self.name} cannot be read as a table: {one_line(error)}") from error
         self.settings = Provenance.of(self.schema)
         if self.files and (stored := Path(self.name, JOINED)).is_file():
-            self._add(read_table(stored))
+            joined, rows = read_table(stored), self.count()
+            cure = "delete it, and give --table again"
+            require(len(joined) == rows, f"{stored} has {len(joined):,} rows, and the scores have {rows:,}: {cure}")
+            self._add(joined)
         self._narrow(where, table)
 
     @classmethod

@@ -6,7 +6,6 @@ import dataclasses
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 import pyarrow as pa
@@ -35,8 +34,8 @@ class Reading:
     """Columns to carry into the result."""
     root: str | None
     """The absolute folder that paths in a shard may reach, if that is not the shard's own."""
-    avoided: tuple[Path, ...]
-    """Folders in which no images are sought, as that of the masks."""
+    mask_folder: str | None
+    """The absolute folder of the masks, which are not to be taken for images."""
 
     def preparation(self) -> dict[str, Any]:
         """What decides the prepared pixels, as plain data."""

@@ -2,7 +2,6 @@
 
 import os
 from collections import deque
-from collections.abc import Iterable
 from pathlib import Path
 
 from pixmetrics.images.decode import is_image
@@ -28,14 +27,13 @@ def is_wanted(name: str) -> bool:
     return name.lower().endswith(IMAGE_SUFFIXES + SHARD_SUFFIXES)
 
 
-def find_files(folder: Path, avoid: Iterable[Path | None] = ()) -> tuple[list[str], int]:
+def find_files(folder: Path, avoid: Path | None = None) -> tuple[list[str], int]:
     """The sorted relative paths of the images and shards below ``folder``, and the number of other things passed over.
 
-    Linked folders are followed after all real ones, and no folder is read twice. Those to ``avoid`` are not
-    entered.
+    Linked folders are followed after all real ones, and no folder is read twice. The one to ``avoid`` is not entered.
     """
     names, passed_over = [], 0
-    seen = {_identity(path) for path in avoid if path and path.is_dir()}
+    seen = {_identity(avoid)} if avoid and avoid.is_dir() else set()
     pending = deque([""])
     while pending:
         prefix = pending.popleft()
@@ -53,7 +51,6 @@ def find_files(folder: Path, avoid: Iterable[Path | None] = ()) -> tuple[list[st
         for entry in entries:
             name, is_link = prefix + entry.name, entry.is_symlink()
             kind = _kind(entry)
-            # A null run's saved surrogates are not among the images that it was kept beside.
             if is_hidden(entry.name) or (entry.name == "images" and prefix and _is_null_run(folder / prefix)):
                 passed_over += 1
             elif kind == "folder":
@@ -65,7 +62,17 @@ def find_files(folder: Path, avoid: Iterable[Path | None] = ()) -> tuple[list[st
     return sorted(names), passed_over
 
 
+def lies_in_output(folder: Path, subfolder: str, avoid: Path | None) -> bool:
+    """Whether :func:`find_files` would stay out of a subfolder: it is within ``avoid``, or holds saved surrogates."""
+    steps = [folder / step for step in (Path(subfolder), *Path(subfolder).parents)][:-1]
+    return any(
+        step.resolve() == avoid or (step.name == "images" and step.parent != folder and _is_null_run(step.parent))
+        for step in steps
+    )
+
+
 def _is_null_run(folder: Path) -> bool:
+    """Its saved surrogates are not among the images that it was kept beside."""
     return os.path.exists(folder / "surrogates/_manifest.json")  # noqa: PTH110 (Path.exists can raise)
 
 

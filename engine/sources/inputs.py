@@ -162,9 +162,7 @@ class Inputs:
     def _local(self, given: str, may_fail: bool, is_listed: bool) -> Iterator[Source]:
         path = Path(given)
         if given and path.is_dir():
-            names, passed_over = find_files(
-                path, [self._avoid, *(p for p in self.reading.avoided if not p.samefile(path))]
-            )
+            names, passed_over = find_files(path, self._avoid)
             self.passed_over += passed_over
             yield from self._folder(given, Files(public(given), self._real(given), names))
         elif given.lower().endswith(LIST_SUFFIXES) and path.is_file():
@@ -173,7 +171,7 @@ class Inputs:
                 require(not listed.lower().endswith(LIST_SUFFIXES), f"{given} lists another list: {public(listed)}")
                 yield from self._named(local_path(listed), is_listed=True)
         elif not (is_listed or os.path.lexists(given)) and re.search(r"[*?]" if may_fail else r"[*?[]", given):
-            folder, names, passed_over = matching(given)
+            folder, names, passed_over = matching(given, self._avoid)
             self.passed_over += passed_over
             yield from self._folder(folder, Files(public(folder), self._real(folder), names))
         elif not (may_fail or (given and path.exists())):
@@ -220,8 +218,19 @@ class Inputs:
             yield from self._shard(f"{given.rstrip('/')}/{name}", found.locate(name), found.stamp(name))
 
     def _files(self, files: Files) -> Iterator[Source]:
-        if names := [name for name in files.names if self._seen is None or self._is_new(files.locate(name))]:
+        names = self._without_masks(files) if self.reading.mask_folder and not files.remote else files.names
+        if names := [name for name in names if self._seen is None or self._is_new(files.locate(name))]:
             yield replace(files, names=names)
+
+    def _without_masks(self, files: Files) -> list[str]:
+        """Masks are all that is in their folder, or if the images are there too, the files that end in ``_mask``."""
+        masks = Path(str(self.reading.mask_folder))
+        is_within = functools.cache(lambda folder: Path(self._real(folder)).is_relative_to(masks))
+
+        def is_mask(path: Path) -> bool:
+            return is_within(path.parent) and (not is_within(files.location) or path.stem.endswith("_mask"))
+
+        return [name for name in files.names if not is_mask(Path(files.locate(name)))]
 
     def _shard(self, given: str, location: str, state: Stamp) -> Iterator[Source]:
         kind = _SHARDS.get((split_url(location)[1] if is_url(location) else given).rpartition(".")[2].lower(), Arrow)

@@ -2,11 +2,12 @@
 
 import glob
 import os
+import posixpath
 import re
 from pathlib import Path
 
 from pixmetrics.core.errors import require
-from pixmetrics.sources.folders import is_hidden, is_wanted
+from pixmetrics.sources.folders import is_hidden, is_wanted, lies_in_output
 from pixmetrics.sources.frames import path_column
 from pixmetrics.sources.storage import is_url
 from pixmetrics.tables.cells import trimmed
@@ -38,7 +39,7 @@ def listed_in(given: str, column: str | None) -> list[str]:
     return from_folder(start, paths)
 
 
-def matching(pattern: str) -> tuple[str, list[str], int]:
+def matching(pattern: str, avoid: Path | None = None) -> tuple[str, list[str], int]:
     """A pattern's fixed folder, the images and shards that it fits from there, and how many other files it fits."""
     parts = Path(pattern).expanduser().parts
     fixed = next(k for k in range(len(parts) - 1, -1, -1) if Path(*parts[:k]).is_dir())
@@ -47,6 +48,7 @@ def matching(pattern: str) -> tuple[str, list[str], int]:
         is_folder = (folder / name).is_dir()
         inside = glob.glob(f"{glob.escape(name)}/**", root_dir=folder, recursive=True) if is_folder else [name]  # noqa: PTH207
         names |= {Path(found).as_posix() for found in inside if not (is_folder and (folder / found).is_dir())}
-    wanted = sorted(name for name in names if is_wanted(name) and not is_hidden(name))
+    outputs = {sub for sub in set(map(posixpath.dirname, names)) if lies_in_output(folder, sub, avoid)}
+    wanted = sorted(n for n in names if is_wanted(n) and not is_hidden(n) and posixpath.dirname(n) not in outputs)
     require(wanted, f"no image or shard fits {pattern!r}")
     return str(folder), wanted, len(names) - len(wanted)
