@@ -10,6 +10,7 @@ import pyarrow as pa
 import pixmetrics as pm
 from pixmetrics.embeddings.rank_sum import greater_p
 from pixmetrics.statistics import matched
+from tests import responses
 
 LEVEL = 0.05
 _COLUMNS = 100  # runs in one call of compare
@@ -281,6 +282,7 @@ CASES = {
         "20 against 200, SDs of 3 to 1": success(11, 20, 0, normal(3), group(200)),
         "40 against 40, generations vary by 0.25 SD": success(20, 40, 0.25, reference=group(40)),
     },
+    **responses.CASES,
 }
 """The tests hold 5%, but for those of ``success``."""
 

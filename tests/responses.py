@@ -40,6 +40,10 @@ def lognormal(random, shape):
     return random.lognormal(size=shape)
 
 
+def with_artefacts(random, shape):
+    return random.poisson(2, shape) + 40.0 * (random.random(shape) < 0.008)
+
+
 def correlated(random, shape):
     """Counts whose rate swings from trial to trial, at all sites together."""
     return random.poisson(3 * random.lognormal(0, 0.7, shape[1:]), shape) * 1.0
@@ -68,11 +72,11 @@ def noise(random, sites, images, draw, repeats, **stimuli):
     return trials(draw(random, (sites, images, shown.max())), shown, **stimuli)
 
 
-def case(one_run, column="p_adjusted"):
+def case(one_run, column="p_adjusted", *, has_classic=False):
     """A finding is any row at all."""
 
     def run(random, runs, classic):
-        for _ in range(runs):
+        for _ in range(runs if has_classic or not classic else 0):
             yield (one_run(random, classic)[column].fill_null(1).to_numpy() <= LEVEL).any()
 
     return run
@@ -99,6 +103,13 @@ def relate_by_unit(random, _):
     return pm.relate(result, table, unit="run", permutations=99, seed=random.integers(2**31), workers=1)
 
 
+def relate_copies(random, _):
+    """Each trial has a file of its own, and sites prefer some pictures, though not for their scores."""
+    values = (random.normal(size=(10, 20, 1)) + random.normal(size=(10, 20, 4))).reshape(10, -1, 1)
+    result = scores(random.normal(size=(20, 3)).repeat(4, axis=0))
+    return pm.relate(result, trials(values), metrics="x0", permutations=99, seed=random.integers(2**31), workers=1)
+
+
 def similarity(draw, repeats):
     def run(random, _):
         vectors = random.normal(size=(24, 8)) + 3 * (np.arange(24) < 6)[:, None] * random.normal(size=8)
@@ -117,11 +128,16 @@ def trend(units, drift):
     return case(run)
 
 
+def trend_of_rare_counts(random, _):
+    table = {"run": np.arange(8).repeat(32), "generation": np.tile([0] * 2 + [1] * 30, 8)}
+    return pm.relate(table | {"x": random.poisson(0.1, 256)}, trend="generation", unit="run")
+
+
 def selectivity(draw, repeats, sites=50, images=20):
     def run(random, classic):
         return pm.selectivity(noise(random, sites, images, draw, repeats), test="anova" if classic else "auto")
 
-    return case(run)
+    return case(run, has_classic=True)
 
 
 def contrast(draw, repeats):
@@ -132,13 +148,21 @@ def contrast(draw, repeats):
     return case(run, "p_difference_adjusted")
 
 
+def contrast_of_unlike_sets(random, _):
+    """The sets have one mean, but the images of the smaller differ far more."""
+    is_first = np.arange(60) < 10
+    values = random.normal(size=(10, 60, 1)) * np.where(is_first, 3, 0.3)[:, None] + random.normal(size=(10, 60, 4))
+    table = trials(values, id=np.arange(60), kind=is_first)
+    return pm.selectivity(table, by="kind", permutations=99, seed=random.integers(2**31))
+
+
 def receptive_field(draw, repeats):
     def run(random, classic):
         x, y = np.mgrid[-8:9:2, -4:5:2].reshape(2, -1)
         table = noise(random, 20, len(x), draw, repeats, x=x, y=y)
         return pm.receptive_field(table, test="anova" if classic else "auto")
 
-    return case(run)
+    return case(run, has_classic=True)
 
 
 CASES = {
@@ -149,13 +173,15 @@ CASES = {
         "counts, extreme images shown once and others 8 times": relate(counts(1), lopsided),
         "skewed, half the sites see half the images": relate(lognormal, in_sessions),
         "`--unit`, 12 experiments of 5 images": case(relate_by_unit),
+        "20 pictures, each in 4 files": case(relate_copies),
     },
     "`relate --embedding`": {
         "correlated counts, 0 to 6 repeats": similarity(correlated, unequal(0, 6)),
-        "counts, one cluster shown once and others 8 times": similarity(counts(1), lopsided),
+        "counts, 82% zeros, one cluster shown once and others 8 times": similarity(counts(0.2), lopsided),
     },
     "`relate --trend`": {
         "8 experiments, skewed": trend(8, 0),
+        "8 experiments, generations of 2 and 30, 90% zeros": case(trend_of_rare_counts),
         "24 experiments that wander": trend(24, 1),
     },
     "`selectivity`, any of 50 sites": {
@@ -166,11 +192,16 @@ CASES = {
         "skewed, some images shown once and others 8 times": selectivity(lognormal, lopsided),
         "correlated counts, 1 to 6 repeats": selectivity(correlated, unequal(1, 6)),
     },
+    "`selectivity`, any of 5 sites": {
+        "rare artefacts, some images shown once and others 8 times": selectivity(with_artefacts, lopsided, sites=5),
+    },
     "`selectivity --by`, any of 10 sites": {
         "counts, 10 images shown once against 30 shown 8 times": contrast(counts(1), lopsided),
+        "10 images against 50, SDs of 10 to 1": case(contrast_of_unlike_sets, "p_difference_adjusted"),
     },
     "`receptive-field`, any of 20 sites": {
         "counts, 6 repeats": receptive_field(counts(2), equal(6)),
         "counts, 74% zeros, 2 to 8 repeats": receptive_field(counts(0.3), unequal(2, 8)),
+        "counts, one trial at each place": receptive_field(counts(1), equal(1)),
     },
 }

@@ -24,7 +24,7 @@ def random():
 
 
 @pytest.mark.parametrize("height, scale", [(20, 1), (-4, 1), (1e-6, 40)])
-def test_one_trial_at_each_place_gives_the_field_but_no_test(height, scale, caplog):
+def test_one_trial_at_each_place_gives_the_field_but_no_intervals(height, scale, caplog):
     table = trials(height * (0.25 + bumps(**FIELD))[..., None], x=scale * GRID[0], y=scale * GRID[1])
     found = pm.receptive_field(table)
     assert found.column_names[:7] == ["site", "x", "y", "sd_major", "sd_minor", "angle", "p"]
@@ -32,7 +32,12 @@ def test_one_trial_at_each_place_gives_the_field_but_no_test(height, scale, capl
     expected = {name: value * (1 if name == "angle" else scale) for name, value in FIELD.items()}
     expected |= {"height": height, "baseline": height / 4, "r2": 1}
     assert {name: row[name] for name in expected} == pytest.approx(expected, rel=1e-6)
-    assert row["p"] is row["x_low"] is row["caution"] is None and "no p and no intervals" in caplog.text
+    assert row["p"] < 1e-6 and row["x_low"] is row["caution"] is None and "no intervals" in caplog.text
+
+
+def test_a_field_fitted_to_single_trials_of_noise_is_marked(random):
+    found = pm.receptive_field(trials(random.poisson(3, (20, 153, 1)), **PLACES))
+    assert set(found["caution"].to_pylist()) == {"perhaps only noise"}
 
 
 def test_the_fit_is_scipys_on_the_single_trials(random):
@@ -159,5 +164,5 @@ def test_units_of_resnet_18s_second_stage_have_fields_inside_their_theoretical_o
     assert not table["response"].to_numpy()[distance >= (99 + 16) / 2].any()
     fields = pm.receptive_field(table).filter(pc.field("r2") > 0.8)
     offsets = np.hypot(fields["x"].to_numpy() - x, fields["y"].to_numpy() - y)
-    assert len(fields) > 64 and fields["p"].null_count == len(fields) and np.median(offsets) < 8
+    assert len(fields) > 64 and np.median(offsets) < 8
     assert (offsets + fields["sd_major"].to_numpy() < 99 / 2).all()

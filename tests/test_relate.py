@@ -64,6 +64,7 @@ def test_repeats_of_an_image_are_never_on_both_sides_of_a_fold(random, as_copies
     found = pm.relate(scores(columns), trials(values), permutations=99)
     assert np.mean(found["r2"]) < 0 and np.mean(found["ceiling"]) > 0.99 and np.mean(found["p"]) > 0.4
     assert set(found["n"].to_pylist()) == {30}
+    assert pm.relate(scores(columns), trials(values), metrics="x0", permutations=9)["n"].equals(found["n"])
 
 
 def test_p_is_the_f_tests_and_copies_of_a_site_cost_nothing(random):

@@ -77,12 +77,25 @@ def test_a_spreadsheet_gives_the_same_as_a_clean_table(random, tmp_path, caplog)
     assert "2 trials with no response" in caplog.text and "1 trial with no id" in caplog.text
 
 
+def test_wide_tables_give_the_same_as_a_long_one(random):
+    values = random.normal(size=(3, 4, 2))
+    sites, images, repeats = (np.indices(shape).reshape(2, -1) for shape in [(4, 2), (3, 2), (3, 4)])
+    for labels, axis in [
+        ({"id": sites[0], "trial": range(8)}, 0), ({"site": images[0]}, 1), ({"site": repeats[0], "id": repeats[1]}, 2),
+    ]:  # fmt: skip
+        table = labels | {f"c{k}": own.ravel() for k, own in enumerate(np.moveaxis(values, axis, 0))}
+        np.testing.assert_allclose(pm.selectivity(table, wide="c*")["f"], scipys(trials(values))[0])
+        with pytest.raises(pm.PixmetricsError, match="--wide"):
+            pm.selectivity(table)
+
+
 @pytest.mark.parametrize(
     "change, message",
     [
         ({"response": None, "rate": [1, 2, 3, 4]}, "no column response, only"),
         ({"id": None}, "no column id"),
         ({"site": None, "neuron": [1, 2, 1, 2]}, "has neuron but no site"),
+        ({"site": None, "Unit ID": [1, 2, 1, 2]}, "has Unit ID but no site"),
         ({"site": ["a", None, "a", "a"]}, "have no site"),
         ({"site": ["left", "Left", "left", "left"]}, "spell them alike"),
         ({"response": ["1", "2", "lost", "4"]}, "'lost' in row 3"),
@@ -123,7 +136,7 @@ def test_the_contrast_of_equal_sets_is_the_difference_of_their_best(random):
 @pytest.mark.parametrize("first, repeats", [(5, 4), (20, 1), (8, 2)])
 def test_neither_a_larger_set_nor_a_noisier_one_wins_the_contrast(random, first, repeats):
     is_first = np.arange(40) < first
-    table = trials(random.poisson(2, (400, 40, 4)), np.where(is_first, repeats, 4), id=np.arange(40), kind=is_first)
+    table = trials(random.poisson(2, (800, 40, 4)), np.where(is_first, repeats, 4), id=np.arange(40), kind=is_first)
     contrast = pm.selectivity(table, by="kind", permutations=9)["contrast"].to_numpy()
     assert abs(contrast.mean()) < 3 * stats.sem(contrast) < 0.2
 

@@ -18,6 +18,9 @@ _Test = Annotated[
 ]
 _Permutations = Annotated[int, Option(metavar="N", help="How many a test makes.")]
 _Seed = Annotated[int, Option(metavar="N", help="Seeds all that is random.")]
+_Wide = Annotated[
+    str | None, Option(metavar="COLUMNS", help="If several columns hold responses, which, as in 'unit*'.")
+]
 _Model = Annotated[str | None, Option(metavar="NAME", help="Instead of reading responses, probe this network.")]
 _Layer = Annotated[str | None, Option(metavar="NAME", help="The network's layer, whose channels are the sites.")]
 _Position = Annotated[str, Option(metavar="centre|mean|ROW,COLUMN", help="Where the channels are read.")]
@@ -30,6 +33,8 @@ def receptive_field(
     ] = None,
     output: Output = None,
     where: Where = None,
+    table: Table = None,
+    wide: _Wide = None,
     alpha: Annotated[float, Option(metavar="P", help="Fit the sites whose adjusted p is at most this.")] = 0.01,
     test: _Test = "auto",
     figure: _Figure = None,
@@ -53,12 +58,13 @@ def receptive_field(
 
     Example: pixmetrics receptive-field mapping.csv -o fields.csv --figure fields.png
     """
-    check_output(output, responses, weights)
+    check_output(output, responses, weights, *(table or ()))
     check_figure(figure)
     trials = _trials(responses, "grid", model, layer, position=position, weights=weights, step=step, device=device)
     found = pm.receptive_field(
-        trials, where=where, alpha=alpha, test=test, figure=figure, save_masks=save_masks, extent=extent, centre=centre
-    )
+        [trials, *(table or ())], where=where, wide=wide, alpha=alpha, test=test, figure=figure, save_masks=save_masks,
+        extent=extent, centre=centre,
+    )  # fmt: skip
     deliver(found, output)
 
 
@@ -71,6 +77,7 @@ def selectivity(
     by: Annotated[str | None, Option(metavar="COLUMN", help="Contrast the two sets of images that this names.")] = None,
     where: Where = None,
     table: Table = None,
+    wide: _Wide = None,
     test: _Test = "auto",
     permutations: _Permutations = 999,
     seed: _Seed = 0,
@@ -90,7 +97,7 @@ def selectivity(
     trials = _trials(responses, "gabors", model, layer, position=position, weights=weights, device=device)
     found = pm.selectivity(
         [trials, *(table or ())], orientation="orientation" if model else orientation, by=by, where=where, test=test,
-        permutations=permutations, seed=seed, figure=figure,
+        wide=wide, permutations=permutations, seed=seed, figure=figure,
     )  # fmt: skip
     deliver(found, output)
 
@@ -119,6 +126,7 @@ def relate(
     unit: Unit = None,
     where: Where = None,
     table: Table = None,
+    wide: _Wide = None,
     permutations: _Permutations = 999,
     seed: _Seed = 0,
     figure: _Figure = None,
@@ -132,7 +140,7 @@ def relate(
     check_output(output, result, *tables)
     found = pm.relate(
         result, tables, metrics=",".join(metrics) if metrics else None, embedding=embedding, trend=trend, unit=unit,
-        where=where, permutations=permutations, seed=seed, figure=figure, workers=workers,
+        where=where, wide=wide, permutations=permutations, seed=seed, figure=figure, workers=workers,
     )  # fmt: skip
     deliver(found, output)
 

@@ -50,8 +50,24 @@ def _allowing_for_skew(cells: Cells, p: Array) -> Array:
         rates = _tail(scale * (special.gammainccinv(shape, level) - shape), *own)
         if np.nansum(rates[allowing > level]) > tolerated:  # the other sites are selective by either test
             warn("The responses are too skewed for the F test, so p allows for that. --test anova gives the plain p.")
-            return allowing
+            return np.asarray(np.maximum(allowing, _by_one_trial(cells, sites, squares)))
     return p
+
+
+def _by_one_trial(cells: Cells, sites: Array, squares: Array) -> Array:
+    """The chance of so great a sum of squares, over the stimuli to which a site's most extreme trial might have fallen.
+
+    One artefact, at an image that was shown once, makes a lump in the tail that no gamma distribution has.
+    """
+    greatest = np.zeros(cells.shape[0])
+    np.maximum.at(greatest, sites, squares)
+    trials, freedom, shares = cells.trials[:, None], cells.stimuli[:, None] - 1, 1 / cells.counts.clip(1)
+    extreme = greatest[:, None] * trials / (trials - 1)
+    rest = ((np.bincount(sites, squares, len(greatest))[:, None] - extreme) / (trials - 2)).clip(1e-6 * extreme)
+    expected = freedom * rest + extreme * (shares * trials - 1) / (trials - 1)
+    spread = np.sqrt(2 * freedom * rest**2 + 4 * extreme * rest * shares * (1 - shares))
+    chances = special.ndtr((expected - freedom * cells.between[:, None]) / spread)
+    return np.asarray(np.nansum(cells.counts * chances, axis=1) / cells.trials)
 
 
 def _gamma(

@@ -16,6 +16,7 @@ from pixmetrics.responses.gaussians import PARAMETERS, Grid
 from pixmetrics.responses.masks import Screen
 from pixmetrics.responses.trials import Cells, Trials, files_in
 from pixmetrics.results.provenance import Provenance
+from pixmetrics.statistics.samples import LEVEL
 
 _CHUNK = 1 << 14  # means that are fitted at once
 _FIRST = ("x", "y", "sd_major", "sd_minor", "angle")
@@ -25,6 +26,7 @@ def receptive_field(
     table: Any,
     *,
     where: str | None = None,
+    wide: str | None = None,
     alpha: float = 0.01,
     test: str = "auto",
     figure: str | Path | None = None,
@@ -36,7 +38,9 @@ def receptive_field(
 
     Args:
         table: The responses, with a row for each trial: ``site``, ``x``, ``y`` and ``response``. y points up.
+            In a list, the other tables add columns to it, by id.
         where: A condition that trials must pass.
+        wide: The columns of responses, if there are several, as for :func:`selectivity`.
         alpha: A site is fitted if its adjusted p is at most this. With 1, all are.
         test: ``"auto"`` allows for skewed responses where they would mislead. ``"anova"`` is always the plain F test.
         figure: A .png, .pdf or .svg file to draw in.
@@ -46,12 +50,12 @@ def receptive_field(
     Returns:
         A row for each site: the centre ``x`` and ``y``, ``sd_major``, ``sd_minor``, the major axis's ``angle`` in
         degrees anticlockwise, ``height`` and ``baseline``, each with a 95% interval; ``p``, ``p_adjusted``, the fit's
-        ``r2``, and any ``caution``. A site with one trial at each place is fitted, but has no p and no intervals.
+        ``r2``, and any ``caution``. A site with one trial at each place is always fitted, and has no intervals.
 
     Example:
         >>> y, x = np.mgrid[-4:5, -8:9].reshape(2, -1)
         >>> response = 5 + 20 * np.exp(-((x - 2) ** 2 + (y + 1) ** 2) / (2 * 1.5**2))
-        >>> (row,) = receptive_field({"x": x, "y": y, "response": response}).to_pylist()
+        >>> (row,) = pm.receptive_field({"x": x, "y": y, "response": response}).to_pylist()
         >>> [round(row[name], 2) for name in ("x", "y", "sd_major")]
         [2.0, -1.0, 1.5]
     """
@@ -60,20 +64,18 @@ def receptive_field(
     require(0 < (alpha := convert("alpha", float, alpha)) <= 1, "alpha must be above 0 and at most 1")
     require((save_masks is None) == (extent is None), "--save-masks and --extent, the images' size, go together")
     screen = None if extent is None else Screen(extent, centre)
-    trials = Trials(table, where)
+    trials = Trials(table, where, wide)
     stimuli, places = trials.values("x", "y")
     cells = trials.cells(stimuli, len(places))
     is_mapped = (cells.stimuli > PARAMETERS) & _span_a_plane(places, cells.counts > 0)
     require(is_mapped.any(), f"a field needs {PARAMETERS + 1} or more places, with three or more values of x and of y")
-    tests = anova(cells, test)
-    is_single, spreads = cells.trials == cells.stimuli, np.sqrt(cells.between)
+    grid, is_single, spreads = Grid(places), cells.trials == cells.stimuli, np.sqrt(cells.between)
+    tests = anova(_with_neighbours(cells, grid, is_single) if is_single.any() else cells, test)
     varies = spreads > 1e-12 * abs(cells.levels)
-    trials.note_sites(
-        is_single & is_mapped & varies, "With one trial at each place, {} can have no p and no intervals."
-    )
+    remark = "With one trial at each place, {} can have no intervals, and p takes neighbouring places as repeats."
+    trials.note_sites(is_single & is_mapped & varies, remark)
     sites = np.flatnonzero(is_mapped & varies & (is_single | (tests["p_adjusted"] <= alpha)))
 
-    grid = Grid(places)
     found = _fitted(grid, cells, sites, spreads)
     is_inside = np.all(
         [(low <= found[n]) & (found[n] <= high) for n, low, high in zip("xy", *grid.corners, strict=True)], 0
@@ -81,6 +83,7 @@ def receptive_field(
     cautions = {
         "too few places": ~is_mapped,
         "no response to place": np.isnan(found["x"]),
+        "perhaps only noise": ~(tests["p_adjusted"] <= min(alpha, LEVEL)),
         "centred outside the map": ~is_inside,
         "narrower than the map's steps": found["sd_minor"] < 0.4 * grid.step,
         "wider than the map": found["sd_major"] > grid.span / 2,
@@ -100,6 +103,15 @@ def receptive_field(
     if figure:
         save_figure(drawing.fields(fields, cells, places), figure)
     return Provenance.new(receptive_field={"alpha": alpha, "test": test}).mark(fields)
+
+
+def _with_neighbours(cells: Cells, grid: Grid, is_single: Array) -> Cells:
+    """The same trials, but at these sites each square of two steps by two is one place."""
+    squares = np.floor((grid.places - grid.corners[0]) / (2 * grid.step) + 0.25)
+    numbers = np.unique(squares, axis=0, return_inverse=True)[1].ravel()
+    sites, places = np.divmod(cells.places, cells.shape[1])
+    places = np.where(is_single[sites], numbers[places], places)
+    return Cells(sites * cells.shape[1] + places, cells.responses, cells.shape)
 
 
 def _span_a_plane(places: Array, is_seen: Array) -> Array:

@@ -40,7 +40,7 @@ def field_mask(
 
     Example:
         >>> field = {"x": [3.0], "y": [-1.0], "sd_major": [0.5], "sd_minor": [0.25], "angle": [30.0]}
-        >>> field_mask(field, extent=4, centre=(2, -2)).to_pylist()
+        >>> pm.field_mask(field, extent=4, centre=(2, -2)).to_pylist()
         [{'x': 0.75, 'y': 0.25, 'radius_x': 0.25, 'radius_y': 0.125, 'angle': 30.0, 'unit': 'fraction'}]
     """
     screen, table = Screen(extent, centre, sds), Result.of(fields, "the fields")

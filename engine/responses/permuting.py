@@ -23,13 +23,14 @@ def generator(seed: int) -> np.random.Generator:
     return np.random.default_rng(int(seed))
 
 
-def orders(count: int, permutations: int, random: np.random.Generator) -> Array:
-    """The true order of that many things, and then random ones: (1 + permutations, count)."""
+def orders(count: int, permutations: int, random: np.random.Generator, strata: Array | None = None) -> Array:
+    """The true order of that many things, and then random ones, each within its stratum: (1 + permutations, count)."""
     require(convert("permutations", int, permutations) >= 1, "there must be at least one permutation")
     size = f"{permutations:,} permutations of {count:,} images is over the limit of {_MOST_PLACES:,}"
     require(permutations * count <= _MOST_PLACES, f"{size}: use fewer")
     found = np.tile(np.arange(count, dtype=np.int32), (1 + permutations, 1))
-    random.permuted(found[1:], axis=1, out=found[1:])
+    for members in [slice(None)] if strata is None else np.unique(strata)[:, None] == strata:
+        found[1:, members] = random.permuted(found[1:, members], axis=1)
     return found
 
 

@@ -56,9 +56,10 @@ def probe(
         change from plain grey. Gabors have ``orientation``, and the mean ``response`` over phases and frequencies.
 
     Example:
-        >>> table = probe(model="timm/resnet18.a1_in1k", layer="layer2", channels=5)  # doctest: +SKIP
-        >>> table.column_names  # doctest: +SKIP
-        ['site', 'x', 'y', 'response']
+        >>> import torch
+        >>> table = pm.probe(model=torch.nn.Sequential(torch.nn.Conv2d(3, 2, 15)), layer="0", size=32, step=4)
+        >>> table.column_names, len(table)
+        (['site', 'x', 'y', 'response'], 128)
     """
     if stimuli not in _KINDS:
         raise unknown("kind of probe", stimuli, _KINDS)

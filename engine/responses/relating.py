@@ -32,6 +32,7 @@ def relate(
     trend: str | None = None,
     unit: str | None = None,
     where: str | None = None,
+    wide: str | None = None,
     permutations: int = 999,
     seed: int = 0,
     figure: str | Path | None = None,
@@ -48,6 +49,7 @@ def relate(
         trend: A column, such as ``"generation"``. Each score's trend over it is tested, and no responses are needed.
         unit: A column whose images are not independent, such as an experiment's. Each of its values is one observation.
         where: A condition that the result's rows must pass.
+        wide: The columns of responses, if there are several, as for :func:`selectivity`.
         permutations: How many a test makes.
         seed: Decides the folds and the permutations.
         figure: A .png, .pdf or .svg file to draw in.
@@ -61,7 +63,7 @@ def relate(
     Example:
         >>> scores = {"id": range(40), "contrast": [k % 7 for k in range(40)]}
         >>> responses = {"site": ["a"] * 40, "id": range(40), "response": [k % 7 + k % 2 for k in range(40)]}
-        >>> (row,) = relate(scores, responses).to_pylist()
+        >>> (row,) = pm.relate(scores, responses).to_pylist()
         >>> round(row["r2"], 1), row["p_adjusted"]
         (0.9, 0.001)
     """
@@ -77,7 +79,7 @@ def relate(
         return Provenance.new(relate={"trend": trend, "unit": unit}).mark(found)
 
     require(tables, "relate needs a table of responses, or else --trend, such as --trend generation --unit experiment")
-    random, trials = generator(seed), Trials(tables[0])
+    random, trials = generator(seed), Trials(tables[0], wide=wide)
     facts = tables[1:] or None
     if embedding:
         require(metrics is None, "choose either metrics or an embedding")
@@ -123,5 +125,7 @@ def _similarity(
     require(count <= most, f"similarity compares every pair, so it takes {most:,} images, not {count:,}: use --where")
     patterns = geometry.patterns(shown.means[shown.sites], shown.weights[shown.sites])
     pairs = geometry.distances(shown.values), geometry.distances(patterns)
-    rho, p = geometry.similarity(*pairs, orders(count, permutations, random))
+    # Patterns from few trials are alike in their noise, so images change places only with those shown about as often.
+    strata = np.log2(shown.repeats.clip(1) / max(np.median(shown.repeats), 1)).round()
+    rho, p = geometry.similarity(*pairs, orders(count, permutations, random, strata))
     return from_rows([{"embedding": embedding, "rho": rho, "p": p, "n": count, "sites": len(shown.sites)}]), pairs

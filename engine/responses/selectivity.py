@@ -1,6 +1,5 @@
 """Whether each site tells images apart, which orientation it prefers, and which of two sets drives it more."""
 
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -10,18 +9,15 @@ from scipy import special
 
 from pixmetrics.core.errors import require
 from pixmetrics.core.figures import check_figure, save_figure
-from pixmetrics.core.text import listed, warn
 from pixmetrics.kernels.team import Array
 from pixmetrics.responses import drawing
 from pixmetrics.responses.anova import anova, check_test
+from pixmetrics.responses.contrasts import contrast, two_sets
 from pixmetrics.responses.gaussians import half_arc
-from pixmetrics.responses.permuting import generator, orders, permutation_p, precisions
+from pixmetrics.responses.permuting import generator
 from pixmetrics.responses.trials import Cells, Trials, files_in
 from pixmetrics.results.provenance import Provenance
-from pixmetrics.results.reading import numbered
 from pixmetrics.statistics.samples import LEVEL
-
-_DRAWS = 100
 
 
 def selectivity(
@@ -30,6 +26,7 @@ def selectivity(
     orientation: str | None = None,
     by: str | None = None,
     where: str | None = None,
+    wide: str | None = None,
     test: str = "auto",
     permutations: int = 999,
     seed: int = 0,
@@ -43,6 +40,8 @@ def selectivity(
         orientation: A column of angles in degrees. The test is then over those, and each site's preference is given.
         by: A column that divides the images into two sets, whose greatest responses are contrasted.
         where: A condition that trials must pass.
+        wide: The columns of responses, if there are several: names or patterns such as ``"unit*"``, with commas
+            between. They are taken as sites; if there is a column ``site``, as images; and with ``id`` too, as repeats.
         test: ``"auto"`` allows for skewed responses where they would mislead. ``"anova"`` is always the plain F test.
         permutations, seed: For the contrast.
         figure: A .png, .pdf or .svg file to draw in.
@@ -53,14 +52,14 @@ def selectivity(
 
     Example:
         >>> trials = {"site": ["a"] * 6, "id": ["cat"] * 3 + ["dog"] * 3, "response": [1, 2, 3, 7, 8, 9]}
-        >>> (row,) = selectivity(trials).to_pylist()
+        >>> (row,) = pm.selectivity(trials).to_pylist()
         >>> row["f"], round(row["p"], 4)
         (54.0, 0.0018)
     """
     check_figure(figure, files_in(table))
     check_test(test)
     require(not (orientation and by), "choose either an orientation or two sets to contrast")
-    trials, angles, sets = Trials(table, where), None, list[str]()
+    trials, angles, sets = Trials(table, where, wide), None, list[str]()
     if orientation:
         stimuli, angles = trials.values(orientation, period=180)
         angles = angles[:, 0]
@@ -78,8 +77,8 @@ def selectivity(
         if angles is not None:
             found |= _tuning(cells, angles)
         elif by:
-            members, sets = _sets(trials, stimuli, cells, by)
-            found |= _contrast(cells, members, permutations, generator(seed))
+            members, sets = two_sets(trials, stimuli, cells, by)
+            found |= contrast(cells, members, permutations, generator(seed))
     summary = trials.table(found)
     if figure:
         save_figure(drawing.selectivity(summary, cells, angles, sets), figure)
@@ -117,60 +116,3 @@ def _tuning(cells: Cells, angles: Array) -> dict[str, Array]:
         "preferred_high": preferred + half,
         "tuning": tuning,
     }
-
-
-def _sets(trials: Trials, stimuli: Array, cells: Cells, by: str) -> tuple[Array, list[str]]:
-    """Each image's set, 0 or 1, or −1 if it is in none, and the sets' names."""
-    numbers, values = numbered(trials.rows.text(by))
-    names = sorted(values.drop_null().to_pylist())
-    require(len(names) == 2, f"{by} must have two values, not {listed(names or ['none'])}: choose two with --where")
-    is_known, members = stimuli >= 0, np.full(cells.shape[1], -1)
-    sets = np.array([-1 if value is None else names.index(value) for value in values.to_pylist()])[numbers[is_known]]
-    members[stimuli[is_known]] = sets
-    require((members[stimuli[is_known]] == sets).all(), f"the trials of one image differ in {by}")
-    warn(f"A contrast above 0 means that the best of {names[0]} drew more than the best of {names[1]}.")
-    return members, names
-
-
-def _contrast(cells: Cells, members: Array, permutations: int, random: np.random.Generator) -> dict[str, Array]:
-    """Between the sets' greatest means, and between all their means."""
-    sets, is_seen = [np.flatnonzero(members == number) for number in (0, 1)], (cells.counts > 0) & (members >= 0)
-    scores = _z(np.where(is_seen, cells.means, np.nan), cells)
-    difference = _mean(scores[:, sets[0]]) - _mean(scores[:, sets[1]])
-    contrast = _mean(np.column_stack(list(_equal_contrasts(cells, sets, random))))
-    sites = np.flatnonzero(~np.isnan(difference) & (is_seen.sum(axis=1) > 2))
-    weights, shuffles = precisions(cells) * is_seen, orders(len(members), permutations, random)
-    p, corrected = permutation_p(2.0 * members[:, None], cells.means, weights, sites, shuffles)
-    return {"contrast": contrast, "difference": difference, "p_difference": p, "p_difference_adjusted": corrected}
-
-
-def _equal_contrasts(cells: Cells, sets: list[Array], random: np.random.Generator) -> Iterator[Array]:
-    """A greatest mean grows with its set's size and with its noise.
-
-    So each draw pairs images of the two sets at random, and takes as many trials of one as of the other.
-    """
-    order = np.lexsort((cells.responses, cells.places))  # so that the order of the table's rows does not matter
-    order = order[np.argsort(cells.places[order] + random.random(len(order)))]
-    totals, size = np.append(0, cells.deviations[1][order].cumsum()), min(map(len, sets))
-    starts = cells.counts.cumsum().reshape(cells.shape) - cells.counts
-    for _ in range(_DRAWS):
-        pairs = np.array([random.permutation(images)[:size] for images in sets])
-        repeats = (counts := cells.counts[:, pairs]).min(axis=1, keepdims=True)
-        start = starts[:, pairs] + (random.random(pairs.shape) * (counts - repeats + 1)).astype(int)
-        means = (totals[start + repeats] - totals[start]) / repeats
-        best = np.fmax.reduce(_z(means.reshape(len(means), -1), cells).reshape(means.shape), axis=2)
-        yield best[:, 0] - best[:, 1]
-
-
-def _mean(values: Array) -> Array:
-    return np.asarray(np.nansum(values, axis=1) / (~np.isnan(values)).sum(axis=1))
-
-
-def _z(means: Array, cells: Cells) -> Array:
-    """Of each site's means that are not NaN. If they differ only by rounding, all are NaN."""
-    deviations = means - _mean(means)[:, None]
-    variance = np.nansum(deviations**2, axis=1) / ((~np.isnan(means)).sum(axis=1) - 1)
-    return np.asarray(
-        deviations
-        / np.sqrt(np.where(variance > 1e-16 * np.fmax(cells.between, cells.noise), variance, np.nan))[:, None]
-    )

@@ -1,9 +1,11 @@
 """Joining the responses to images with those images' scores."""
 
+from contextlib import suppress
+
 import numpy as np
 import pyarrow as pa
 
-from pixmetrics.core.errors import require
+from pixmetrics.core.errors import PixmetricsError, require
 from pixmetrics.core.text import counted, listed, warn
 from pixmetrics.embeddings.stored import Embeddings
 from pixmetrics.kernels.team import Array
@@ -20,7 +22,7 @@ class Shown:
     """The images that have both responses and values, or with a unit their means. Values are columns or an embedding.
 
     ``values`` is (images, columns). ``means``, their ``weights`` and their ``errors``, which are variances, are
-    (sites, images). ``sites`` numbers those that can be analysed.
+    (sites, images). ``repeats`` counts each image's trials. ``sites`` numbers those that can be analysed.
     """
 
     def __init__(self, trials: Trials, result: Result, unit: str | None, names: list[str] | None = None) -> None:
@@ -30,12 +32,13 @@ class Shown:
         values = self._values(result, rows[found])
         is_whole = ~np.isnan(values).any(axis=1)
         found, values = found[is_whole], values[is_whole]
-        firsts, kinds = np.unique(np.arange(len(values)) if unit else _originals(values), return_inverse=True)
+        marks = values if unit or isinstance(result, Embeddings) else _all_scores(result, rows[found], self.names)
+        firsts, kinds = np.unique(np.arange(len(values)) if unit else _originals(marks), return_inverse=True)
         numbers = np.full(len(rows) + 1, -1)
         numbers[found] = kinds
         cells = trials.cells(numbers[images], len(firsts))
         self.values, self.means, self.weights = values[firsts], cells.means, precisions(cells)
-        self.errors = cells.noise[:, None] / cells.counts.clip(1)
+        self.errors, self.repeats = cells.noise[:, None] / cells.counts.clip(1), cells.counts.sum(axis=0)
         if unit:
             self._pool(np.unique(codes_of([result], unit)[0][rows[found]], return_inverse=True)[1], cells.counts > 0)
         noun, count = f"values of {unit}" if unit else "images", len(self.values)
@@ -79,7 +82,7 @@ class Shown:
         )
         self.values = np.add.reduceat(self.values[order], starts) / np.bincount(units)[:, None]
         self.means, self.errors = means / counts.clip(1), errors / counts.clip(1) ** 2
-        self.weights = (counts > 0) * 1.0
+        self.weights, self.repeats = (counts > 0) * 1.0, np.bincount(units, self.repeats)
 
 
 def _joined(trials: Trials, result: Result) -> tuple[Array, Array]:
@@ -108,6 +111,15 @@ def _vectors(result: Embeddings, rows: Array) -> Array:
         own = places[numbers]
         vectors[own[own >= 0]] = block[own >= 0]
     return vectors
+
+
+def _all_scores(result: Result, rows: Array, chosen: list[str]) -> Array:
+    """Those that were not chosen help to tell which images are copies."""
+    columns = []
+    for name in {*result.measures} - {*result.kept} | {*chosen}:
+        with suppress(PixmetricsError):  # a stray word in a column that was not asked for
+            columns.append(result.numbers(name)[rows])
+    return np.nan_to_num(np.column_stack(columns))
 
 
 def _originals(values: Array) -> Array:

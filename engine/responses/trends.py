@@ -26,6 +26,8 @@ class Course(NamedTuple):
     steps: Array
     medians: Array
     rho: float
+    variance: float
+    """Of rho, if the unit's images were shuffled."""
 
 
 def trends(result: Result, columns: list[str], over: str, unit: str) -> tuple[pa.Table, dict[str, list[Course]]]:
@@ -57,17 +59,26 @@ def _courses(values: Array, steps: Array, members: list[Array]) -> Iterator[Cour
         if len(levels) > 1:
             ranks = stats.rankdata([numbers, values[rows]], axis=1) - (len(rows) + 1) / 2
             rho = ranks[0] @ ranks[1] / (np.linalg.norm(ranks, axis=1).prod() or 1)
-            yield Course(levels, unit_medians(values[rows], numbers)[0], float(rho))
+            yield Course(levels, unit_medians(values[rows], numbers)[0], float(rho), ranks[1].any() / (len(rows) - 1))
 
 
 def _row(column: str, courses: list[Course]) -> dict[str, Any]:
+    """The units must agree in sign, and their mean must lie beyond what shuffling their images would give.
+
+    Signs alone mislead if generations differ in size and scores are mostly 0: a small one then usually looks lower.
+    """
     count, rhos = len(courses), np.array([course.rho for course in courses] or [np.nan])
     first, last = np.array([course.medians[[0, -1]] for course in courses] or [[np.nan] * 2]).T
     half = special.stdtrit(count - 1, 1 - LEVEL / 2) * rhos.std(ddof=1) / count**0.5 if count > 1 else np.nan
+    error = np.sqrt(sum(course.variance for course in courses)) / max(count, 1)
+    half = np.maximum(half, special.ndtri(1 - LEVEL / 2) * error)
+    p = 1.0 if count else np.nan
+    if error:
+        tails = symmetric_tail(rhos if rhos.sum() > 0 else -rhos), special.ndtr(-abs(rhos.mean()) / error)
+        p = min(2 * max(tails), 1.0)
     low, high = np.clip([rhos.mean() - half, rhos.mean() + half], -1, 1)
     return {
-        "metric": column, "rho": rhos.mean(), "rho_low": low, "rho_high": high,
-        "p": min(2 * symmetric_tail(rhos if rhos.sum() > 0 else -rhos), 1.0) if count else np.nan, "p_adjusted": np.nan,
+        "metric": column, "rho": rhos.mean(), "rho_low": low, "rho_high": high, "p": p, "p_adjusted": np.nan,
         "units": count, "rising": int((rhos > 0).sum()),
         "first": np.median(first), "last": np.median(last), "change": np.median(last - first),
     }  # fmt: skip

@@ -1,7 +1,9 @@
 """The one reader of responses: a row for each trial → each site's count and mean for each stimulus."""
 
 import os
+import re
 from dataclasses import dataclass
+from fnmatch import fnmatchcase
 from functools import cached_property
 from typing import Any
 
@@ -17,6 +19,9 @@ from pixmetrics.results.reading import Result, numbered
 from pixmetrics.tables.cells import typed
 
 _MOST_CELLS = 50_000_000
+_SITE = re.compile(
+    r"(?i)(site|unit|neuron|cell|cluster|channel|chan|electrode|voxel|roi)s?[\W_]*(id|name|number|no|index)?"
+)
 
 
 def tables_in(given: Any) -> list[Any]:
@@ -100,20 +105,53 @@ class Cells:
         )
 
 
+def _key(rows: Result) -> str | None:
+    return next(filter(None, map(rows.find, (*KEYS, "stimulus"))), None)
+
+
+def _require_one_site(rows: Result) -> None:
+    """Of a table with no column ``site``, in which a column of another name may tell sites apart."""
+    for name in rows.schema.names:
+        if _SITE.fullmatch(name):
+            require(len(rows.text(name).unique()) < 2, f"{rows.name} has {name} but no site: rename it to site")
+
+
+def _lengthened(rows: Result, wide: str) -> Result:
+    """A row for each cell of these columns. Their names become the sites, or else the ids, if the table lacks those."""
+    require(not rows.find("response"), f"{rows.name} has a column response, so it is not wide")
+    labels = {_key(rows), *map(rows.find, ("site", "source", "x", "y"))}
+    free, chosen = [name for name in rows.schema.names if name not in labels], dict[str, None]()
+    for pattern in map(str.strip, wide.split(",")):
+        fitting = [name for name in free if name == pattern or fnmatchcase(name.lower(), pattern.lower())]
+        require(fitting, f"no column of responses in {rows.name} fits {pattern!r}: it has {listed(rows.schema.names)}")
+        chosen |= dict.fromkeys(fitting)
+    if not rows.find("site"):
+        _require_one_site(rows)
+    kind = "site" if not rows.find("site") else None if _key(rows) or rows.find("x") else "id"
+    noun = {"site": "sites", "id": "images", None: "repeats"}[kind]
+    warn(f"Read as {noun}: {counted(len(chosen), 'column')} of {rows.name} ({listed([*chosen], 3)}).")
+    others = rows.read([name for name in rows.schema.names if name not in chosen])
+    columns = dict(zip(others.column_names, pa.concat_tables([others] * len(chosen)).columns, strict=True))
+    columns |= {kind: pa.array([*chosen]).take(np.arange(len(chosen)).repeat(rows.count()))} if kind else {}
+    return Result(pa.table(columns | {"response": np.concatenate([*map(rows.numbers, chosen)])}), rows.name)
+
+
 class Trials:
     """A table with ``response``, ``site`` unless there is only one, and whatever says what was shown.
 
     ``table`` may be a list, whose other items add columns by id. Trials with no response are left out.
     """
 
-    def __init__(self, table: Any, where: str | None = None) -> None:
+    def __init__(self, table: Any, where: str | None = None, wide: str | None = None) -> None:
         require(given := tables_in(table), "give a table of responses")
         rows = Result.of(given[0], "the responses")
+        rows = _lengthened(rows, wide) if wide else rows
         self.name, names = rows.name, ", ".join(rows.schema.names)
         cure = "it needs a row for each trial, with site, response and what was shown"
+        cure += ". If several columns hold responses, name them, as in --wide 'unit*'"
         cure += ". For the scores' trend, use relate --trend generation" * bool(rows.find("generation"))
         require(rows.find("response"), f"{self.name} has no column response, only {names}: {cure}")
-        self._key = next(filter(None, map(rows.find, (*KEYS, "stimulus"))), None)
+        self._key = _key(rows)
         if given[1:]:
             ids = pa.table({"id": rows.text(self._id_column(rows))})
             facts, table = Facts(given[1:]).about(ids, self.name, rows.schema.names), rows.read()
@@ -130,10 +168,7 @@ class Trials:
 
     def _sites(self, *, is_file: bool) -> tuple[Array, Any]:
         if not self.rows.find("site"):
-            for other in filter(None, map(self.rows.find, ("unit", "neuron", "cell", "channel", "electrode", "voxel"))):
-                require(
-                    len(self.rows.text(other).unique()) < 2, f"{self.name} has {other} but no site: rename it to site"
-                )
+            _require_one_site(self.rows)
             return np.zeros(len(self.responses), np.int64), pa.array([1])
         if pa.types.is_integer((sites := self.rows.read(["site"])[0]).type) and not sites.null_count:
             return numbered(sites)

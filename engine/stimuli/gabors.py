@@ -60,7 +60,7 @@ def gabors(
         ``curvature`` and ``contrast``. What does not apply to a kind is null.
 
     Example:
-        >>> images, table = gabors("straight,curved", orientations=(0, 90), size=64)
+        >>> images, table = pm.gabors("straight,curved", orientations=(0, 90), size=64)
         >>> images.shape, table["curvature"].to_pylist()
         ((6, 64, 64, 3), [None, None, -4.0, 4.0, -4.0, 4.0])
     """
