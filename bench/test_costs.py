@@ -3,6 +3,7 @@
 import time
 
 import pytest
+import torch  # noqa: F401  (now, so that it too is held to one thread)
 
 import pixmetrics as pm
 from bench.conftest import TABLES

@@ -148,7 +148,7 @@ def edges(planes: Planes) -> Values:
         "parallel or in line, and 4.58 if they are unrelated.",
     ),
     source="Redies et al. 2017",
-    cost=500,
+    cost=700,
     version=1,
     uses_seed=False,
     batch=2,

@@ -22,7 +22,7 @@ from pixmetrics.metrics.record import ROSE, Column, Planes, Values, metric
         "half of it.",
     ),
     source=ROSE,
-    cost=1,
+    cost=2,
     version=1,
     uses_seed=False,
     mask="region",
@@ -49,7 +49,7 @@ def complexity(planes: Planes) -> Values:
         meaning="How quickly contrast fades from coarse structure to fine detail. It is 0 for white noise, near −2 "
         "or −3 for photographs, and lower for blur.",
     ),
-    cost=1,
+    cost=2,
     version=1,
     uses_seed=False,
     mask="region",

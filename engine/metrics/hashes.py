@@ -35,7 +35,7 @@ def content_hashes(pixels: Array) -> Array:
         dtype="uint8",
         meaning="A grey 16×16 copy of the image, with which near copies are confirmed.",
     ),
-    cost=3,
+    cost=2,
     version=1,
     uses_seed=False,
     note=content_hashes,

@@ -96,7 +96,7 @@ class TamuraOptions:
     ),
     options=TamuraOptions,
     source="Tamura et al. 1978",
-    cost=2,
+    cost=3,
     version=1,
     uses_seed=False,
     mask="region",

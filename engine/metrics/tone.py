@@ -128,7 +128,7 @@ def color(planes: Planes) -> Values:
         meaning="How many different hues the image uses, and how evenly, in bits: 0 for one hue or for grey, and 8 for "
         "a whole rainbow.",
     ),
-    cost=5,
+    cost=8,
     version=1,
     uses_seed=False,
     mask="region",
