@@ -22,14 +22,15 @@ from pixmetrics.cli.common import (
     say,
 )
 
+_RESULTS_HELP = "Results of `score`, the folder of a null run, or a table from `compare`, `summary` or `success`."
 _PLOT_HELP = (
     "Which figure: a score, two with a comma between, effects, spectra, correlations, outliers or a gallery such as"
-    " blurred. The default is every histogram."
+    " blurred. The default is every histogram. For a table of estimates: any of its scores."
 )
 
 
 def report(
-    results: Annotated[list[str], Argument(metavar="SCORES", help="Results of `score`, or the folder of a null run.")],
+    results: Annotated[list[str], Argument(metavar="SCORES", help=_RESULTS_HELP)],
     output: Annotated[
         str, Option("-o", "--output", metavar="FILE.html", help="Where the report goes.")
     ] = "report.html",

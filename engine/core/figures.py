@@ -39,12 +39,12 @@ def save_figure(figure: "Figure", path: str | Path) -> None:
 
 def write_figure(figure: "Figure", file: IO[bytes], kind: str) -> None:
     """The same figure gives the same bytes. Text stays editable in a PDF or an SVG."""
-    import matplotlib
+    from pixmetrics.core.style import editable_text
 
     if figure.get_constrained_layout():  # it would move the panels a little at each drawing
         figure.draw_without_rendering()
         figure.set_layout_engine("none")
-    with matplotlib.rc_context({"pdf.fonttype": 42, "svg.fonttype": "none", "svg.hashsalt": "pixmetrics"}):
+    with editable_text():
         figure.savefig(file, format=kind, dpi=figure.dpi, metadata=_UNDATED[kind])
 
 

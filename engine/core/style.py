@@ -1,8 +1,10 @@
 """The look of every figure. It is in classes, because Matplotlib's own settings are shared with the user's figures."""
 
 import io
+from contextlib import AbstractContextManager
 from typing import Any
 
+import matplotlib
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.backend_bases import RendererBase
@@ -15,6 +17,12 @@ from matplotlib.ticker import LogFormatterMathtext
 from pixmetrics.core.colours import INK, PALETTE
 
 _TITLE, _LABEL, _SMALL = 9, 8, 7  # points
+
+
+def editable_text() -> AbstractContextManager[None]:
+    """Journals refuse the Type 3 fonts that Matplotlib would embed."""
+    fonts = {"pdf.fonttype": 42, "ps.fonttype": 42, "svg.fonttype": "none", "svg.hashsalt": "pixmetrics"}
+    return matplotlib.rc_context(fonts)
 
 
 def _style_axes(axes: Axes) -> None:
@@ -72,6 +80,10 @@ class JournalFigure(Figure):
         for text in self.findobj(Text):
             text.set(parse_math=text in powers, usetex=False)
         super().draw(renderer)
+
+    def savefig(self, *arguments: Any, **keywords: Any) -> None:
+        with editable_text():
+            super().savefig(*arguments, **keywords)
 
     def _repr_png_(self) -> tuple[bytes, dict[str, int]]:
         """For a notebook, which draws figures by itself only once pyplot is in use."""

@@ -5,24 +5,28 @@ import functools
 import io
 import math
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import TypeAlias
 
 import numpy as np
+import pyarrow as pa
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.gridspec import GridSpec
 from matplotlib.lines import Line2D
 from PIL import Image
 
-from pixmetrics.core.colours import FAINT, INK, RULE
+from pixmetrics.core.colours import FAINT, INK
 from pixmetrics.core.errors import require
 from pixmetrics.core.figures import ONE_COLUMN, TWO_COLUMNS, drawable, new_figure
 from pixmetrics.core.options import unknown
 from pixmetrics.core.text import counted, number
 from pixmetrics.pictures.contents import Contents, Pictures
+from pixmetrics.pictures.estimates import COMPARED, of_comparison
 from pixmetrics.pictures.groups import COLOURS, Group, Row
 from pixmetrics.pictures.spectra import Spectra
 from pixmetrics.pictures.summaries import CORRELATED_ROWS, Score, correlations
+from pixmetrics.results.reading import Result
 from pixmetrics.tables.reading import find
 
 Chart: TypeAlias = Callable[[Pictures], Figure]
@@ -63,12 +67,16 @@ def _colour(contents: Contents, group: Group) -> str:
     return COLOURS[contents.groups.index(group)]
 
 
-def _name(contents: Contents, group: Group) -> str:
+def _stem(contents: Contents, group: Group) -> str:
     """Without the ending that all the files have."""
     for ending in (".parquet", ".csv", ".mat", "/"):
         if all(other.name.endswith(ending) for other in contents.groups):
-            return drawable(group.name.removesuffix(ending), 28)
-    return drawable(group.name, 28)
+            return group.name.removesuffix(ending)
+    return group.name
+
+
+def _name(contents: Contents, group: Group) -> str:
+    return drawable(_stem(contents, group), 28)
 
 
 def _heading(contents: Contents, group: Group) -> str:
@@ -150,23 +158,12 @@ def _scatter(contents: Contents, across: Score, up: Score) -> Figure:
 
 
 def _effects(contents: Contents) -> Figure:
-    effects = contents.comparison.effects
-    groups, names = (list(dict.fromkeys(keys)) for keys in zip(*effects, strict=True))
-    figure = new_figure(ONE_COLUMN + 1, 1 + len(names) * (0.1 + 0.07 * len(groups)))
-    axes = figure.add_subplot(xlim=(-1.05, 1.05), ylim=(len(names) - 0.5, -0.5))
-    axes.set_yticks(range(len(names)), [drawable(name) for name in names])
-    axes.set_xlabel(f"Simple difference, with its 95% interval,\nfrom {_name(contents, contents.groups[-1])}")
-    axes.axvline(0, color=FAINT, linewidth=0.6)
-    axes.hlines(np.arange(1, len(names)) - 0.5, -1.05, 1.05, color=RULE, linewidth=0.4)
-    for (group, name), row in effects.items():
-        y, colour = (
-            names.index(name) + 0.8 * ((groups.index(group) + 0.5) / len(groups) - 0.5),
-            _colour(contents, group),
-        )
-        axes.plot([row["simple_difference_low"], row["simple_difference_high"]], [y, y], color=colour, linewidth=1)
-        axes.plot(row["simple_difference"], y, "o", color=colour, markersize=3)
-    _legend(figure, contents, groups)
-    return figure
+    *others, baseline = (_stem(contents, group) for group in contents.groups)
+    rows = [
+        {key: row[key] for key in COMPARED} | {"group_a": _stem(contents, group), "group_b": baseline}
+        for (group, _), row in contents.comparison.effects.items()
+    ]
+    return replace(of_comparison(Result(pa.Table.from_pylist(rows))), order=[name.strip() for name in others]).figure()
 
 
 def _spectra(contents: Contents, spectra: Spectra) -> Figure:

@@ -3,6 +3,7 @@
 import base64
 import hashlib
 import html
+import io
 import json
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
@@ -10,14 +11,17 @@ from pathlib import Path
 from typing import Any
 
 import jinja2
+from matplotlib.figure import Figure
 
 from pixmetrics import __version__
+from pixmetrics.core.figures import write_figure
 from pixmetrics.core.text import counted, number, printable
 from pixmetrics.metrics.meanings import SURROGATES
 from pixmetrics.pictures import summaries
 from pixmetrics.pictures.contents import Contents, Pictures
 from pixmetrics.pictures.groups import COLOURS, Group, path_of
 from pixmetrics.results.reading import Result
+from pixmetrics.tables.notebook import table_html
 
 _FOLDER = Path(__file__).parent
 
@@ -35,10 +39,21 @@ class Page(type(Path())):  # type: ignore[misc]  # Path itself can be extended o
 
 def page_of(contents: Contents, pictures: Pictures, notes: list[str]) -> bytes:
     script = "".join((_FOLDER / name).read_text("utf-8") for name in ("saving.js", "plot.js"))
-    text = _template().render(
+    text = _template("report").render(
         vars(contents.comparison) | vars(contents), pictures=pictures, notes=contents.comparison.notes + notes,
         settings=_settings(contents.groups), script=script,
         script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
+    )  # fmt: skip
+    return text.encode(errors="backslashreplace")
+
+
+def page_of_estimates(result: Result, title: str, figure: Figure) -> bytes:
+    files = {kind: io.BytesIO() for kind in ("pdf", "svg", "png")}
+    for kind, file in files.items():
+        write_figure(figure, file, kind)
+    text = _template("estimates").render(
+        name=result.name, title=title, inches=figure.get_figwidth(), table=table_html(result.read(), whole=200),
+        files={kind: base64.b64encode(file.getvalue()).decode() for kind, file in files.items()},
     )  # fmt: skip
     return text.encode(errors="backslashreplace")
 
@@ -63,7 +78,7 @@ def _settings(groups: list[Group]) -> dict[str, dict[Result, str]]:
     return table
 
 
-def _template() -> jinja2.Template:
+def _template(name: str) -> jinja2.Template:
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader(_FOLDER),
         autoescape=True,
@@ -74,4 +89,4 @@ def _template() -> jinja2.Template:
     environment.filters.update(number=number, counted=counted, printable=printable, path=path_of)
     environment.globals.update(version=__version__, summaries=summaries, surrogates=SURROGATES, colours=COLOURS)
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
-    return environment.get_template("report.html.jinja")
+    return environment.get_template(f"{name}.html.jinja")

@@ -5,14 +5,18 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from matplotlib.figure import Figure
+
 from pixmetrics.core.errors import require
 from pixmetrics.core.figures import check_figure, save_figure
 from pixmetrics.core.files import atomically, check_file
 from pixmetrics.core.text import warn
+from pixmetrics.pictures.charts import chart_of
 from pixmetrics.pictures.comparisons import Comparison
 from pixmetrics.pictures.contents import Contents
+from pixmetrics.pictures.estimates import Estimates
 from pixmetrics.pictures.groups import listed
-from pixmetrics.pictures.page import Page, page_of
+from pixmetrics.pictures.page import Page, page_of, page_of_estimates
 from pixmetrics.pictures.recognition import Thumbnail
 from pixmetrics.pictures.thumbnails import Whereabouts
 from pixmetrics.pipeline.settings import Options
@@ -42,7 +46,8 @@ def report(
 
     Args:
         results: A table, a result's path or a null run; or a list of results, or a dict of them by name, of which
-            each is compared with the last.
+            each is compared with the last. Of a table from :func:`pixmetrics.compare`, :func:`pixmetrics.summary` or
+            :func:`pixmetrics.success`, the page is one figure of its estimates and their intervals.
         output: The .html file to write.
         by: Divide a single result into groups by this column.
         unit, pair_by: As for :func:`pixmetrics.compare`.
@@ -54,6 +59,7 @@ def report(
         figure: A .png, .pdf or .svg file, to which one figure of the report is also written.
         plot: Which figure that is: a score, two scores to plot one against the other, ``"effects"``, ``"spectra"``,
             ``"correlations"``, ``"outliers"`` or a gallery such as ``"blurred"``. By default it is every histogram.
+            For a table of estimates, it is any number of their scores.
         options: ``{"codes": {...}}``, to name the generator or the weights that made the images.
 
     Returns:
@@ -71,20 +77,27 @@ def report(
     check_file(output, listed(results), (".html", ".htm"))
     check_figure(figure)
     given = Whereabouts.of(images, mask, options)
-    contents = Contents(Comparison.of(results, by, unit, pair_by, where, table), where, thumbnails, points)
-    if figure:
-        from pixmetrics.pictures.charts import chart_of
+    names = [name.strip() for name in plot.split(",")] if isinstance(plot, str) else plot
+    comparison = Comparison.of(results, by, unit, pair_by, where, table)
+    if len(comparison.groups) == 1 and (estimates := Estimates.of(result := comparison.groups[0].result)):
+        drawn = estimates.only(names).figure()
+        return _write(output, page_of_estimates(result, estimates.title, drawn), figure, drawn)
 
-        chart = chart_of(contents, [name.strip() for name in plot.split(",")] if isinstance(plot, str) else plot)
-
+    contents = Contents(comparison, where, thumbnails, points)
+    chart = chart_of(contents, names) if figure else None
     bare = page_of(contents, dict.fromkeys(contents.pictured, Thumbnail("data:,")), [])
     pictures = contents.pictures(given, _MOST_BYTES - len(bare))
     obstacles = Counter(picture.obstacle for picture in pictures.values() if picture.obstacle).most_common(5)
     notes = [f"Images not shown: {count:,} of {len(pictures):,}. {obstacle}" for obstacle, count in obstacles]
-    with atomically(Path(output)) as file:
-        file.write(page_of(contents, pictures, notes))
-    if figure:
-        save_figure(chart(pictures), figure)
+    page = _write(output, page_of(contents, pictures, notes), figure, chart(pictures) if chart else None)
     for note in notes:
         warn(note)
+    return page
+
+
+def _write(output: str | Path, page: bytes, figure: str | Path | None, drawn: Figure | None) -> Page:
+    with atomically(Path(output)) as file:
+        file.write(page)
+    if figure and drawn:
+        save_figure(drawn, figure)
     return Page(output)

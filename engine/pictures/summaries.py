@@ -40,7 +40,9 @@ class Distribution:
         rows = rows[values[rows].argsort()]
         self.sorted = values[rows]
         self.count, self.low, self.high = len(rows), self.sorted[0], self.sorted[-1]
-        self.p1, self.q1, self.median, self.q3, self.p99 = np.quantile(self.sorted, [0.01, 0.25, 0.5, 0.75, 0.99])
+        self.q1, self.median, self.q3 = np.quantile(self.sorted, [0.25, 0.5, 0.75])
+        tail = min(math.ceil(self.count / 100), (self.count - 1) // 2)  # so that even one stray row does not move them
+        self.p1, self.p99 = self.sorted[[tail, -1 - tail]]
 
         self.extremes = int(rows[0]), int(rows[-1])
         self.examples = []
@@ -70,14 +72,15 @@ class Axis:
 
     @classmethod
     def of(cls, groups: Sequence[Distribution]) -> "Axis":
-        margins = [(d.p99 - d.p1) / 2 or np.inf for d in groups]
+        margins = [(d.p99 - d.p1) * max(0.5, 100 / d.count) or np.inf for d in groups]
         low = min(max(d.low, d.p1 - margin) for d, margin in zip(groups, margins, strict=True))
         high = max(min(d.high, d.p99 + margin) for d, margin in zip(groups, margins, strict=True))
         bins = int(np.clip(3 * min(d.count for d in groups) ** 0.5, 24, 96))
         if high - low <= 1e-9 * abs(high):
             return cls(low + np.linspace(-1, 1, 26) * (abs(low) / 10 or 1))
         if abs(high) < 2**40 and not any((d.sorted % 1).any() for d in groups):  # counts need bins of whole numbers
-            low, step = np.floor(low), np.ceil((high - low + 1) / bins)
+            low, high = np.floor(low), np.ceil(high)
+            step = np.ceil((high - low + 1) / bins)
             return cls(low - 0.5 + step * np.arange((high - low) // step + 2))
         return cls(np.linspace(low, high, bins + 1))
 

@@ -77,6 +77,7 @@ def _overlay(figure: Figure, axes: Axes, pixels: Array, values: Array) -> None:
     """The image shows faintly through the colours. A tile with no value stays grey."""
     extent = tuple(axes.imshow(grey(pixels[None])[0], "gray", vmin=0, vmax=255).get_extent())
     colours = axes.imshow(values, "viridis", alpha=0.75, extent=extent, interpolation="nearest")
-    bar = figure.colorbar(colours, axes.inset_axes((0.04, -0.07, 0.92, 0.045), facecolor="0.5"), orientation="horizontal")
+    strip = axes.inset_axes((0.04, -0.07, 0.92, 0.045), facecolor="0.5")
+    bar = figure.colorbar(colours, strip, orientation="horizontal")
     bar.ax.spines[:].set_visible(False)
     bar.ax.locator_params(nbins=4)

@@ -22,9 +22,9 @@ def show_tables() -> None:
             formatter.for_type(pa.Table, lambda t: table_html(t) if METADATA_KEY in (t.schema.metadata or {}) else None)
 
 
-def table_html(table: pa.Table) -> str:
+def table_html(table: pa.Table, whole: int = _WHOLE) -> str:
     shown = table.select(range(min(table.num_columns, _COLUMNS)))
-    parts = [shown] if len(table) <= _WHOLE else [shown[:_ENDS], shown[-_ENDS:]]
+    parts = [shown] if len(table) <= whole else [shown[:_ENDS], shown[-_ENDS:]]
     bodies = ("".join(_row("td", row) for row in zip(*(c.to_pylist() for c in p.columns), strict=True)) for p in parts)
     size = f"{counted(len(table), 'row')} and {counted(table.num_columns, 'column')}"
     if table.num_columns > _COLUMNS:
