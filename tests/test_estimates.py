@@ -36,7 +36,7 @@ def test_a_comparison_has_its_own_effects_intervals_and_pairs_p(scores):
     (axes,), rows = drawn(table, "y").axes, table.to_pylist()[2:]
     assert dots(axes)[:, 0].tolist() == [row["simple_difference"] for row in rows]
     assert bars(axes)[..., 0].tolist() == [[r["simple_difference_low"], r["simple_difference_high"]] for r in rows]
-    assert [text.get_text() for text in axes.texts] == ["adjusted p", f"{rows[0]['p_pair_adjusted']:.2g}", "< 0.001"]
+    assert [text.get_text() for text in axes.texts] == ["adjusted p", *(f"{r['p_pair_adjusted']:.2g}" for r in rows)]
     assert axes.get_xlabel().endswith("against b")
 
 

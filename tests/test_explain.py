@@ -139,6 +139,12 @@ def test_a_map_has_the_scores_of_the_tiles():
         assert list(colours.get_extent()) == list(picture.get_extent())
 
 
+def test_a_sliver_of_a_mask_does_not_set_the_scale():
+    mask = np.tile(np.arange(256) < 130, (256, 1))
+    drawn = panels(pm.explain(LEAVES, map="luminance", tiles=(1, 4), mask=mask))["luminance"].images[1].get_array()
+    assert drawn.mask.tolist() == [[False, False, True, True]]
+
+
 def test_a_map_of_ones_own_metric_has_eight_tiles_a_side():
     @pm.metric()
     def redness(planes):

@@ -34,6 +34,7 @@ def test_a_record_shows_its_public_fields():
 
     text = fields_html(Pair(np.zeros((2, 8, 8), np.uint8), pa.table({"x": [1.5]})))
     assert "uint8 array of 2 × 8 × 8" in text and cells(text) == [["x"], ["1.5"]]
+    assert text.count("<img") == 2
     text = fields_html(dataclasses.make_dataclass("Record", ["shown", "_private"])(1, 2))
     assert ".shown" in text and "private" not in text
 

@@ -163,7 +163,7 @@ def _effects(contents: Contents) -> Figure:
         {key: row[key] for key in COMPARED} | {"group_a": _stem(contents, group), "group_b": baseline}
         for (group, _), row in contents.comparison.effects.items()
     ]
-    return replace(of_comparison(Result(pa.Table.from_pylist(rows))), order=[name.strip() for name in others]).figure()
+    return replace(of_comparison(Result(pa.Table.from_pylist(rows))), order=others).figure()
 
 
 def _spectra(contents: Contents, spectra: Spectra) -> Figure:

@@ -55,7 +55,7 @@ class Estimates:
     """What the places are."""
     p: Array | None = None
     order: list[str] = field(default_factory=list)
-    """Of the series' colours, unless it is that of their first rows."""
+    """The series that take the first colours, whether or not they have rows."""
 
     @classmethod
     def of(cls, result: Result) -> "Estimates | None":
@@ -89,7 +89,7 @@ class Estimates:
         names = list(dict.fromkeys(self.places)) if isinstance(self.places, list) else []
         crowded = "there are too many rows for one figure: choose some with --where"
         require(len(names) <= _MOST_NAMES and len(self.series) <= _MOST_ROWS, crowded)
-        order = self.order or list(dict.fromkeys(self.series))
+        order = list(dict.fromkeys([*self.order, *self.series]))
         members = np.array([order.index(name) for name in self.series])
         require(len(order) <= MOST_GROUPS, f"a figure has up to {MOST_GROUPS} colours: choose rows with --where")
         places = np.array([names.index(name) for name in self.places] if names else self.places, float)
@@ -181,8 +181,7 @@ def _of_success(result: Result) -> Estimates:
         "rise": Measure("Rise in response", *_interval(result, "rise", "rise"), is_difference=True),
         "convergence": Measure("Generation at half of the rise", halfway, halfway, halfway),
     }
-    order = list(dict.fromkeys([*_VERDICTS.values(), *series]))
-    return Estimates("Rises", measures, runs, series, "run" * bool(result.find("run")), order=order)
+    return Estimates("Rises", measures, runs, series, "run" * bool(result.find("run")), order=[*_VERDICTS.values()])
 
 
 def _of_summary(result: Result, scores: list[str]) -> Estimates:

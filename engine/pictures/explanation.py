@@ -70,7 +70,7 @@ def explain(
         (prepared,), (scores,) = job.pipeline.pixels(rows).whole(), job.pipeline.score(rows).whole()
 
     if mapped:
-        figure = tile_maps.draw(rows.ids[0], prepared, {name: scores[name] for name in mapped}, settings)
+        figure = tile_maps.draw(rows.ids[0], mapped, prepared, scores, settings)
     else:
         figure = panels.overview(rows.ids[0], {name: a[0] for name, a in (prepared | scores).items()}, settings)
     figure.set_dpi(dpi)

@@ -1,7 +1,7 @@
 """Any column as a map over an image, from the scores of its tiles."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -23,6 +23,7 @@ from pixmetrics.pipeline.settings import Settings, choose_metrics
 
 TILES = (8, 8)  # at the default size these have 32 pixels a side, which is enough for nearly every column
 _ACROSS = 3
+_SLIVER = 0.25  # of the area that the fullest tile has inside the mask
 
 
 def columns_of(names: str | Metric | Sequence[str | Metric]) -> dict[str, Metric]:
@@ -41,18 +42,25 @@ def columns_of(names: str | Metric | Sequence[str | Metric]) -> dict[str, Metric
     return found
 
 
-def draw(name: str, prepared: Columns, scores: Columns, settings: Settings) -> Figure:
+def draw(name: str, names: Iterable[str], prepared: Columns, scores: Columns, settings: Settings) -> Figure:
     """The image, and then a map of each column that has a value in some tile."""
     assert settings.tiles
     (pixels,), masks, (rows, columns) = prepared["pixels"], prepared.get("mask"), settings.tiles
     height, width = pixels.shape[:2]
     tile = f"{width // columns}×{height // rows} pixels"
+    remark = f"{counted(rows * columns, 'tile')} of {tile}"
+    if masks is not None:  # the few pixels of a sliver give scores so extreme that they would take up the scale
+        areas = scores["region_area"]
+        if (slivers := (areas > 0) & (areas < _SLIVER * np.nanmax(areas))).any():
+            scores = {column: np.where(slivers, np.nan, values) for column, values in scores.items()}
+            remark += "\nSlivers at the mask's edge are left grey."
+    scores = {column: scores[column] for column in names}
     reasons = {column.name: column.null_if for column in settings.columns}
     empty = {column: reasons[column] for column, values in scores.items() if not np.isfinite(values).any()}
     for column, reason in empty.items():
-        remark = f"{column} has no value in any tile of {tile}" + (f": it has none where {reason}" if reason else "")
-        require(len(empty) < len(scores), remark)
-        warn(remark)
+        lack = f"{column} has no value in any tile of {tile}" + (f": it has none where {reason}" if reason else "")
+        require(len(empty) < len(scores), lack)
+        warn(lack)
     maps = {column: values.reshape(rows, columns) for column, values in scores.items() if column not in empty}
 
     across = min(1 + len(maps), _ACROSS)
@@ -65,7 +73,7 @@ def draw(name: str, prepared: Columns, scores: Columns, settings: Settings) -> F
     )
     first.imshow(pixels := chequered(pixels, None if masks is None else masks[0]))
     first.set_title(f"As scored, {width}×{height}")
-    first.set_xlabel(f"{counted(rows * columns, 'tile')} of {tile}", loc="left", color=FAINT)
+    first.set_xlabel(remark, size=7, loc="left", color=FAINT)
     for axes, (column, values) in zip(others, maps.items(), strict=True):
         axes.set_title(drawable(column, 28))
         _overlay(figure, axes, pixels, values)

@@ -1,9 +1,11 @@
 """Results as a Jupyter notebook shows them."""
 
+import base64
 import dataclasses
 import html
+import io
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import pyarrow as pa
@@ -12,6 +14,7 @@ from pixmetrics.core.text import counted, number, printable
 from pixmetrics.tables.matlab import METADATA_KEY
 
 _WHOLE, _ENDS, _COLUMNS, _CHARACTERS = 30, 5, 80, 60  # a table of more than _WHOLE rows shows only its ends
+_IMAGES = 8
 
 
 def show_tables() -> None:
@@ -47,7 +50,19 @@ def fields_html(result: Any, *names: str) -> str:
             parts.append(f"<details{is_open}>{summary}{table_html(value)}</details>")
         else:
             parts.append(f'<div class="tex2jax_ignore mathjax_ignore"><code>.{name}</code> {_cell(value)}</div>')
+            parts += _images(value) if name == "images" else []
     return f"<b>{type(result).__name__}</b>{''.join(parts)}"
+
+
+def _images(images: Any) -> Iterator[str]:
+    """The first few of a batch."""
+    from PIL import Image
+
+    for k, pixels in enumerate(images[:_IMAGES]):
+        (image := Image.fromarray(pixels)).thumbnail((256, 256))
+        image.save(file := io.BytesIO(), "PNG")
+        url = f"data:image/png;base64,{base64.b64encode(file.getvalue()).decode()}"
+        yield f'<img alt="image {k}" width="112" style="display: inline-block; margin: 2px" src="{url}">'
 
 
 def _row(tag: str, values: Iterable[object]) -> str:
@@ -61,6 +76,8 @@ def _cell(value: object) -> str:
         return number(value, 4)
     if shape := getattr(value, "shape", None):
         return html.escape(f"{getattr(value, 'dtype', '')} array of {' × '.join(map(str, shape))}")
+    if isinstance(value, bytes):
+        return counted(len(value), "byte")
     if isinstance(value, list):
         return counted(len(value), "value") if len(value) > 4 else ", ".join(map(_cell, value))
     text = printable(str(value))
