@@ -145,6 +145,15 @@ def test_a_sliver_of_a_mask_does_not_set_the_scale():
     assert drawn.mask.tolist() == [[False, False, True, True]]
 
 
+@pytest.mark.parametrize("mask", ["masks", "masks/in.png"])
+def test_a_figure_does_not_replace_a_mask(mask, tmp_path):
+    (tmp_path / "masks").mkdir()
+    Image.fromarray(LEAVES).save(tmp_path / "in.png")
+    Image.new("L", (256, 256), 255).save(tmp_path / "masks/in.png")
+    with pytest.raises(pm.PixmetricsError, match="replace an input"):
+        pm.explain(tmp_path / "in.png", tmp_path / "masks/in.png", mask=tmp_path / mask)
+
+
 def test_a_map_of_ones_own_metric_has_eight_tiles_a_side():
     @pm.metric()
     def redness(planes):

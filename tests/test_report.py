@@ -25,10 +25,10 @@ from pixmetrics.metrics.builtin import METRICS
 from pixmetrics.metrics.meanings import KEPT, MEANINGS, UNKNOWN
 from pixmetrics.pictures import lookup, recognition, summaries, thumbnails
 from pixmetrics.pictures.groups import groups_of
+from pixmetrics.results.output import write_csv
 from pixmetrics.results.reading import Result
 from pixmetrics.sources import tars, zips
 from pixmetrics.synthetic import dead_leaves
-from tests.commands import run
 
 # Each image is one grey, so a thumbnail tells which it is. They are in no order, and more than a reader holds at once.
 GREYS = np.random.default_rng(0).permutation(np.arange(20, 220))
@@ -225,10 +225,9 @@ def test_a_generator_is_imported_or_fetched_only_if_the_user_names_it(monkeypatc
 
 
 def test_csv_has_thumbnails_too():
-    run("score", folder(files={f"-{name}": data for name, data in FILES.items()}), "-m", "luminance", "-o", "s.csv")
-    done = run("report", "s.csv", "--thumbnails", 3)
-    assert (done.stdout, done.stderr) == ("", "Wrote report.html.\n")
-    assert greys(text := Path("report.html").read_text("utf-8")) == SPREAD
+    with Path("s.csv").open("wb") as file:
+        write_csv(pm.score(folder(files={f"-{name}": data for name, data in FILES.items()}), **QUICK), file)
+    assert greys(text := page("s.csv")) == SPREAD
     assert "records no settings" in text
 
 

@@ -1,6 +1,7 @@
 """A figure of one image."""
 
 from collections.abc import Sequence
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +12,7 @@ from pixmetrics.core.figures import ENDINGS, save_figure
 from pixmetrics.core.files import check_file
 from pixmetrics.metrics.record import Metric
 from pixmetrics.pictures import panels, tile_maps
-from pixmetrics.pictures.lookup import look_up
+from pixmetrics.pictures.lookup import look_up, mask_files
 from pixmetrics.pipeline.job import Job
 from pixmetrics.pipeline.settings import Options, Settings, Tiles
 from pixmetrics.sources.masks import Stack
@@ -50,9 +51,8 @@ def explain(
         The Matplotlib figure.
 
     Example:
-        >>> import numpy as np
         >>> ramp = np.tile(np.arange(256, dtype=np.uint8), (256, 1))
-        >>> [axes.get_title("left") for axes in explain(ramp, map="luminance").axes[:2]]
+        >>> [axes.get_title("left") for axes in pm.explain(ramp, map="luminance").axes[:2]]
         ['As scored, 256×256', 'luminance']
     """
     require(20 <= dpi <= 1200, "dpi must be from 20 to 1200")
@@ -64,7 +64,7 @@ def explain(
         metrics, options, size, seed, value_range, column, (), root, mask=mask, frame=frame, tiles=grid
     )
     job = Job(image, settings, "cpu", 1, lazily=False)
-    check_file(output, [*job.inputs.files(), mask], (*ENDINGS, ".jpg"))
+    check_file(output, chain(job.inputs.files(), mask_files(mask)), (*ENDINGS, ".jpg"))
     rows = _chosen(job, id)
     with job.home.active():
         (prepared,), (scores,) = job.pipeline.pixels(rows).whole(), job.pipeline.score(rows).whole()

@@ -4,6 +4,7 @@ import itertools
 import sys
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
+from pathlib import Path
 
 from pixmetrics.sources.base import Mark, Reading, Source, Survey
 from pixmetrics.sources.generated import Generated
@@ -59,3 +60,8 @@ def _runs(source: Source, places: list[int], survey: Survey) -> Iterator[tuple[i
     for _, sharing in itertools.groupby(places, lambda place: survey.mark_before(place) if streams else place):
         run = list(sharing)
         yield run[0], run[-1] + 1, survey.mark_before(run[0])
+
+
+def mask_files(mask: object) -> Iterator[object]:
+    """What a figure must not replace."""
+    return Path(mask).rglob("*") if isinstance(mask, str | Path) and Path(mask).is_dir() else iter([mask])

@@ -16,6 +16,7 @@ from pixmetrics.pictures.comparisons import Comparison
 from pixmetrics.pictures.contents import Contents
 from pixmetrics.pictures.estimates import Estimates
 from pixmetrics.pictures.groups import listed
+from pixmetrics.pictures.lookup import mask_files
 from pixmetrics.pictures.page import Page, page_of, page_of_estimates
 from pixmetrics.pictures.recognition import Thumbnail
 from pixmetrics.pictures.thumbnails import Whereabouts
@@ -66,16 +67,14 @@ def report(
         The path of the page. A notebook shows the page itself.
 
     Example:
-        >>> import tempfile
-        >>> with tempfile.TemporaryDirectory() as folder:
-        ...     report({"entropy": [1, 2, 4], "contrast": [3, 5, 4]}, f"{folder}/scores.html").name
+        >>> pm.report({"entropy": [1, 2, 4], "contrast": [3, 5, 4]}, "scores.html").name
         'scores.html'
     """
     require(0 <= thumbnails <= _MOST_THUMBNAILS, f"thumbnails must be from 0 to {_MOST_THUMBNAILS}")
     require(0 <= points <= _MOST_POINTS, f"points must be from 0 to {_MOST_POINTS:,}")
     require(figure or not plot, "--plot chooses what --figure draws: name the figure's file too")
     check_file(output, listed(results), (".html", ".htm"))
-    check_figure(figure)
+    check_figure(figure, mask_files(mask))
     given = Whereabouts.of(images, mask, options)
     names = [name.strip() for name in plot.split(",")] if isinstance(plot, str) else plot
     comparison = Comparison.of(results, by, unit, pair_by, where, table)
