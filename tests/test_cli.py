@@ -14,7 +14,7 @@ import scipy.io
 from PIL import Image
 
 import pixmetrics as pm
-from pixmetrics.cli import display
+from pixmetrics.cli import curation, display
 from pixmetrics.core import progress
 from pixmetrics.metrics.builtin import METRICS
 from pixmetrics.results import output
@@ -125,6 +125,24 @@ def test_demo_and_info():
     demo, info = run("demo").stdout, run("info").stdout
     assert all(word in demo for word in [*examples(), "complexity", "parts"])
     assert all(word in info for word in [*METRICS, "entropy.bins=256", "image.background=128", "cpu", "cuda"])
+
+
+def test_info_describes_a_metric_or_a_column():
+    assert [line for line in run("info", "entropy").stdout.splitlines() if line[:1].strip()] == ["entropy", "energy"]
+    assert "tamura" in run("info", "coarseness").stdout
+    assert "did you mean coarseness" in run("info", "coarsness", status=2).stderr
+
+
+def test_a_summary_on_a_terminal(monkeypatch):
+    monkeypatch.setenv("COLUMNS", "100")
+    rows = {"kind": list("aaaaaabc"), "set": [1] * 8, "n_median": [1, 2, 3, 4, 5, 6, 7.5, None]}
+    lines = list(curation._summary_lines(pm.summary(rows, "kind,set"), None))
+    assert [" ".join(line.split()) for line in lines[1:]] == [
+        "kind, set n failed median n_median",
+        "a, 1 6 0 3.5 [1, 6] (6)",
+        "b, 1 1 0 7.5 (1)",
+        "c, 1 1 0 -",
+    ]
 
 
 def test_only_the_first_run_compiles_and_it_says_so(folder, monkeypatch):

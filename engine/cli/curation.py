@@ -1,13 +1,19 @@
 """The commands that choose from a result and summarise it."""
 
 import sys
-from typing import Annotated
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
 import pixmetrics as pm
 from pixmetrics.cli.common import Output, Root, Table, Unit, Where, Workers, check_output, deliver, say
 from pixmetrics.core.text import counted
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+_ESTIMATES = "median", "low", "high", "n"
 
 Scores = Annotated[str, Argument(metavar="SCORES", help="A result of `score`.")]
 Groups = Annotated[
@@ -72,4 +78,24 @@ def summary(
     """
     check_output(output, result, *table or ())
     names = ",".join(metrics) if metrics else None
-    deliver(pm.summary(result, ",".join(by or []), metrics=names, unit=unit, where=where, table=table), output)
+    found = pm.summary(result, ",".join(by or []), metrics=names, unit=unit, where=where, table=table)
+    deliver(found, output, _summary_lines(found, unit))
+
+
+def _summary_lines(found: "pa.Table", unit: str | None) -> Iterator[str]:
+    """The groups, their sizes, and for each score one cell that holds its median and interval."""
+    from pixmetrics.cli.display import blocks, cell
+
+    columns = found.to_pydict()
+    names, first = list(columns), list(columns).index("n")
+    keys, scores = names[:first], [name.removesuffix("_median") for name in names[first + 2 :: len(_ESTIMATES)]]
+    groups = [", ".join(cell(columns[key][row]) for key in keys) or "all" for row in range(len(found))]
+    cells = {", ".join(keys): groups, "n": columns["n"], "failed": columns["failed"]}
+    for score in scores:
+        texts = []
+        for median, low, high, n in zip(*(columns[f"{score}_{end}"] for end in _ESTIMATES), strict=True):
+            interval = "" if low is None else f" [{low:.4g}, {high:.4g}]"
+            texts.append(None if median is None else f"{median:.4g}{interval} ({n:,})")
+        cells[f"median {score}"] = texts
+    yield f"Brackets hold 95% intervals. Parentheses count the {'units' if unit else 'values'} behind each median.\n"
+    yield from blocks(cells)

@@ -2,6 +2,7 @@
 
 import dataclasses
 import shutil
+import textwrap
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -93,9 +94,10 @@ def info_lines() -> Iterator[str]:
         except PixmetricsError as error:
             yield f"  cuda:{gpu.index}  not in use: {error}"
 
-    yield "\nMetrics, for -m (* marks the default set)"
+    yield "\nMetrics, for -m (* marks the default set; a cost is a multiple of the time of luminance)"
     for name, metric in zip(_aligned(list(KNOWN)), KNOWN.values(), strict=True):
-        yield f"{'*' if metric in DEFAULT else ' '} {name}  {metric.description}"
+        cost = f" Cost: {metric.cost:g}." if metric.cost else ""
+        yield f"{'*' if metric in DEFAULT else ' '} {name}  {metric.description}{cost}"
         yield f"  {' ' * len(name)}  columns: {', '.join(column.name for column in metric.columns)}"
 
     yield "\nSets of metrics, for -m"
@@ -109,3 +111,17 @@ def info_lines() -> Iterator[str]:
     }
     for name, field in zip(_aligned(list(fields)), fields.values(), strict=True):
         yield f"  {name}  {field.metadata['description']}"
+    yield "\nTo learn what a metric or a column means: pixmetrics info NAME"
+
+
+def meaning_lines(name: str) -> Iterator[str]:
+    from pixmetrics.metrics.meanings import described
+
+    width = max(40, min(100, shutil.get_terminal_size().columns))
+    for number, (column, facts) in enumerate(described(name)):
+        yield f"\n{column}" if number else column
+        for heading, words in zip(_aligned(list(facts)), facts.values(), strict=True):
+            yield from textwrap.wrap(
+                words, width, initial_indent=f"  {heading}  ", subsequent_indent=" " * (len(heading) + 4),
+                break_long_words=False, break_on_hyphens=False,
+            )  # fmt: skip

@@ -152,11 +152,13 @@ def demo(device: Device = "auto") -> None:
     say(["\nTo score your own: pixmetrics score FOLDER -o scores.parquet"], sys.stderr)
 
 
-def info() -> None:
-    """List devices, metrics and options.
+def info(
+    name: Annotated[str | None, Argument(metavar="NAME", help="A metric or a column to describe.")] = None,
+) -> None:
+    """List devices, metrics and options, or say what one score means.
 
-    Example: pixmetrics info
+    Example: pixmetrics info coarseness
     """
-    from pixmetrics.cli.display import info_lines
+    from pixmetrics.cli.display import info_lines, meaning_lines
 
-    say(info_lines())
+    say(info_lines() if name is None else meaning_lines(name))

@@ -1,7 +1,7 @@
 """The commands that look at whole sets of images: their copies, and how far apart they are."""
 
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Annotated, Any
 
 from typer import Argument, Option
@@ -9,7 +9,7 @@ from typer import Argument, Option
 import pixmetrics as pm
 from pixmetrics.cli.common import Device, Output, Table, Where, check_output, deliver, say
 from pixmetrics.cli.networks import EMBEDDINGS, Embedding
-from pixmetrics.core.text import counted
+from pixmetrics.core.text import counted, number
 
 _READINGS = {
     "frechet": "Fréchet distance, from 0",
@@ -82,11 +82,14 @@ def _distance_lines(row: dict[str, Any]) -> Iterator[str]:
 
     if row["n_a"]:
         yield f"A has {row['n_a']:,} embeddings, and B has {row['n_b']:,}.\n"
-        values, halves = ([row[name + ending] for name in _READINGS] for ending in ("", "_halves"))
+        values, halves = (_rounded(row[name + ending] for name in _READINGS) for ending in ("", "_halves"))
         labels = [f"{name:10} {reading}" for name, reading in _READINGS.items()]
         yield from blocks({"": labels, "A against B": values, "halves of B": halves})
     if "columns" in row:
         yield "\nThe scores that differ most, by their Kolmogorov–Smirnov distance from 0 to 1:\n"
-        yield from blocks(
-            {"": row["columns"], "A against B": row["columns_ks"], "halves of B": row["columns_ks_halves"]}
-        )
+        values, halves = _rounded(row["columns_ks"]), _rounded(row["columns_ks_halves"])
+        yield from blocks({"": row["columns"], "A against B": values, "halves of B": halves})
+
+
+def _rounded(values: Iterable[float | None]) -> list[str | None]:
+    return [None if value is None else number(value, 3) for value in values]
