@@ -20,6 +20,7 @@ EXPECTED = {
     "gaze_to_similarity": (r"12 of 12 trials(?s:.*)p = 0.004", "viewing/viewed.arrow"),
     "null_distribution": (r"over 8 images, p = 0.0078", "null_distribution.png"),
     "own_metric": (r"^complexity 0.000  asymmetry  0.00", ""),
+    "practice_images": (r"Wrote 151 crops", "practice/corpus/scenes/coffee-9.jpg"),
     "score_and_plot": (r"Wrote", "report.html"),
     "torch_loop": (r"step  0: complexity 0.5(?s:.*)step 60: complexity 0.2", ""),
 }
@@ -41,7 +42,7 @@ def test_on_generated_images(name, tmp_path):
     assert (tmp_path / written).exists()
 
 
-@pytest.mark.parametrize("name", sorted(EXPECTED.keys() - {"gaze_to_similarity"}))
+@pytest.mark.parametrize("name", sorted(EXPECTED.keys() - {"gaze_to_similarity", "practice_images"}))
 def test_on_a_folder(name, tmp_path):
     pm.save_images([dead_leaves((90, 120), 20, seed=k) for k in range(3)], tmp_path / "photos", size="native")
     (tmp_path / "photos/notes.txt").write_text("not an image")
