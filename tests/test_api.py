@@ -236,3 +236,10 @@ def test_mistakes_are_named(keywords, message):
 def test_importing_is_light():
     code = "import sys, pixmetrics.cli; print({'cupy', 'torch', 'numba', 'scipy', 'pyarrow'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
+
+
+def test_scores_never_replace_the_table_of_shapes(tmp_path):
+    (shapes := tmp_path / "discs.csv").write_text("x,y,radius\n128,128,50\n")
+    with pytest.raises(pm.PixmetricsError, match="replace an input"):
+        pm.score(BATCH, "luminance", mask=shapes, output=shapes)
+    assert shapes.read_text().startswith("x,y,radius")

@@ -87,14 +87,14 @@ def score(
     )
     facts = Facts(table)
     if is_chunked(images):
-        check_output(output, facts.files)
+        check_output(output, [mask, *facts.files])
         scores, outcome = score_in_place(images, settings, device, workers)
     else:
         job = Job(images, settings, device, workers, persevere=skip_unreadable)
         joining.rehearse(facts, job.inputs)
         read = zip(job.inputs.sources, job.surveys, strict=True)
         shards = (source.location for source, survey in read if survey.rows and not isinstance(source, Files))
-        check_output(output, chain(job.inputs.named, shards, [settings.codes.table], facts.files))
+        check_output(output, chain(job.inputs.named, shards, [settings.codes.table, mask], facts.files))
         scores = job.table(progress=progress)
         outcome = job.outcome(len(scores), len(scores) - scores["error"].null_count)
     try:

@@ -1,6 +1,7 @@
 """What ``bench`` measured, as text, JSON and a plot."""
 
 import dataclasses
+import html
 import json
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -8,6 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from pixmetrics import __version__
+from pixmetrics.core.figures import new_figure, write_figure
 from pixmetrics.core.text import counted, number, printable
 from pixmetrics.results.output import atomically, check_output
 
@@ -61,7 +63,7 @@ class Rates:
             if ending == ".json":
                 file.write(json.dumps(self.record(), indent=2, default=str).encode() + b"\n")
             else:
-                self.figure().savefig(file, format=ending[1:])
+                write_figure(self.figure(), file, ending[1:])
 
     def __str__(self) -> str:
         rows = [("", "images a second", "ms an image", "")]
@@ -73,18 +75,19 @@ class Rates:
         table = [f"{name:{width}}  {rate:>15}  {time:>11}  {note}".rstrip() for name, rate, time, note in rows]
         return "\n".join([self._heading(), "", *table, "", *self._findings()])
 
+    def _repr_html_(self) -> str:
+        return f"<pre>{html.escape(str(self))}</pre>"
+
     def figure(self) -> "Figure":
         """A bar for the time of each stage, each metric and the whole."""
-        from matplotlib.figure import Figure
-
         names, rates, kinds = zip(*self._rows(), strict=True)
-        figure = Figure((8, 1.7 + 0.28 * len(names)), dpi=150, layout="constrained")
+        figure = new_figure(8, 1.7 + 0.28 * len(names))
         axes = figure.subplots()
         bars = axes.barh(range(len(names)), [1e3 / rate for rate in rates], 0.7, color=[_COLOURS[k] for k in kinds])
-        axes.bar_label(bars, [f"{number(rate)} a second" for rate in rates], padding=4, fontsize=9)
+        axes.bar_label(bars, [f"{number(rate)} a second" for rate in rates], padding=4, fontsize=7)
         axes.set_yticks(range(len(names)), names, parse_math=False)
         for label, kind in zip(axes.get_yticklabels(), kinds, strict=True):
-            label.set(fontsize=9, color="#667085") if kind == "metric" else label.set(fontweight="bold")
+            label.set(color="#667085") if kind == "metric" else label.set(fontweight="bold")
         axes.set(xlabel="ms an image", xlim=(0, 1.25e3 / min(rates)), ylim=(len(names) - 0.4, -0.6))
         axes.spines[["top", "right"]].set_visible(False)
         axes.tick_params(axis="y", length=0)

@@ -16,6 +16,7 @@ from pixmetrics.core.files import DRAFTS, atomically
 from pixmetrics.results.output import write_csv
 from pixmetrics.sources.base import READ_ROWS
 from pixmetrics.sources.storage import is_url
+from pixmetrics.tables.notebook import fields_html
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -39,6 +40,9 @@ class Viewing:
 
     def __repr__(self) -> str:
         return f"<Viewing: patches from {len(self.viewed):,} of {len(self.trials):,} trials>"
+
+    def _repr_html_(self) -> str:
+        return fields_html(self, "trials", "fixations")
 
 
 def check_folder(output: str | Path, inputs: Iterable[Path]) -> list[Path]:

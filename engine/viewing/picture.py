@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from PIL import Image
 
+from pixmetrics.core.figures import new_figure
 from pixmetrics.core.text import printable
 from pixmetrics.kernels.team import Array
 from pixmetrics.viewing.trials import Trial, Units
@@ -19,11 +20,10 @@ _TRACE, _PATCH, _X, _Y = "#00d0ff", "#ffb000", "#0072b2", "#d55e00"
 
 def picture(trial: Trial, photograph: Array | None, patches: list[bytes], side: float, units: Units) -> "Figure":
     """The screen as the observer saw it, the positions against time, and the viewed and control ``patches``."""
-    from matplotlib.figure import Figure
     from matplotlib.patches import Rectangle
     from matplotlib.patheffects import withStroke
 
-    figure = Figure((11, 6), layout="constrained")
+    figure = new_figure(11, 6)
     axes = figure.subplot_mosaic([["screen", "time", "time"], ["screen", "viewed", "control"]], width_ratios=[3, 1, 1])
     screen, course = axes["screen"], axes["time"]
     outline = [withStroke(linewidth=2.5, foreground="black")]
