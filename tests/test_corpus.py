@@ -384,7 +384,7 @@ def test_each_gpu_gets_one_process(device, seen, large, monkeypatch):
     monkeypatch.setattr(pool.devices, "gpus", lambda: [0, 1])
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "5,3")
 
-    def where(task, pulse):
+    def where(task, heartbeat):
         time.sleep(0.05)
         return os.getenv("CUDA_VISIBLE_DEVICES"), os.getpid()
 

@@ -1,4 +1,8 @@
-"""The error that users see."""
+"""The errors that users see."""
+
+import errno
+
+_OF_THE_MACHINE = errno.EIO, errno.ESTALE, errno.ENOTCONN, errno.ETIMEDOUT, errno.EHOSTDOWN, errno.EMFILE, errno.ENFILE
 
 
 class PixmetricsError(ValueError):
@@ -56,6 +60,11 @@ class IncompleteError(PixmetricsError):
 
     def __str__(self) -> str:
         return f"the job is incomplete: {'; '.join(self.reasons)}"
+
+
+def is_fault_of_machine(cause: BaseException) -> bool:
+    """Whether an error says nothing of the file that was being read."""
+    return isinstance(cause, MemoryError) or getattr(cause, "errno", None) in _OF_THE_MACHINE
 
 
 def one_line(cause: BaseException) -> str:

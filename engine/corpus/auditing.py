@@ -9,7 +9,7 @@ from pixmetrics.corpus import contents
 from pixmetrics.corpus.part import ROWS
 from pixmetrics.corpus.planning import Planner
 from pixmetrics.results.manifest import Segment
-from pixmetrics.results.parts import RECEIPTS, Receipt, Stock
+from pixmetrics.results.parts import RECEIPTS, Inventory, Receipt
 from pixmetrics.sources.storage import stamp
 
 
@@ -21,28 +21,28 @@ class State(NamedTuple):
     """Whether it is all that the plan calls for, of the images as they are."""
     types: str
     failed: int
-    passing: int
+    retryable: int
     crashed: int
 
     @classmethod
     def of(cls, name: str, receipt: Receipt, seal: str) -> "State":
         is_current = name.endswith(f".{seal}") and all(receipt.stamps)
-        return cls(name, is_current, receipt.types, receipt.failed, receipt.passing, receipt.crashed)
+        return cls(name, is_current, receipt.types, receipt.failed, receipt.retryable, receipt.crashed)
 
 
-def states_of(stock: Stock, parts: Iterable[str]) -> dict[str, State]:
+def states_of(inventory: Inventory, parts: Iterable[str]) -> dict[str, State]:
     """Going by their receipts alone."""
-    found = ((part, *_receipt(stock, part, {})) for part in stock.present.intersection(parts))
-    return {part: State.of(name, receipt, stock.seals[part]) for part, name, receipt in found if receipt}
+    found = ((part, *_receipt(inventory, part, {})) for part in inventory.present.intersection(parts))
+    return {part: State.of(name, receipt, inventory.seals[part]) for part, name, receipt in found if receipt}
 
 
-def _receipt(stock: Stock, part: str, unwritten: dict[str, Receipt]) -> tuple[str, Receipt | None]:
-    if not (name := stock.receipt(part)):
+def _receipt(inventory: Inventory, part: str, unwritten: dict[str, Receipt]) -> tuple[str, Receipt | None]:
+    if not (name := inventory.receipt(part)):
         return "", None
-    return name, unwritten.get(name) or Receipt.read(f"{stock.manifest.folder}/{RECEIPTS}/{name}")
+    return name, unwritten.get(name) or Receipt.read(f"{inventory.manifest.folder}/{RECEIPTS}/{name}")
 
 
-class _Doubt(NamedTuple):
+class _Unverified(NamedTuple):
     """An item that its stamp does not vouch for."""
 
     segment: Segment
@@ -54,42 +54,42 @@ class _Doubt(NamedTuple):
 class Audit:
     """Only an item whose stamp differs is read. Its receipt is then revised, in ``unwritten``."""
 
-    def __init__(self, planner: Planner, stock: Stock, unwritten: dict[str, Receipt], workers: int) -> None:
-        self.planner, self.stock, self.unwritten = planner, stock, unwritten
+    def __init__(self, planner: Planner, inventory: Inventory, unwritten: dict[str, Receipt], workers: int) -> None:
+        self.planner, self.inventory, self.unwritten = planner, inventory, unwritten
         self.states: dict[str, State] = {}
         self.changed: list[str] = []
         for name in unwritten:
             version, _, seal = name.rpartition(".")
-            stock.receipts[version].add(seal)
-        doubtful = filter(None, map(self._look, sorted(stock.present)))
+            inventory.receipts[version].add(seal)
+        doubtful = filter(None, map(self._look, sorted(inventory.present)))
         for changed in in_order(lambda found: self._settle(*found), doubtful, workers):
             self.changed += changed
 
-    def _look(self, part: str) -> tuple[str, Receipt, list[_Doubt]] | None:
+    def _look(self, part: str) -> tuple[str, Receipt, list[_Unverified]] | None:
         """Note a part's state, and return it if its images must be read."""
-        manifest, (name, receipt) = self.stock.manifest, _receipt(self.stock, part, self.unwritten)
+        manifest, (name, receipt) = self.inventory.manifest, _receipt(self.inventory, part, self.unwritten)
         if not receipt or any(segment.source in self.planner.unreadable for segment in manifest.parts[part]):
             return None
-        state = self.states[part] = State.of(name, receipt, self.stock.seals[part])
+        state = self.states[part] = State.of(name, receipt, self.inventory.seals[part])
         if receipt.recipes.get(ROWS) != manifest.recipes[ROWS]:  # nothing of it will be kept
             return None
-        places, doubts, missing = {key: place for place, key in enumerate(receipt.keys)}, [], 0
+        places, unverified, missing = {key: place for place, key in enumerate(receipt.keys)}, [], 0
         for segment in manifest.parts[part]:
             stamps = contents.stamps_of(self.planner.sources[segment.source], segment)
             for item, (key, now) in enumerate(zip(segment.keys(), stamps, strict=True)):
                 if (place := places.get(key)) is not None and (stored := receipt.stamps[place]):
                     missing += stored == now == contents.MISSING
-                    if not contents.vouches(stored, now):
-                        doubts.append(_Doubt(segment, item, place, now))
+                    if not contents.is_unchanged(stored, now):
+                        unverified.append(_Unverified(segment, item, place, now))
         if missing:  # there is no use in trying again a file that is still not there
-            self.states[part] = state._replace(passing=state.passing - missing * self.planner.product.multiple)
+            self.states[part] = state._replace(retryable=state.retryable - missing * self.planner.writer.multiple)
         has_new_links = any(old != contents.as_text(stamp(file)) for file, (old, _) in receipt.linked.items())
-        return (part, receipt, doubts) if doubts or has_new_links else None
+        return (part, receipt, unverified) if unverified or has_new_links else None
 
-    def _settle(self, part: str, receipt: Receipt, doubts: list[_Doubt]) -> list[str]:
+    def _settle(self, part: str, receipt: Receipt, unverified: list[_Unverified]) -> list[str]:
         """Give the items that are the same their new stamps, and mark the others. Returns the names of those."""
-        changed, settings = [], self.planner.product.settings
-        for segment, item, place, now in doubts:
+        changed, settings = [], self.planner.writer.settings
+        for segment, item, place, now in unverified:
             source, stored = self.planner.sources[segment.source], receipt.digests[place]
             try:
                 is_same = stored and stored == contents.item_digest(source, segment, item, settings)

@@ -21,7 +21,7 @@ def as_text(stamp: Stamp) -> str:
     return f"{stamp[0]} {stamp[1]}"
 
 
-def vouches(stored: str | None, now: str) -> bool:
+def is_unchanged(stored: str | None, now: str) -> bool:
     """Whether stamps show that nothing has changed. Those of a store that gives no version never do."""
     return stored == now and not now.endswith(" ")
 
@@ -50,7 +50,7 @@ def item_digest(source: Source, segment: Segment, item: int, reading: Reading) -
     if isinstance(source, Files) and segment.names:
         return file_digest(source.locate(segment.names[item]))
     hasher = RowHasher()
-    for _ in hasher.passing(rows_of(source, segment.start, segment.stop, Mark(*segment.mark), reading)):
+    for _ in hasher.hashing(rows_of(source, segment.start, segment.stop, Mark(*segment.mark), reading)):
         pass
     return hasher.digest()
 
@@ -61,7 +61,7 @@ class RowHasher:
     def __init__(self) -> None:
         self._ids, self._kept, self._images = (xxhash.xxh3_64() for _ in range(3))
 
-    def passing(self, stream: Iterable[Rows]) -> Iterator[Rows]:
+    def hashing(self, stream: Iterable[Rows]) -> Iterator[Rows]:
         for rows in stream:
             self._ids.update("\0".join([*rows.ids, ""]).encode(errors="surrogatepass"))
             if rows.carried is not None and len(rows):

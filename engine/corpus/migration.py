@@ -15,11 +15,11 @@ from pathlib import Path
 from pixmetrics.core.text import warn
 from pixmetrics.core.threads import in_order
 from pixmetrics.corpus import contents
-from pixmetrics.corpus.part import tally
+from pixmetrics.corpus.part import summary
 from pixmetrics.corpus.planning import Planner, bases, recipe
 from pixmetrics.pipeline.settings import Settings
 from pixmetrics.results.manifest import FORMAT, NAME, Manifest, Segment
-from pixmetrics.results.parts import Receipt, Stock, checksum_of, errors_in, receipt_name
+from pixmetrics.results.parts import Inventory, Receipt, checksum_of, errors_in, receipt_name
 from pixmetrics.results.provenance import completed
 from pixmetrics.sources.base import Source, Survey
 from pixmetrics.sources.files import Files
@@ -50,8 +50,8 @@ def with_defaults(settings: Settings, manifest: Manifest) -> Settings:
 
 def convert(planner: Planner, given: list[Source]) -> dict[str, list[Segment]]:
     """Make the plan one of the present format, in memory. Returns the parts whose rows can be kept, as they are."""
-    manifest, stock = planner.manifest, Stock(planner.manifest)
-    sound = {part for part in stock.present if stock.is_sound(part)}
+    manifest, inventory = planner.manifest, Inventory(planner.manifest)
+    sound = {part for part in inventory.present if inventory.is_sound(part)}
     used = {segment.source for part in sound for segment in manifest.parts[part]}
     files, surveys = _files_as_planned(planner, given), _unchanged_shards(planner)
     same = surveys.keys() | {n for n in files if _folder_version(files[n]) == manifest.sources[n].version}
@@ -84,21 +84,21 @@ def convert(planner: Planner, given: list[Source]) -> dict[str, list[Segment]]:
     # A user's metric had no version, so it is taken to be what it is now.
     manifest.format, settings = FORMAT, completed(manifest.settings)
     if "versions" in settings:
-        now = planner.product.record()["versions"]
+        now = planner.writer.record()["versions"]
         settings["versions"] = {name: settings["versions"].get(name, now.get(name)) for name in settings["metrics"]}
     manifest.settings = settings
-    manifest.recipes = {name: recipe(basis) for name, basis in bases(planner.product, settings)}
+    manifest.recipes = {name: recipe(basis) for name, basis in bases(planner.writer, settings)}
     return {name: manifest.parts[name] for name in kept}
 
 
 def receipts(planner: Planner, old: Manifest, parts: dict[str, list[Segment]], workers: int) -> dict[str, Receipt]:
     """For those parts of the converted manifest, by name. Each of their images is read once, for its digest."""
-    reading, seals = replace(planner.product.settings, keep=tuple(old.settings["keep"])), old.seals()
+    reading, seals = replace(planner.writer.settings, keep=tuple(old.settings["keep"])), old.seals()
     if sum(segment.rows for part in parts.values() for segment in part) > 10_000:
         warn(f"{old.folder} was written by 0.2.0. Its images are read once, so that later changes can be found.")
 
     def make(part: str) -> tuple[str, Receipt]:
-        receipt = Receipt([], [], [], [], {}, old.recipes, *tally(*errors_in(old.folder / part)))
+        receipt = Receipt([], [], [], [], {}, old.recipes, *summary(*errors_in(old.folder / part)))
         for segment in parts[part]:
             source, keys = planner.sources[segment.source], segment.keys()
             receipt.keys += keys
@@ -122,7 +122,7 @@ def _unchanged_shards(planner: Planner) -> dict[int, Survey]:
             size, version = source.identity()
             if (size, _first_version(version)) == (entry.bytes, entry.version):
                 with source.blamed():
-                    surveys[number] = source.survey(planner.product.settings)
+                    surveys[number] = source.survey(planner.writer.settings)
     return {number: survey for number, survey in surveys.items() if survey.rows == planned[number]}
 
 

@@ -17,7 +17,7 @@ from rich.filesize import decimal
 from pixmetrics.core.errors import require
 from pixmetrics.core.text import warn
 from pixmetrics.corpus.part import Part, Task
-from pixmetrics.corpus.product import Product, cut
+from pixmetrics.corpus.writer import PartWriter, cut
 from pixmetrics.kernels.team import Array
 from pixmetrics.pipeline.choice import choose
 from pixmetrics.pipeline.tabulating import carried_arrays, merged, size_arrays
@@ -30,7 +30,7 @@ from pixmetrics.sources.rows import Encoded, Failure, Piece, Rows
 
 
 @dataclass(frozen=True)
-class _Pack(Product):
+class _Pack(PartWriter):
     shard_bytes: float
 
     @abstractmethod

@@ -13,7 +13,7 @@ import pyarrow as pa
 from pixmetrics import __version__
 from pixmetrics.core.errors import UnreadableError
 from pixmetrics.corpus import contents
-from pixmetrics.corpus.watching import Pulse
+from pixmetrics.corpus.watching import Heartbeat
 from pixmetrics.kernels.team import Array
 from pixmetrics.pipeline.devices import CPU, Device
 from pixmetrics.pipeline.settings import Settings
@@ -31,7 +31,9 @@ T = TypeVar("T")
 ROWS = "rows"  # the recipe of the rows as such, beside those of the metrics and of the kept columns
 KEPT = "kept columns"
 CRASHED = "stopped its worker"
-PASSING = re.compile(f"^cannot be read|needs a decoder|^not enough memory|^{NO_MASK}")  # another run may not meet these
+RETRYABLE = re.compile(
+    f"^cannot be read|needs a decoder|^not enough memory|^{NO_MASK}"
+)  # another run may not meet these
 
 
 @dataclass(frozen=True)
@@ -47,7 +49,7 @@ class Task:
     types: pa.Schema | None = None
     """What its columns must be cast to."""
     threads: int = 1
-    is_careful: bool = False
+    is_row_by_row: bool = False
     """Take one row at a time, and say which, since one of them has stopped a worker."""
     blamed: dict[int, str] = field(default_factory=dict)
     """The rows that have, with their errors."""
@@ -60,8 +62,8 @@ class Task:
 
 
 class Part:
-    def __init__(self, task: Task, settings: Settings, pulse: Pulse) -> None:
-        self.task, self.settings, self.pulse = task, settings, pulse
+    def __init__(self, task: Task, settings: Settings, heartbeat: Heartbeat) -> None:
+        self.task, self.settings, self.heartbeat = task, settings, heartbeat
         self.blamed = dict(task.blamed)
         self.remarks: Counter[str] = Counter()
         self.rows_read = 0
@@ -86,7 +88,7 @@ class Part:
         return np.where(found < 0, -1, found + within)
 
     def pipeline(self, settings: Settings, device: Device = CPU) -> Pipeline:
-        threads = 1 if self.task.is_careful else self.task.threads
+        threads = 1 if self.task.is_row_by_row else self.task.threads
         return Pipeline(settings, device, threads, resumable=True, load=self._load, remarks=self.remarks)
 
     def through(
@@ -94,32 +96,34 @@ class Part:
     ) -> Iterator[T]:
         """What ``process`` makes of the chosen rows, or of all, given as a stream and its length."""
         chosen = np.ones(self.task.rows, bool) if chosen is None else chosen
-        numbers, stream = np.flatnonzero(chosen).tolist(), self.pulse.resting_in(self._read(chosen))
+        numbers, stream = np.flatnonzero(chosen).tolist(), self.heartbeat.not_timing(self._read(chosen))
         self.rows_read += len(numbers)
-        if self.task.is_careful or self.blamed:
+        if self.task.is_row_by_row or self.blamed:
             ones = zip(numbers, (one for rows in stream for one in rows.each()), strict=True)
             stream = (one.holding([Failure(self.blamed[k])]) if k in self.blamed else one for k, one in ones)
-        if not self.task.is_careful:
-            yield from self.pulse.beating_in(process(stream, len(numbers)))
+        if not self.task.is_row_by_row:
+            yield from self.heartbeat.timing(process(stream, len(numbers)))
             return
         for number, one in zip(numbers, stream, strict=True):
-            self.pulse.announce(None if number in self.blamed else number)
-            yield from self.pulse.beating_in(process([one], 1))
-            self.pulse.announce(None)
+            self.heartbeat.announce(None if number in self.blamed else number)
+            yield from self.heartbeat.timing(process([one], 1))
+            self.heartbeat.announce(None)
 
     def _read(self, chosen: Array) -> Iterator[Rows]:
         start = 0
         for source, segment in self.task.reads:
-            wanted = chosen[start : (start := start + segment.rows)]
+            wanted = chosen[start : start + segment.rows]
+            start += segment.rows
             if isinstance(source, Files) and wanted.any():
                 some = source.only([name for name, is_wanted in zip(source.names, wanted, strict=True) if is_wanted])
                 yield from rows_of(some, 0, len(some.names), Mark(), self.settings)
             elif wanted.any():
                 hasher, row = contents.RowHasher(), 0
                 stream = rows_of(source, segment.start, segment.stop, Mark(*segment.mark), self.settings)
-                for rows in numbered(hasher.passing(stream), segment.start):
-                    mask = wanted[row : (row := row + len(rows))]
-                    yield from [rows] if mask.all() else rows.where(mask)
+                for rows in numbered(hasher.hashing(stream), segment.start):
+                    are_wanted = wanted[row : row + len(rows)]
+                    row += len(rows)
+                    yield from [rows] if are_wanted.all() else rows.where(are_wanted)
                 self._ranges[segment.keys()[0]] = hasher.digest()
 
     def _load(self, location: str) -> bytes | Path:
@@ -154,11 +158,11 @@ class Part:
             if content and file in linked and linked[file][1] not in (None, content):
                 raise UnreadableError(f"{file} changed while the job was running")
         linked = linked | self._files
-        return Receipt(self._keys, self._counts, stamps, digests, linked, self.task.recipes, *tally(schema, errors))
+        return Receipt(self._keys, self._counts, stamps, digests, linked, self.task.recipes, *summary(schema, errors))
 
 
-def tally(schema: pa.Schema, errors: pa.ChunkedArray) -> tuple[str, int, int, int]:
-    """The last fields of a receipt."""
+def summary(schema: pa.Schema, errors: pa.ChunkedArray) -> tuple[str, int, int, int]:
+    """The last fields of a receipt: a hash of the columns' types, and the counts of failed rows."""
     texts = errors.drop_null().to_pylist()
     types = digest(repr([(column.name, str(column.type).replace("element:", "item:")) for column in schema]).encode())
-    return types, len(texts), sum(bool(PASSING.search(t)) for t in texts), sum(t.startswith(CRASHED) for t in texts)
+    return types, len(texts), sum(bool(RETRYABLE.search(t)) for t in texts), sum(t.startswith(CRASHED) for t in texts)

@@ -4,7 +4,7 @@ import functools
 import itertools
 import json
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from pathlib import PurePath
 from typing import Any
@@ -13,7 +13,7 @@ from pixmetrics.core.errors import UnreadableError, require
 from pixmetrics.core.text import listed
 from pixmetrics.corpus.part import KEPT, ROWS
 from pixmetrics.corpus.pool import Pool
-from pixmetrics.corpus.product import Product
+from pixmetrics.corpus.writer import PartWriter
 from pixmetrics.results.facts import partitions
 from pixmetrics.results.manifest import Entry, Manifest, Segment, digest
 from pixmetrics.results.provenance import differences
@@ -26,39 +26,46 @@ from pixmetrics.sources.storage import public
 class Planner:
     """It changes the manifest only in memory, and notes each change that would cost something that was planned."""
 
-    def __init__(self, product: Product, manifest: Manifest, given: list[Source]) -> None:
-        self.product, self.manifest = product, manifest
+    def __init__(self, writer: PartWriter, manifest: Manifest, given: list[Source]) -> None:
+        self.writer, self.manifest = writer, manifest
         self.losses: list[str] = []
         self.unreadable: dict[int, str] = {}  # why, by source
         self.sources = self._numbered(_merged(given))
         self._must_recount = False
 
     def _numbered(self, given: list[Source]) -> dict[int, Source]:
-        """A source is the one that was at its location, or else had its name, or else has been moved there."""
-        entries, numbers = self.manifest.sources, dict[int, int]()  # by place among the given
-        for attribute in "location", "name":
-            free = {getattr(entries[number], attribute): number for number in entries.keys() - numbers.values()}
-            for place, source in enumerate(given):
-                key = public(source.location) or source.name if attribute == "location" else source.name
-                if place not in numbers and key in free:
-                    numbers[place] = free.pop(key)
+        """The sources by their numbers in the manifest, and under the names that they have there."""
+        entries, numbers = self.manifest.sources, self._known_numbers(given)
         gone = sorted(entries.keys() - numbers.values()) if self.manifest.format > 1 else []
         planned = self._by_source() if gone else {}
-        moved = {_likeness(entries[number], planned.get(number, [])): number for number in gone}
-        fresh = itertools.count(max(entries, default=-1) + 1)
+        moved = {}
+        for number in gone:
+            entry, names = entries[number], (name for s in planned.get(number, []) for name in s.names or ())
+            moved[_likeness(entry.name, entry.location, entry.bytes, names)] = number
+        unused, sources = itertools.count(max(entries, default=-1) + 1), {}
         for place, source in enumerate(given):
             if place not in numbers:
-                size = 0 if isinstance(source, Files) else source.identity()[0]
-                whole = [Segment(0, 0, 0, (), source.names)] if isinstance(source, Files) else []
-                known = moved.pop(_likeness(Entry(source.name, source.location, size), whole), None) if moved else None
-                numbers[place] = next(fresh) if known is None else known
+                size, files = (0, source.names) if isinstance(source, Files) else (source.identity()[0], [])
+                known = moved.pop(_likeness(source.name, source.location, size, files), None) if moved else None
+                numbers[place] = next(unused) if known is None else known
                 entries.setdefault(numbers[place], Entry("", "")).name = source.name
-            entries[numbers[place]].location = public(source.location) or source.name
-        names = sorted(entries[number].name for number in numbers.values())
-        for name, other in itertools.pairwise(names):
+            entry = entries[numbers[place]]
+            entry.location = _location(source)
+            sources[numbers[place]] = source if source.name == entry.name else replace(source, name=entry.name)
+        for name, other in itertools.pairwise(sorted(source.name for source in sources.values())):
             require(name != other, f"two different sources would both be called {name}")
-        named = ((numbers[place], source, entries[numbers[place]].name) for place, source in enumerate(given))
-        return {number: source if source.name == name else replace(source, name=name) for number, source, name in named}
+        return sources
+
+    def _known_numbers(self, given: list[Source]) -> dict[int, int]:
+        """By their places among the given, the numbers of the sources that have a known location, or else name."""
+        entries, numbers = self.manifest.sources, dict[int, int]()
+        for attribute in ("location", "name") if entries else ():
+            free = {getattr(entries[number], attribute): number for number in entries.keys() - numbers.values()}
+            for place, source in enumerate(given):
+                key = _location(source) if attribute == "location" else source.name
+                if place not in numbers and key in free:
+                    numbers[place] = free.pop(key)
+        return numbers
 
     def _by_source(self) -> dict[int, list[Segment]]:
         planned = defaultdict(list)
@@ -68,7 +75,7 @@ class Planner:
 
     def revise_settings(self) -> None:
         manifest = self.manifest
-        old, new = manifest.settings, json.loads(json.dumps(self.product.record(), default=str))
+        old, new = manifest.settings, json.loads(json.dumps(self.writer.record(), default=str))
         for name, what in ("metrics", "the metric"), ("keep", "the kept column"):
             self.losses += [f"{what} {lost} is no longer named" for lost in old.get(name, []) if lost not in new[name]]
         if changed := old and differences({name: old[name] for name in old if name not in ("metrics", "keep")}, new):
@@ -76,37 +83,34 @@ class Planner:
         if old and not differences(old, new):
             new = old  # with which the parts were sealed, even if this release records more
         self._must_recount = any(old.get(name) != new[name] for name in ("column", "keep"))
-        before = dict(bases(self.product, old)) if manifest.recipes else {}
-        manifest.settings, manifest.recipes = new, {
-            name: manifest.recipes[name] if name in before and not differences(before[name], basis) else recipe(basis)
-            for name, basis in bases(self.product, new)
-        }  # fmt: skip
+        before, recipes = dict(bases(self.writer, old)) if manifest.recipes else {}, {}
+        for name, basis in bases(self.writer, new):
+            is_same = name in before and not differences(before[name], basis)
+            recipes[name] = manifest.recipes[name] if is_same else recipe(basis)
+        manifest.settings, manifest.recipes = new, recipes
 
     def revise_rows(self, pool: Pool) -> None:
         manifest, by_source, new = self.manifest, self._by_source(), list[Segment]()
         dropped: set[int] = manifest.sources.keys() - self.sources
         for number in sorted(dropped):
             name = manifest.sources.pop(number).name
-            self.losses += [f"{name} is not among the sources"] if number in by_source else []
+            if number in by_source:
+                self.losses.append(f"{name} is not among the sources")
         surveys = self._surveys(pool)
         removed: dict[int, set[str]] = {}
         for number, source in sorted(self.sources.items()):
             entry, planned = manifest.sources[number], by_source.get(number, [])
             if isinstance(source, Files):
-                source.survey(self.product.settings)
-                known = {name for segment in planned for name in segment.names or ()}
-                names = [name for name in source.names if name not in known]
-                removed[number] = known.difference(source.names)
-                # A name that ends in a slash stood for a folder that could not be listed.
-                if gone := sorted(f"{entry.name.rstrip('/')}/{n}" for n in removed[number] if not n.endswith("/")):
-                    self.losses.append(f"{listed(gone)} {'is' if len(gone) == 1 else 'are'} not among the sources")
-                new += [Segment(number, entry.rows or 0, (entry.rows or 0) + len(names), (), names)] if names else []
-                entry.rows = (entry.rows or 0) + len(names)
+                added, removed[number] = self._changed_files(source, planned)
+                first = entry.rows or 0
+                entry.rows = first + len(added)
+                new.append(Segment(number, first, entry.rows, (), added))
             elif survey := surveys.get(number):
                 if sum(segment.rows for segment in planned) != survey.rows:
-                    self.losses += [f"{entry.name} has changed"] if planned and self._has_parts(number) else []
+                    if planned and self._has_parts(number):
+                        self.losses.append(f"{entry.name} has changed")
                     dropped.add(number)
-                    new += [Segment(number, 0, survey.rows)] if survey.rows else []
+                    new.append(Segment(number, 0, survey.rows))
                 entry.bytes, entry.version = source.identity()
                 entry.rows, entry.passed_over = survey.rows, survey.passed_over or int(not survey.rows)
 
@@ -120,9 +124,21 @@ class Planner:
 
         parts = {name: [revised(s) for s in part if s.source not in dropped] for name, part in manifest.parts.items()}
         manifest.parts = {name: kept for name, part in parts.items() if (kept := [s for s in part if s.rows])}
-        for part in list(self.product.divide(new, self.sources, manifest)):
-            free = (f"part-{part[0].source:06}-{k:010}{manifest.suffix}" for k in itertools.count(part[0].start))
-            manifest.parts[next(name for name in free if name not in manifest.parts)] = list(map(revised, part))
+        for part in list(self.writer.divide([segment for segment in new if segment.rows], self.sources, manifest)):
+            row = part[0].start
+            while (name := f"part-{part[0].source:06}-{row:010}{manifest.suffix}") in manifest.parts:
+                row += 1
+            manifest.parts[name] = list(map(revised, part))
+
+    def _changed_files(self, source: Files, planned: list[Segment]) -> tuple[list[str], set[str]]:
+        """The names of those that are new, and of those that have gone."""
+        source.survey(self.writer.settings)  # which refuses columns to keep
+        known = {name for segment in planned for name in segment.names or ()}
+        removed = known.difference(source.names)
+        # A name that ends in a slash stood for a folder that could not be listed.
+        if gone := sorted(f"{source.name.rstrip('/')}/{name}" for name in removed if not name.endswith("/")):
+            self.losses.append(f"{listed(gone)} {'is' if len(gone) == 1 else 'are'} not among the sources")
+        return [name for name in source.names if name not in known], removed
 
     def _has_parts(self, number: int) -> bool:
         parts = (name for name, part in self.manifest.parts.items() if any(s.source == number for s in part))
@@ -130,14 +146,13 @@ class Planner:
 
     def _surveys(self, pool: Pool) -> dict[int, Survey]:
         """Count the rows of the shards that are new or may have changed, and settle the types of the kept columns."""
-        manifest, settings, wanted = self.manifest, self.product.settings, []
+        manifest, settings, wanted = self.manifest, self.writer.settings, []
         for number, source in self.sources.items():
             if not isinstance(source, Files):
                 entry = manifest.sources[number]
-                is_counted = (
-                    entry.rows is not None and entry.version and source.identity() == (entry.bytes, entry.version)
-                )
-                wanted += [] if is_counted and not self._must_recount else [(number, source)]
+                is_same = entry.version and source.identity() == (entry.bytes, entry.version)
+                if entry.rows is None or not is_same or self._must_recount:
+                    wanted.append((number, source))
         # Workers open the shards, since even their headers can take a download to reach.
         shards = [item for item in wanted if isinstance(item[1], Shard)]
         found = _survey([item for item in wanted if not isinstance(item[1], Shard)], settings)
@@ -159,10 +174,10 @@ class Planner:
         return surveys
 
 
-def bases(product: Product, record: dict[str, Any]) -> Iterator[tuple[str, dict[str, Any]]]:
+def bases(writer: PartWriter, record: dict[str, Any]) -> Iterator[tuple[str, dict[str, Any]]]:
     """The settings that decide the rows as such, the kept columns, and each metric's columns."""
-    options, unseeded = record.get("options", {}), {m.name for m in product.settings.metrics if not m.uses_seed}
-    own = {"metrics", "versions", "options", "keep"} | (set() if product.uses_seed else {"seed"})
+    options, unseeded = record.get("options", {}), {m.name for m in writer.settings.metrics if not m.uses_seed}
+    own = {"metrics", "versions", "options", "keep"} | (set() if writer.uses_seed else {"seed"})
     yield ROWS, {name: record[name] for name in record.keys() - own} | {"options": {"image": options.get("image", {})}}
     yield KEPT, {"keep": record["keep"]}
     for name in record.get("metrics", ()):
@@ -182,10 +197,13 @@ def _merged(sources: list[Source]) -> list[Source]:
     return [Files.join(group) if len(group) > 1 else group[0] for group in groups.values()]  # type: ignore[arg-type]
 
 
-def _likeness(entry: Entry, segments: list[Segment]) -> object:
+def _location(source: Source) -> str:
+    return public(source.location) or source.name
+
+
+def _likeness(name: str, location: str, size: int, files: Iterable[str]) -> object:
     """What a source keeps when it is moved. Whether its images are the same is seen later."""
-    names = frozenset(name for segment in segments for name in segment.names or ())
-    return names or (PurePath(entry.name).name, entry.bytes, *partitions(public(entry.location)).items())
+    return frozenset(files) or (PurePath(name).name, size, *partitions(public(location)).items())
 
 
 def _survey(sources: list[tuple[int, Source]], reading: Reading) -> dict[int, Survey | UnreadableError]:

@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import math
 import os
 import queue
 import sys
@@ -21,7 +22,7 @@ from pixmetrics.core.text import warn
 from pixmetrics.core.threads import cores, in_order
 from pixmetrics.corpus import cluster
 from pixmetrics.corpus.part import CRASHED, Task
-from pixmetrics.corpus.watching import Helper, Pulse, Stopped, watched
+from pixmetrics.corpus.watching import Heartbeat, Helper, Stopped, watched
 from pixmetrics.pipeline import devices
 from pixmetrics.sources.base import Source
 from pixmetrics.sources.storage import is_url
@@ -73,7 +74,7 @@ class Pool(contextlib.ExitStack):
 
     def run(
         self,
-        work: Callable[[Task, Pulse], R],
+        work: Callable[[Task, Heartbeat], R],
         tasks: list[Task],
         lost: Callable[[Task], R],
         modules: Iterable[ModuleType] | None,
@@ -87,20 +88,17 @@ class Pool(contextlib.ExitStack):
             function = functools.partial(_on_worker, work, lost, self.timeout, uuid.uuid4().hex)
             return cluster.on_dask(self._client(), function, tasks, lost)
         threads, sources = max(1, min(self.workers, len(tasks))), [source for task in tasks for source, _ in task.reads]
-        tasks = (
-            [replace(task, threads=-(-self.workers // threads)) for task in tasks]
-            if len(tasks) < self.workers
-            else tasks
-        )
+        if len(tasks) < self.workers:
+            tasks = [replace(task, threads=math.ceil(self.workers / threads)) for task in tasks]
         if not (tasks and self.timeout and modules is not None and (pickled := _pickled(work, sources, modules))):
-            return in_order(lambda task: work(task, Pulse()), tasks, threads)
+            return in_order(lambda task: work(task, Heartbeat()), tasks, threads)
         is_large = multiple * sum(task.rows for task in tasks) >= _MANY_ROWS
         environments = self._environments(threads) if is_large else [{}]
 
         def search(task: Task, stop: Stopped, environment: dict[str, str]) -> R:
             is_at_fault = stop.has_hung or threads == len(environments)  # or else it may be another in its helper
             with self._searching:
-                task = replace(task, is_careful=is_at_fault)
+                task = replace(task, is_row_by_row=is_at_fault)
                 return _search(pickled, task, lost, self.timeout, environment, self._helper)
 
         return self._on_helpers(pickled, tasks, environments, threads, search)
@@ -183,27 +181,29 @@ def _pickled(work: Any, sources: list[Source], modules: Iterable[ModuleType]) ->
             cloudpickle.unregister_pickle_by_value(module)
 
 
-def _with_stores(stores: dict[str, Any], work: Callable[[Task, Pulse], R], task: Task, pulse: Pulse) -> R:
+def _with_stores(stores: dict[str, Any], work: Callable[[Task, Heartbeat], R], task: Task, heartbeat: Heartbeat) -> R:
     import fsspec
 
     fsspec.config.conf.update(stores)
-    return work(task, pulse)
+    return work(task, heartbeat)
 
 
-def _on_worker(work: Callable[[Task, Pulse], R], lost: Callable[[Task], R], timeout: float, run: str, task: Task) -> R:
+def _on_worker(
+    work: Callable[[Task, Heartbeat], R], lost: Callable[[Task], R], timeout: float, run: str, task: Task
+) -> R:
     """On a Dask worker. A task that was begun before has lost a worker, so it is not given the chance again."""
     if not timeout or not task.path.parent.is_dir():
-        return work(task, Pulse())
+        return work(task, Heartbeat())
     begun, has_hung = task.path.with_name(DRAFTS.replace("*", f"{run}-{task.path.stem}")), False
     try:
         if not begun.exists():
             with contextlib.suppress(OSError):  # writing the part will say what is wrong
                 begun.touch()
             try:
-                return watched(work, task, timeout, Pulse())
+                return watched(work, task, timeout, Heartbeat())
             except Stopped:
                 has_hung = True
-        return _search(cloudpickle.dumps(work), replace(task, is_careful=has_hung), lost, timeout, {}, Helper)
+        return _search(cloudpickle.dumps(work), replace(task, is_row_by_row=has_hung), lost, timeout, {}, Helper)
     finally:
         begun.unlink(missing_ok=True)
 
@@ -223,7 +223,7 @@ def _search(
         try:
             return helper.call(work, task, timeout, environment)  # type: ignore[no-any-return]
         except Stopped as stop:
-            if task.is_careful and stop.row is None:
+            if task.is_row_by_row and stop.row is None:
                 return lost(task)
             in_a_row = in_a_row + 1 if stop.rows == 1 else 0
             how = f"it took over {timeout:g} s (see --timeout)" if stop.has_hung else "the process crashed"
@@ -231,6 +231,6 @@ def _search(
                 cure = "check your metrics, and the machine's memory"
                 raise PixmetricsError(f"every image {CRASHED}, as {how}: {cure}") from None
             blamed = {} if stop.row is None else {stop.row: f"{CRASHED}: {how}"}
-            task = replace(task, is_careful=True, blamed=task.blamed | blamed)
+            task = replace(task, is_row_by_row=True, blamed=task.blamed | blamed)
         finally:
             helper.end()

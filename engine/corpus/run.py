@@ -22,11 +22,11 @@ from pixmetrics.corpus.auditing import Audit, State, states_of
 from pixmetrics.corpus.part import Part, Task
 from pixmetrics.corpus.planning import Planner
 from pixmetrics.corpus.pool import Pool
-from pixmetrics.corpus.product import Product
 from pixmetrics.corpus.scores import common_types
-from pixmetrics.corpus.watching import Pulse
+from pixmetrics.corpus.watching import Heartbeat
+from pixmetrics.corpus.writer import PartWriter
 from pixmetrics.results.manifest import FINISHED, NAME, Manifest
-from pixmetrics.results.parts import RECEIPTS, Receipt, Stock, checksum_of, errors_in, receipt_name
+from pixmetrics.results.parts import RECEIPTS, Inventory, Receipt, checksum_of, errors_in, receipt_name
 from pixmetrics.sources.files import Files
 from pixmetrics.sources.inputs import Inputs
 from pixmetrics.sources.masks import Stack, require_one_each
@@ -34,18 +34,18 @@ from pixmetrics.sources.storage import is_url
 
 
 class Report(NamedTuple):
-    """Of one task. It has a ``state``, or else an ``obstacle``."""
+    """Of one task. It has a ``state``, or else says in ``unreadable`` what stopped it."""
 
     part: str
     rows: int
     state: State | None = None
-    obstacle: str | None = None
+    unreadable: str | None = None
     scored: int = 0
     remarks: Counter[str] = Counter()  # noqa: RUF012 (it is only read)
 
 
 def run(
-    product: Product,
+    writer: PartWriter,
     images: Any,
     output: str | Path,
     pool: Pool,
@@ -59,15 +59,15 @@ def run(
     require(not is_url(str(output)), "the output must be a folder on a file system that every worker shares")
     folder = Path(output).resolve()
     with pool:
-        if product.decodes and not (folder / FINISHED).exists():
+        if writer.decodes and not (folder / FINISHED).exists():
             pool.warm()
-        manifest = Manifest.open(folder, product.kind)
-        inputs = images if isinstance(images, Inputs) else Inputs(images, product.settings, avoid=folder)
-        while not (job := _Job(product, manifest, inputs, pool, redo)).manifest.is_current():
-            manifest = Manifest.open(folder, product.kind)  # a run beside this one has planned first
-        job.require_consent()
+        manifest = Manifest.open(folder, writer.kind)
+        inputs = images if isinstance(images, Inputs) else Inputs(images, writer.settings, avoid=folder)
+        while not (job := _Job(writer, manifest, inputs, pool, redo)).manifest.is_current():
+            manifest = Manifest.open(folder, writer.kind)  # a run beside this one has planned first
+        job.refuse_losses()
         tasks = [job.task(part) for part in sorted(manifest.parts)[index::count] if job.is_due(part)]
-        job.product.check(tasks, manifest)
+        job.writer.check(tasks, manifest)
         job.commit(is_changing=bool(tasks))
         job.do(tasks, progress)
         return job.finish()
@@ -76,35 +76,35 @@ def run(
 class _Job:
     """Making one changes nothing on disk."""
 
-    def __init__(self, product: Product, manifest: Manifest, inputs: Inputs, pool: Pool, redo: bool) -> None:
-        settings = migration.with_defaults(product.settings, manifest).for_sources(inputs.sources)
-        self.product = product = replace(product, settings=settings)
+    def __init__(self, writer: PartWriter, manifest: Manifest, inputs: Inputs, pool: Pool, redo: bool) -> None:
+        settings = migration.with_defaults(writer.settings, manifest).for_sources(inputs.sources)
+        self.writer = writer = replace(writer, settings=settings)
         self.manifest, self.inputs, self.pool, self.redo = manifest, inputs, pool, redo
         self.folder, self.old_parts = manifest.folder, set(manifest.parts)
-        self.planner = planner = Planner(product, manifest, inputs.sources)
+        self.planner = planner = Planner(writer, manifest, inputs.sources)
         adopted = migration.convert(planner, inputs.sources) if manifest.format == 1 else {}
         converted = copy.deepcopy(manifest) if adopted else manifest
         planner.revise_settings()
         planner.revise_rows(pool)
         inputs.require_rows(len(manifest.parts) + len(planner.unreadable))
-        if isinstance(stack := product.settings.mask, Stack):
+        if isinstance(stack := writer.settings.mask, Stack):
             is_fixed = len(inputs.sources) == 1 and not isinstance(inputs.sources[0], Files)
             cure = "save them as images in a folder, under their images' names"
             require(is_fixed, f"a job that can grow takes an array of masks only for a single shard: {cure}")
             stack.require_count(next(iter(manifest.sources.values())).rows)
         require_one_each(settings.mask, planner.sources.values(), settings)
-        self.stock = Stock(manifest)
+        self.inventory = Inventory(manifest)
         self.unwritten: dict[str, Receipt] = {}
         if adopted and (redo or not planner.losses):
             self.unwritten = migration.receipts(planner, converted, adopted, pool.workers)
-        audit = Audit(planner, self.stock, self.unwritten, pool.workers)
+        audit = Audit(planner, self.inventory, self.unwritten, pool.workers)
         self.states = audit.states
         if changed := list(dict.fromkeys(audit.changed)):
             planner.losses.append(f"{listed(changed)} {'has' if len(changed) == 1 else 'have'} changed")
-        self.obstacles = set(planner.unreadable.values())
+        self.unreadable = set(planner.unreadable.values())
         self.scored, self.remarks = 0, Counter[str]()
 
-    def require_consent(self) -> None:
+    def refuse_losses(self) -> None:
         if self.planner.losses and not self.redo:
             cure = "Put that right, or pass --redo to drop what is out of date and keep the rest"
             raise PixmetricsError(f"{self.folder} cannot go on as it is: {listed(self.planner.losses)}. {cure}")
@@ -113,7 +113,7 @@ class _Job:
         if any(segment.source in self.planner.unreadable for segment in self.manifest.parts[part]):
             return False
         state = self.states.get(part)
-        return not (state and state.is_current) or state.passing > 0 or (self.redo and state.crashed > 0)
+        return not (state and state.is_current) or state.retryable > 0 or (self.redo and state.crashed > 0)
 
     def task(self, part: str, types: pa.Schema | None = None) -> Task:
         reads = []
@@ -122,14 +122,14 @@ class _Job:
             reads.append((source.only(segment.names or []) if isinstance(source, Files) else source, segment))
         before = self.states[part].receipt if part in self.states else None
         recipes, carried = self.manifest.recipes, self.manifest.carried
-        return Task(self.folder / part, self.stock.seals[part], recipes, reads, carried, before, self.redo, types)
+        return Task(self.folder / part, self.inventory.seals[part], recipes, reads, carried, before, self.redo, types)
 
     def commit(self, *, is_changing: bool) -> None:
         """The order is such that a job which is killed at any point can go on."""
-        strays = sorted({*self.stock.strays, *self.stock.present} - self.old_parts)
+        strays = sorted({*self.inventory.strays, *self.inventory.present} - self.old_parts)
         if is_changing or strays or self.old_parts != self.manifest.parts.keys() or not self._is_whole():
             (self.folder / FINISHED).unlink(missing_ok=True)
-            self.product.clear(self.manifest)
+            self.writer.clear(self.manifest)
         for name in self.old_parts - self.manifest.parts.keys():
             (self.folder / name).unlink(missing_ok=True)
         for name in strays:
@@ -143,58 +143,62 @@ class _Job:
         self.manifest.save()
 
     def do(self, tasks: list[Task], progress: bool = False) -> None:
-        metrics, multiple = self.product.settings.metrics, self.product.multiple
+        metrics, multiple = self.writer.settings.metrics, self.writer.multiple
         names = {str(getattr(metric.function, "__module__", "")) for metric in metrics}
         modules = [sys.modules[n] for n in names & sys.modules.keys() if not n.startswith(("pixmetrics.", "__main__"))]
-        work = functools.partial(_make, self.product)
-        reports = self.pool.run(work, tasks, _lost, modules if self.product.decodes else None, multiple)
+        work = functools.partial(_make, self.writer)
+        reports = self.pool.run(work, tasks, _lost, modules if self.writer.decodes else None, multiple)
         with contextlib.closing(reports):  # type: ignore[type-var]
             total = multiple * sum(task.rows for task in tasks)
-            shown = track(reports, total, lambda r: multiple * r.rows, noun=self.product.noun) if progress else reports
+            shown = track(reports, total, lambda r: multiple * r.rows, noun=self.writer.noun) if progress else reports
             for report in shown:
                 self.states.pop(report.part, None)
-                self.states |= {report.part: report.state} if report.state else {}
-                self.obstacles |= {report.obstacle} if report.obstacle else set()
+                if report.state:
+                    self.states[report.part] = report.state
+                if report.unreadable:
+                    self.unreadable.add(report.unreadable)
                 self.scored += multiple * report.scored
                 self.remarks += report.remarks
 
     def finish(self) -> Outcome:
         is_ours = self.manifest.is_current()
         if not is_ours:  # a run beside this one has planned more
-            self.manifest, self.states = Manifest.open(self.folder, self.product.kind), {}
-        stock = Stock(self.manifest)
-        done = {part for part, state in self.states.items() if state.is_current and part in stock.present}
-        self.states = {part: self.states[part] for part in done} | states_of(stock, self.manifest.parts.keys() - done)
+            self.manifest, self.states = Manifest.open(self.folder, self.writer.kind), {}
+        inventory = Inventory(self.manifest)
+        done = {part for part, state in self.states.items() if state.is_current and part in inventory.present}
+        self.states = {part: self.states[part] for part in done} | states_of(
+            inventory, self.manifest.parts.keys() - done
+        )
         if is_ours and self._is_whole():
             self._agree_on_types()
-        finished = self._is_whole() and not stock.strays and len({s.types for s in self.states.values()}) < 2
+        finished = self._is_whole() and not inventory.strays and len({s.types for s in self.states.values()}) < 2
         if finished:
             self._sweep()
             (self.folder / FINISHED).touch()
         else:
             (self.folder / FINISHED).unlink(missing_ok=True)
-        if self.obstacles:
-            raise IncompleteError(sorted(self.obstacles))
+        if self.unreadable:
+            raise IncompleteError(sorted(self.unreadable))
         current = {part: state for part, state in self.states.items() if state.is_current}
-        rows = self.product.multiple * sum(segment.rows for part in current for segment in self.manifest.parts[part])
+        rows = self.writer.multiple * sum(segment.rows for part in current for segment in self.manifest.parts[part])
         failed = sum(state.failed for state in current.values())
         passed_over = self.inputs.passed_over + sum(entry.passed_over for entry in self.manifest.sources.values())
         return Outcome(rows, failed, self.scored, passed_over, finished, self.inputs.repeated).noting(self.remarks)
 
     def _is_whole(self) -> bool:
-        is_counted = not self.obstacles and all(entry.rows is not None for entry in self.manifest.sources.values())
+        is_counted = not self.unreadable and all(entry.rows is not None for entry in self.manifest.sources.values())
         return is_counted and all(part in self.states and self.states[part].is_current for part in self.manifest.parts)
 
     def _agree_on_types(self) -> None:
         """A metric's types are those of its values, so a part in which every row failed could only guess them."""
         if len({state.types for state in self.states.values()}) < 2:
             return
-        rows = {part: self.product.multiple * sum(s.rows for s in self.manifest.parts[part]) for part in self.states}
+        rows = {part: self.writer.multiple * sum(s.rows for s in self.manifest.parts[part]) for part in self.states}
         telling = {state.types: part for part, state in self.states.items() if state.failed < rows[part]}
+        if not telling:  # every row has failed, so any part's guess will do
+            first, state = next(iter(self.states.items()))
+            telling = {state.types: first}
         schemas = {types: errors_in(self.folder / part)[0] for types, part in telling.items()}
-        schemas = schemas or {
-            state.types: errors_in(self.folder / part)[0] for part, state in [*self.states.items()][:1]
-        }
         common = common_types(list(schemas.values()))
         right = {types for types, schema in schemas.items() if schema == common}
         self.do([self.task(part, common) for part, state in self.states.items() if state.types not in right])
@@ -202,7 +206,7 @@ class _Job:
     def _sweep(self) -> None:
         """Drafts that killed writers left, and the receipts of what has been replaced."""
         current = {state.receipt for state in self.states.values()}
-        old = {f"{version}.{seal}" for version, seals in self.stock.receipts.items() for seal in seals} - current
+        old = {f"{version}.{seal}" for version, seals in self.inventory.receipts.items() for seal in seals} - current
         drafts = [*self.folder.glob(DRAFTS), *(self.folder / RECEIPTS).glob(DRAFTS)]
         for path in [*drafts, *(self.folder / RECEIPTS / name for name in old)]:
             path.unlink(missing_ok=True)
@@ -213,26 +217,25 @@ def _share(share: str | tuple[int, int] | None) -> tuple[int, int]:
         index, count = map(int, share.split("/") if isinstance(share, str) else share or (0, 1))
     except ValueError:
         raise PixmetricsError(f"part must be I/N, such as 0/8, not {share!r}") from None
-    require(
-        0 <= index <= count and count, f"part {index}/{count} does not exist: I runs from 0 to N − 1, or from 1 to N"
-    )
+    cure = "I runs from 0 to N − 1, or from 1 to N"
+    require(count > 0 and 0 <= index <= count, f"part {index}/{count} does not exist: {cure}")
     return index % count, count
 
 
-def _make(product: Product, task: Task, pulse: Pulse) -> Report:
+def _make(writer: PartWriter, task: Task, heartbeat: Heartbeat) -> Report:
     """Write one part. This runs on a worker."""
     path = task.path
     require(task.version == __version__, f"a worker has pixmetrics {__version__}, not {task.version}")
     require(path.with_name(NAME).exists(), f"a worker cannot see {path.parent}: use a shared file system")
     try:
-        part = Part(task, product.settings, pulse)
+        part = Part(task, writer.settings, heartbeat)
         with atomically(path) as file:
-            receipt = part.receipt(*product.write(part, file))
+            receipt = part.receipt(*writer.write(part, file))
             file.flush()
             name = receipt_name(path.name, checksum_of(file.name), task.seal)
             receipt.write(path.parent / RECEIPTS / name)
     except UnreadableError as error:
-        return Report(path.name, task.rows, obstacle=str(error))
+        return Report(path.name, task.rows, unreadable=str(error))
     except OSError as error:
         if isinstance(error, FileNotFoundError) and path.exists():  # another run finished, and swept the draft
             return Report(path.name, task.rows)
@@ -243,4 +246,6 @@ def _make(product: Product, task: Task, pulse: Pulse) -> Report:
 
 def _lost(task: Task) -> Report:
     source, segment = task.reads[0]
-    return Report(task.path.name, task.rows, obstacle=f"workers keep dying on {source.name}, from row {segment.start}")
+    return Report(
+        task.path.name, task.rows, unreadable=f"workers keep dying on {source.name}, from row {segment.start}"
+    )

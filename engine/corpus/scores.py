@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import itertools
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import IO, Any
@@ -13,8 +14,8 @@ import pyarrow.parquet as pq
 
 from pixmetrics.core.errors import PixmetricsError, UnreadableError, one_line
 from pixmetrics.core.text import warn
-from pixmetrics.corpus.part import CRASHED, PASSING, Part
-from pixmetrics.corpus.product import Product, cut
+from pixmetrics.corpus.part import CRASHED, RETRYABLE, Part
+from pixmetrics.corpus.writer import PartWriter, cut
 from pixmetrics.kernels.team import Array
 from pixmetrics.pipeline.choice import choose
 from pixmetrics.pipeline.stages import Pipeline
@@ -29,7 +30,7 @@ _PARTS, _FEWEST_ROWS, _MOST_ROWS = 64, 256, 8192
 
 
 @dataclass(frozen=True)
-class Scores(Product):
+class Scores(PartWriter):
     kind = "scores"
 
     @property
@@ -47,8 +48,9 @@ class Scores(Product):
             run = list(alike)
             rows = sum(segment.rows for segment in run)
             written = rows * self.multiple
-            count = min(-(-written // min(max(-(-written // _PARTS), _FEWEST_ROWS), _MOST_ROWS)), rows)
-            yield from cut(run, (rows * k // count for k in range(1, count + 1)))
+            rows_in_a_part = min(max(math.ceil(written / _PARTS), _FEWEST_ROWS), _MOST_ROWS)
+            count = min(math.ceil(written / rows_in_a_part), rows)
+            yield from [run] if count == 1 else cut(run, (rows * k // count for k in range(1, count + 1)))
 
     def score(self, part: Part, pipeline: Pipeline, chosen: Array) -> pa.Table:
         """The chosen rows of a part, with the pipeline's metrics."""
@@ -99,7 +101,7 @@ class Scores(Product):
             error = errors[places[row]]
             if error.startswith(CRASHED) and not part.task.redo:
                 part.blamed[row] = error
-            is_new[row] = bool(outdated or PASSING.search(error)) or (error.startswith(CRASHED) and part.task.redo)
+            is_new[row] = bool(outdated or RETRYABLE.search(error)) or (error.startswith(CRASHED) and part.task.redo)
 
         def spread(rows: Array) -> Array:
             return np.ravel(rows[:, None] * n + np.arange(n))
@@ -125,7 +127,7 @@ class Scores(Product):
 def _widened(old: pa.Table, added: pa.Table, names: list[str]) -> pa.Table:
     """``added``, with those of the named columns that only ``old`` has. A row that fails now loses its old scores."""
     for row in added.filter(added["error"].is_valid()).select(["source", "id", "error"]).to_pylist():
-        if PASSING.search(row["error"]):
+        if RETRYABLE.search(row["error"]):
             raise UnreadableError(f"{row['source']}/{row['id']} {row['error']}")
     sound = pa.array(np.arange(len(added)), mask=np.asarray(added["error"].is_valid()))
     for name in (name for name in names if name not in added.column_names):

@@ -37,7 +37,7 @@ class Stopped(Exception):
         self.has_hung, self.row, self.rows = has_hung, row, rows
 
 
-class Pulse:
+class Heartbeat:
     """Signs of life from work on images. It is only timed between them, and not while it waits for its source."""
 
     is_warm = False  # whether this process has finished a batch
@@ -46,15 +46,15 @@ class Pulse:
         self.announce = announce
         self.last: float | None = None
 
-    def beating_in(self, results: Iterable[T]) -> Iterator[T]:
+    def timing(self, results: Iterable[T]) -> Iterator[T]:
         self.last = time.monotonic()
         for result in results:
-            Pulse.is_warm, self.last = True, None
+            Heartbeat.is_warm, self.last = True, None
             yield result
             self.last = time.monotonic()
         self.last = None
 
-    def resting_in(self, stream: Iterable[T]) -> Iterator[T]:
+    def not_timing(self, stream: Iterable[T]) -> Iterator[T]:
         self.last = None
         for item in stream:
             self.last = time.monotonic()
@@ -64,21 +64,21 @@ class Pulse:
 
     def has_stopped(self, timeout: float) -> bool:
         last = self.last
-        return last is not None and time.monotonic() - last > timeout * (1 if Pulse.is_warm else _COLD)
+        return last is not None and time.monotonic() - last > timeout * (1 if Heartbeat.is_warm else _COLD)
 
 
-def watched(work: Callable[[T, Pulse], R], item: T, timeout: float, pulse: Pulse) -> R:
-    """``work`` on a thread, which is abandoned if its pulse stops for ``timeout`` seconds."""
+def watched(work: Callable[[T, Heartbeat], R], item: T, timeout: float, heartbeat: Heartbeat) -> R:
+    """``work`` on a thread, which is abandoned if its heartbeat stops for ``timeout`` seconds."""
     ended: queue.SimpleQueue[tuple[Any, BaseException | None]] = queue.SimpleQueue()
 
     def run() -> None:
         try:
-            ended.put((work(item, pulse), None))
+            ended.put((work(item, heartbeat), None))
         except BaseException as error:
             ended.put((None, error))
 
     threading.Thread(target=run, daemon=True).start()
-    while not pulse.has_stopped(timeout):
+    while not heartbeat.has_stopped(timeout):
         with contextlib.suppress(queue.Empty):
             result, error = ended.get(timeout=_LOOK_SECONDS)
             break
@@ -113,10 +113,8 @@ class Helper:
         number, row, rows = next(self._numbers), None, 0
         answers = self._calls[number] = queue.SimpleQueue()
         with self._sending, contextlib.suppress(OSError, ValueError):  # that it has ended is seen below
-            _send(
-                self._process.stdin,
-                (number, work * (work != self._work), cloudpickle.dumps(item), timeout, environment),
-            )
+            new_work = None if work == self._work else work  # the helper keeps the last that it was sent
+            _send(self._process.stdin, (number, new_work, cloudpickle.dumps(item), timeout, environment))
             self._work = work
         while True:
             try:
@@ -177,8 +175,8 @@ def serve() -> None:
         try:
             if isinstance(work, Exception):
                 raise work
-            pulse = Pulse(lambda row: say(number, "row", row))
-            say(number, "result", watched(work, pickle.loads(item), timeout, pulse))
+            heartbeat = Heartbeat(lambda row: say(number, "row", row))
+            say(number, "result", watched(work, pickle.loads(item), timeout, heartbeat))
         except BaseException as error:
             error.add_note("In the worker:\n" + "".join(traceback.format_tb(error.__traceback__)))
             try:

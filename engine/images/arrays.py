@@ -1,5 +1,6 @@
 """Users' arrays, of any library, layout and type, as 8-bit RGB."""
 
+import math
 import sys
 from typing import Any
 
@@ -55,7 +56,7 @@ def as_batch(value: Any, options: ImageOptions, *, single: bool = False) -> Arra
     # The channels are on the likelier axis, and on a tie where the array's library usually has them.
     first, last = ({3: 3, 4: 2, 1: 1}.get(array.shape[axis], 0) for axis in (1, 3))
     require(first or last, f"shape {shape} has no axis of 1, 3 or 4 channels, before or after height and width")
-    return array.transpose(0, 2, 3, 1) if (first, tensor) > (last, False) else array
+    return array.transpose(0, 2, 3, 1) if first > last or (first == last and tensor) else array
 
 
 def unwrap(value: Any) -> Any:
@@ -102,7 +103,7 @@ def to_bytes(pixels: Array, options: ImageOptions) -> Array:
     levels, outside = to_levels(pixels, black, white)
     if stated and outside.any():
         low, high = float(pixels.min()), float(pixels.max())
-        require(low == low, "some pixels are NaN")
+        require(not math.isnan(low), "some pixels are NaN")
         raise PixmetricsError(
             f"pixels run from {low:g} to {high:g}, outside value_range ({black:g}, {white:g}): correct it, or clip them"
         )

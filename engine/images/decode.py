@@ -61,7 +61,8 @@ def read_stored(source: Path | bytes | Image.Image, options: ImageOptions, side:
 def upright(pixels: Array, turn: int) -> Array:
     """A view of (H, W, …) that EXIF gives this orientation."""
     pixels = pixels.swapaxes(0, 1) if turn in (5, 6, 7, 8) else pixels
-    return pixels if turn == 1 else pixels[:: -1 if turn in (3, 4, 7, 8) else 1, :: -1 if turn in (2, 3, 6, 7) else 1]
+    pixels = pixels[::-1] if turn in (3, 4, 7, 8) else pixels
+    return pixels[:, ::-1] if turn in (2, 3, 6, 7) else pixels
 
 
 def hold(image: Any, options: ImageOptions, *, copy: bool) -> bytes | Image.Image | Exception:

@@ -45,7 +45,7 @@ class Batcher:
 
     def batches(self, stream: Iterable[Rows], total: int | None) -> Iterator[Rows]:
         """A stream of ``total`` rows, if that is known. A short one is divided so that every worker has something."""
-        fair = -(-total // self.workers) if total else math.inf
+        fair = math.ceil(total / self.workers) if total else math.inf
         held: list[Rows] = []
         count = spent = 0
         for rows in stream:
@@ -66,6 +66,22 @@ class Batcher:
                 held.append(rows[start:stop] if start else rows)
         if held:
             yield Rows.join(held)
+
+    def runs(self, pieces: Iterable[tuple[int, Pixels | CodeBlock]]) -> Iterator[tuple[int, list[Pixels | CodeBlock]]]:
+        """Decoded pieces, each with its first row, as runs that can go to the device together. Codes go alone."""
+        run: list[Pixels | CodeBlock] = []
+        first, held, form = 0, 0, None
+        for row, piece in pieces:
+            new_form, size = (piece.form, math.prod(piece.array.shape[:3])) if isinstance(piece, Pixels) else (None, 0)
+            if run and (new_form is None or new_form != form or held + size > self.budget):
+                yield first, run
+                run = []
+            if not run:
+                first, held, form = row, 0, new_form
+            run.append(piece)
+            held += size
+        if run:
+            yield first, run
 
     def _cost(self, piece: Piece) -> int:
         """Of each of its rows."""

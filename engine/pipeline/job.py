@@ -78,7 +78,8 @@ class Job:
         if isinstance(survey, UnreadableError):
             self._note(source, survey)
             return Survey(0)
-        self.inputs.passed_over += survey.passed_over or not (survey.rows or isinstance(source, Memory))
+        is_empty = not survey.rows and not isinstance(source, Memory)
+        self.inputs.passed_over += survey.passed_over or int(is_empty)
         return survey
 
     def _note(self, source: Source, error: UnreadableError) -> None:

@@ -17,14 +17,28 @@ from pixmetrics.images.options import ImageOptions
 from pixmetrics.kernels.team import Array, namespace
 from pixmetrics.nets.running import beside
 from pixmetrics.pipeline.devices import Device
+from pixmetrics.pipeline.scoring import prepare_noting
+from pixmetrics.pipeline.settings import Settings
+from pixmetrics.sources.rows import Pixels
 
 _AREA = 64 << 20  # pixels that are decoded at once
 
 Numbered = list[tuple[int, Any]]  # tensors, each with its place among the files
 
 
-def decode_jpegs(files: Sequence[object], options: ImageOptions, device: Device) -> Iterator[tuple[list[int], Array]]:
-    """The plain JPEGs that nvJPEG takes, by size: their numbers, and their uint8 (N, H, W, 3) on the active device."""
+def prepared_jpegs(files: Sequence[object], settings: Settings, device: Device) -> dict[int, Pixels]:
+    """The plain JPEGs that nvJPEG takes, by their places among the files."""
+    found = {}
+    with device.active():
+        for numbers, images in _decode_jpegs(files, settings.image, device):
+            prepared = prepare_noting(Pixels(images), settings)
+            prepared.array = prepared.array.copy("K")
+            found |= {number: prepared[row : row + 1] for row, number in enumerate(numbers)}
+    return found
+
+
+def _decode_jpegs(files: Sequence[object], options: ImageOptions, device: Device) -> Iterator[tuple[list[int], Array]]:
+    """For each size, the files' numbers, and their uint8 (N, H, W, 3) on the active device."""
     anchor = device.put(np.zeros(1))
     for group in _plain_jpegs(files, options):
         with beside(anchor) as place:

@@ -71,7 +71,7 @@ def evaluate(prepared: Array, settings: Settings, notes: Notes | None = None, ma
         return {name: a for metric in settings.metrics for name, a in _columns(metric, planes, settings).items()}
     if not is_full.any():
         return _in_regions(prepared, settings, notes, masks)
-    halves, order = [], xp.asarray(np.argsort(np.argsort(is_full, kind="stable")))
+    halves, order = [], xp.asarray(np.argsort(np.argsort(is_full, kind="stable")))  # it puts the rows back in place
     for rows in np.flatnonzero(~is_full), np.flatnonzero(is_full):
         own = {note: values[rows] for note, values in notes.items()}
         halves.append(evaluate(prepared[xp.asarray(rows)], settings, own, masks[xp.asarray(rows)]))
@@ -110,6 +110,6 @@ def _columns(metric: Metric, planes: Planes, settings: Settings) -> Columns:
         if array.shape[:1] != (len(prepared),) or (array.ndim > 1) != column.vector:
             wanted = f"({len(prepared)}, length)" if column.vector else f"({len(prepared)},)"
             raise PixmetricsError(f"{metric.name} gave {column.name} the shape {array.shape}, not {wanted}")
-        is_glimpse = getattr(array.base, "nbytes", 0) > 16 * array.nbytes  # which would keep its planes in memory
-        scores[column.name] = array.copy() if is_glimpse else array
+        is_small_view = getattr(array.base, "nbytes", 0) > 16 * array.nbytes  # which would keep its planes in memory
+        scores[column.name] = array.copy() if is_small_view else array
     return scores

@@ -54,12 +54,10 @@ def disagreements(device: Device, metrics: str = "all", is_masked: bool = False)
     y, x = np.ogrid[:270, :300]
     masks = np.stack([np.hypot(y - 120, x - 160) < radius for radius in (60, 110, 150)]) if is_masked else None
     differing: dict[str, None] = {}
-    floats = np.ascontiguousarray(images.transpose(0, 3, 1, 2) / np.float32(255)).transpose(
-        0, 2, 3, 1
-    )  # as torch has them
+    planar = np.ascontiguousarray(images.transpose(0, 3, 1, 2) / np.float32(255))  # as torch has them
     for batch, settings in (
         (images, Settings.of(metrics)),
-        (floats, Settings.of(metrics, size="native", value_range=(0, 1))),
+        (planar.transpose(0, 2, 3, 1), Settings.of(metrics, size="native", value_range=(0, 1))),
     ):
         scores = []
         for where in (CPU, device):

@@ -1,6 +1,6 @@
 """The one path from an image to its scores, in stages: read → decode or generate → prepare → measure."""
 
-import errno
+import contextlib
 import functools
 import math
 import threading
@@ -12,7 +12,7 @@ from typing import NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
 
-from pixmetrics.core.errors import PixmetricsError, UnreadableError, one_line, require
+from pixmetrics.core.errors import PixmetricsError, UnreadableError, is_fault_of_machine, one_line, require
 from pixmetrics.core.threads import in_order
 from pixmetrics.images.arrays import to_host
 from pixmetrics.images.decode import decode, deep_peak
@@ -33,9 +33,6 @@ from pixmetrics.sources.rows import CodeBlock, Encoded, Failure, Piece, Pixels, 
 T = TypeVar("T")
 _Last: TypeAlias = Callable[[Pixels], Columns]
 
-_FAULTS_OF_THE_MACHINE = (
-    errno.EIO, errno.ESTALE, errno.ENOTCONN, errno.ETIMEDOUT, errno.EHOSTDOWN, errno.EMFILE, errno.ENFILE,
-)  # fmt: skip
 _counting = threading.Lock()
 
 
@@ -60,10 +57,11 @@ class Done(NamedTuple):
 
 
 def _on_host(images: Pixels) -> Columns:
-    region = {"geometry": images.notes[geometry]} if geometry in images.notes else {}
-    return {"pixels": to_host(images.array)} | (
-        {} if images.masks is None else {"mask": to_host(images.masks)} | region
-    )
+    columns = {"pixels": to_host(images.array)}
+    if images.masks is not None:
+        columns["mask"] = to_host(images.masks)
+        columns |= {"geometry": images.notes[geometry]} if geometry in images.notes else {}
+    return columns
 
 
 class _BadPixels(PixmetricsError):
@@ -148,7 +146,7 @@ class Pipeline:
         return Done(done.rows.repeated(times), errors, done.sizes.repeat(times, axis=0), done.groups)
 
     def pixels(self, rows: Rows) -> Done:
-        """The stages before measuring. The columns are ``pixels`` and any ``mask`` and its ``geometry``, on the host."""
+        """The stages before measuring. They give ``pixels``, and any ``mask`` and its ``geometry``, on the host."""
         return self._through(rows, _on_host)
 
     def pixels_and_scores(self, rows: Rows) -> Done:
@@ -190,11 +188,10 @@ class Pipeline:
             for stage in stages:
                 piece = stage(piece)
         except Exception as cause:
-            is_ours = isinstance(piece, Pixels) and not isinstance(cause, PixmetricsError)
-            if is_ours or isinstance(cause, UnreadableError):
+            is_bug = isinstance(piece, Pixels) and not isinstance(cause, PixmetricsError)
+            if is_bug or isinstance(cause, UnreadableError):
                 raise
-            is_passing = isinstance(cause, MemoryError) or getattr(cause, "errno", None) in _FAULTS_OF_THE_MACHINE
-            if is_passing and self.resumable:  # it would strike the next rows too, so the part is left for another run
+            if self.resumable and is_fault_of_machine(cause):  # it would strike the next rows too
                 raise UnreadableError(f"an image could not be read just now: {one_line(cause)}") from cause
             return failure(cause)
         return piece
@@ -202,7 +199,8 @@ class Pipeline:
     def _through(self, rows: Rows, last: _Last) -> Done:
         done = Done(rows.holding(()), [None] * len(rows), np.zeros((len(rows), 2), int), [])
         try:
-            for start, run in self._runs(self._masked(rows) if self.settings.mask else rows.images, done):
+            pieces = self._decoded(self._masked(rows) if self.settings.mask else rows.images, done)
+            for start, run in self.batcher.runs(pieces):
                 if isinstance(block := run[0], CodeBlock):
                     with self.device.active():
                         images = self.generate(block)
@@ -215,31 +213,30 @@ class Pipeline:
             if not any(isinstance(piece, Pixels) and len(piece) > 1 for piece in rows.images):
                 raise
             return self._through(rows.holding([one.images[0] for one in rows.each()]), last)  # to find which
+        self._remark_on(rows, done.sizes)
+        return done
+
+    def _remark_on(self, rows: Rows, sizes: Array) -> None:
         if self.settings.size != "native" and self.settings.frame == "centre" and not self.settings.tiles:
-            shorter = done.sizes.min(axis=1)
+            shorter = sizes.min(axis=1)
             self._remark("enlarged", int(np.count_nonzero((shorter > 0) & (shorter < self.settings.size))))
         for piece in rows.images:
             if isinstance(piece, Pixels) and not on_gpu(piece.array):
                 self._remark_depth(deep_peak(piece.array, self.settings.image), len(piece))
-        return done
 
     def _masked(self, rows: Rows) -> Iterator[Piece]:
         """The pieces as pixels with their masks, each made when it is asked for. Those of an array stay together."""
-        stop = 0
-        for piece in rows.images:
-            own = rows.holding(())[stop : (stop := stop + len(piece))]
-            if isinstance(piece, CodeBlock):
+        for own in rows.by_piece():
+            if isinstance(piece := own.images[0], CodeBlock):
                 with self.device.active():
-                    piece = self.generate(piece)
+                    own = own.holding([piece := self.generate(piece)])
                     self.device.wait()  # since another stream may take it on
-            if len(piece) == 1 or self.settings.frame == "object":
-                for one in own.holding([piece]).each():
-                    yield self.attempt(one.images[0], self.read, self.decode, functools.partial(self.mask, rows=one))
-            else:
-                try:
+            if len(piece) != 1 and self.settings.frame != "object":
+                with contextlib.suppress(PixmetricsError):  # the rows are then taken one by one, to find which fail
                     yield self.mask(piece, own)
-                except PixmetricsError:
-                    yield from self._masked(own.holding([one.images[0] for one in own.holding([piece]).each()]))
+                    continue
+            for one in own.each():
+                yield self.attempt(one.images[0], self.read, self.decode, functools.partial(self.mask, rows=one))
 
     def _remark(self, name: str, count: int) -> None:
         with _counting:
@@ -249,42 +246,28 @@ class Pipeline:
         if peak is not None:
             self._remark("dim" if peak < 2**12 else "bright", count)
 
-    def _runs(self, pieces: Iterable[Piece], done: Done) -> Iterator[tuple[int, list[Pixels | CodeBlock]]]:
-        """Note each row's error and size, and yield the runs of pieces that can go to the device together.
+    def _decoded(self, pieces: Iterable[Piece], done: Done) -> Iterator[tuple[int, Pixels | CodeBlock]]:
+        """The pieces that do not fail, each with its first row. Errors and sizes are noted in ``done``.
 
         A single image is prepared at once, on this thread, so that a batch never holds many at their full size.
         """
-        run: list[Pixels | CodeBlock] = []
-        form: object = None
-        row = first = held = 0
+        row = 0
         for piece in self.decode_on_gpu(pieces) if self.settings.image.jpeg == "cuda" else pieces:
             if len(piece) == 1:
                 piece = self.attempt(piece, self.read, self.decode, self.prepare)
             if isinstance(piece, Failure):
                 done.errors[row] = piece.error
-            elif not isinstance(piece, Encoded):
-                new, size = object(), 0
-                if isinstance(piece, Pixels):
-                    done.sizes[row : row + len(piece)] = piece.sizes
-                    new, size = piece.form, math.prod(piece.array.shape[:3])
-                if run and (new != form or held + size > self.batcher.budget):
-                    yield first, run
-                    run = []
-                first, held, form = (first, held + size, new) if run else (row, size, new)
-                run.append(piece)
+            if isinstance(piece, Pixels):
+                done.sizes[row : row + len(piece)] = piece.sizes
+            if isinstance(piece, Pixels | CodeBlock):
+                yield row, piece
             row += len(piece)
-        if run:
-            yield first, run
 
     def _upload(self, run: list[Pixels], last: _Last) -> Columns:
         arrays = [piece.array for piece in run]
         staged = None if on_gpu(arrays[0]) else self.device.stage(arrays)  # before taking a turn on a stream
         with self.device.active():
-            batch = self.device.stage(arrays) if staged is None else staged
-            sizes = np.concatenate([np.broadcast_to(piece.sizes, (len(piece), 2)) for piece in run])
-            notes = {note: np.concatenate([piece.notes[note] for piece in run]) for note in run[0].notes}
-            masks = None if run[0].masks is None else namespace(run[0].masks).concatenate([p.masks for p in run])
-            return self._finish(Pixels(batch, sizes, run[0].is_prepared, notes, masks), last)
+            return self._finish(Pixels.join(run, self.device.stage(arrays) if staged is None else staged), last)
 
     def _finish(self, images: Pixels, last: _Last) -> Columns:
         def work(rows: slice) -> Columns:
@@ -302,12 +285,7 @@ class Pipeline:
             return pieces
         require(self.device.is_gpu, "image.jpeg=cuda needs a GPU: drop it, or use the cuda device")
         require_torch()
-        from pixmetrics.pipeline.jpeg import decode_jpegs
+        from pixmetrics.pipeline.jpeg import prepared_jpegs
 
-        with self.device.active():
-            for numbers, images in decode_jpegs(files, self.settings.image, self.device):
-                prepared = prepare_noting(Pixels(images), self.settings)
-                prepared.array = prepared.array.copy("K")
-                for row, k in enumerate(numbers):
-                    pieces[k] = prepared[row : row + 1]
-        return pieces
+        found = prepared_jpegs(files, self.settings, self.device)
+        return [found.get(number, piece) for number, piece in enumerate(pieces)]

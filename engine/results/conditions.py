@@ -13,7 +13,7 @@ from pixmetrics.core.errors import PixmetricsError, one_line, require
 from pixmetrics.core.threads import cores
 from pixmetrics.kernels.team import Array
 
-_SEAL = """
+_LOCK_DOWN = """
     SET temp_directory = ''; SET python_enable_replacements = false;
     SET autoinstall_known_extensions = false; SET autoload_known_extensions = false;
     SET enable_external_access = false; SET lock_configuration = true
@@ -32,7 +32,7 @@ class Condition:
             ways = [f"SELECT {text}", f"SELECT ({text}\n)"]
             (trees,) = database.execute("SELECT json_serialize_sql(?), json_serialize_sql(?)", ways).fetchall()
         parsed = list(map(json.loads, trees))
-        for fault in filter(None, (tree.get("error_message") for tree in parsed)):
+        if fault := parsed[0].get("error_message") or parsed[1].get("error_message"):
             raise PixmetricsError(f'the condition {text!r} is not one expression, such as "blur < 0.5": {fault}')
         nodes = list(_nodes(parsed[1]))
         self.columns = list(dict.fromkeys(filter(None, map(_column, nodes))))
@@ -52,9 +52,8 @@ class Condition:
             kind = database.execute(f"DESCRIBE {query}").fetchall()[0][1]
             is_flag = kind in ("BOOLEAN", "VARCHAR")  # as CSV holds true and false; any other text is an error
             require(is_flag, f"the condition {self.text!r} must be true or false: add a comparison")
-            passes[database.execute(f"SELECT number FROM ({query}) WHERE passes::BOOLEAN").fetchnumpy()["number"]] = (
-                True
-            )
+            found = database.execute(f"SELECT number FROM ({query}) WHERE passes::BOOLEAN").fetchnumpy()
+            passes[found["number"]] = True
         return passes
 
     @contextlib.contextmanager
@@ -65,7 +64,7 @@ class Condition:
             with duckdb.connect(config={"threads": cores()}) as database:
                 with contextlib.suppress(duckdb.InvalidInputException):  # a notebook without ipywidgets has no bar
                     database.execute("SET enable_progress_bar = false")
-                database.execute(_SEAL)
+                database.execute(_LOCK_DOWN)
                 yield database
         except duckdb.Error as error:
             cause = one_line(error).partition(" LINE ")[0].partition(" Candidate ")[0]

@@ -71,7 +71,7 @@ class _Pattern:
 
     def __init__(self, text: str) -> None:
         self.text, self.names = text, re.findall(_FIELD, text)
-        require(len({*self.names}) == len(self.names), f"the pattern {text!r} has one name twice")
+        require(len(set(self.names)) == len(self.names), f"the pattern {text!r} has one name twice")
         wild = {"**/": "(?:.*/)?", "**": ".*", "*": "[^/]*"}
         parts = re.split(r"(\{\w+\}|\*\*/?|\*)", text)
         pieces = (
@@ -128,14 +128,9 @@ class _Table:
 
     def about(self, sources: Any, ids: Any, name: str) -> tuple[pa.Table, dict[str, int]]:
         columns, ids = self.columns, _slashed(ids)
-        if (
-            self.sources is not None
-            and (_places(_folders(pc.unique(self.sources)), _folders(pc.unique(sources))) >= 0).any()
-        ):
-            columns, places = (
-                columns.drop_columns([self.source]),
-                _places(_pairs(sources, ids), _pairs(self.sources, self.keys)),
-            )
+        if self._names_any_of(sources):
+            columns = columns.drop_columns([self.source])
+            places = _places(_pairs(sources, ids), _pairs(self.sources, self.keys))
         else:  # a column of that name says something else, such as who took the pictures
             if self.sources is not None:
                 self._require_distinct(self.keys)
@@ -149,6 +144,11 @@ class _Table:
         counts = {f"Rows of {name} with no partner in {self.name}": alone}
         counts[f"Rows of {self.name} with no partner in {name}"] = int(unused)
         return columns.take(pa.array(places, mask=places < 0)), counts
+
+    def _names_any_of(self, sources: Any) -> bool:
+        if self.sources is None:
+            return False
+        return bool((_places(_folders(pc.unique(self.sources)), _folders(pc.unique(sources))) >= 0).any())
 
     def _partners(self, sources: Any, ids: Any) -> Array:
         """Each row's key: its id, or else the longest end of its path that is one, with or without the ending."""

@@ -13,7 +13,7 @@ import xxhash
 
 from pixmetrics import __version__
 from pixmetrics.core.errors import PixmetricsError, require
-from pixmetrics.results.output import atomically
+from pixmetrics.core.files import atomically
 
 FORMAT = 2
 NAME, FINISHED = "_manifest.json", "_SUCCESS"
@@ -85,9 +85,8 @@ class Manifest:
                 folder, stored["kind"], stored["settings"], format=stored["format"], _as_read=digest(content)
             )
             manifest.sources = {int(number): Entry(**entry) for number, entry in stored["sources"].items()}
-            manifest.carried = stored["carried"] and pa.ipc.read_schema(
-                pa.py_buffer(base64.b64decode(stored["carried"]))
-            )
+            if stored["carried"]:
+                manifest.carried = pa.ipc.read_schema(pa.py_buffer(base64.b64decode(stored["carried"])))
             if manifest.format == 1:  # its marks are not used, since readers now count otherwise
                 manifest.parts = {name: [Segment(*s[:3]) for s in part] for name, part in stored["parts"].items()}
             else:

@@ -12,10 +12,10 @@ import pyarrow.parquet as pq
 import xxhash
 
 from pixmetrics.core.errors import PixmetricsError, require
+from pixmetrics.core.files import atomically
 from pixmetrics.core.text import listed
 from pixmetrics.core.threads import cores, in_order
 from pixmetrics.results.manifest import FINISHED, Manifest
-from pixmetrics.results.output import atomically
 
 RECEIPTS = "_receipts"
 _FIRST_SEAL = b"pixmetrics.part"  # in the metadata of a part of format 1
@@ -42,7 +42,7 @@ class Receipt:
     types: str
     """A hash of its columns' names and types."""
     failed: int
-    passing: int
+    retryable: int
     """Failed rows that may succeed another time."""
     crashed: int
 
@@ -72,7 +72,7 @@ def checksum_of(path: Path | str) -> str:
     return hasher.hexdigest()
 
 
-class Stock:
+class Inventory:
     """The files that a folder has at one moment."""
 
     def __init__(self, manifest: Manifest) -> None:
@@ -122,15 +122,14 @@ class Stock:
 
 def file_digests(folder: Path) -> dict[str, str]:
     """The digest of each separate file that a folder's parts have read, by its source and name."""
-    stock, found = Stock(Manifest.read(folder)), {}
-    for part, segments in stock.manifest.parts.items():
-        if any(s.names for s in segments) and (
-            receipt := Receipt.read(folder / RECEIPTS / (stock.receipt(part) or "_"))
-        ):
+    inventory, found = Inventory(Manifest.read(folder)), {}
+    for part, segments in inventory.manifest.parts.items():
+        latest = inventory.receipt(part) if any(segment.names for segment in segments) else None
+        if latest and (receipt := Receipt.read(folder / RECEIPTS / latest)):
             for key, content in zip(receipt.keys, receipt.digests, strict=True):
                 number, _, name = key.partition("/")
                 if name and content:
-                    found[f"{stock.manifest.sources[int(number)].name.rstrip('/')}/{name}"] = content
+                    found[f"{inventory.manifest.sources[int(number)].name.rstrip('/')}/{name}"] = content
     return found
 
 

@@ -15,7 +15,7 @@ from pixmetrics.kernels.team import Array
 from pixmetrics.results import manifest
 from pixmetrics.results.conditions import Condition
 from pixmetrics.results.facts import Facts
-from pixmetrics.results.parts import Stock
+from pixmetrics.results.parts import Inventory
 from pixmetrics.results.provenance import Provenance
 from pixmetrics.results.tables import IDENTITY, JOINED, METADATA_KEY, TILE
 from pixmetrics.results.usual import of_numbers, with_usual_names
@@ -76,7 +76,7 @@ class Result:
             elif path.is_dir():
                 require(not is_stored(path / "observed"), f"{path} is a null run: give its observed/ or surrogates/")
                 require(is_stored(path), f"{path} is not a result: make one with pixmetrics score {path} -o OUT")
-                Stock(plan := manifest.Manifest.read(path)).require_whole()
+                Inventory(plan := manifest.Manifest.read(path)).require_whole()
                 self.files, self._is_checked = [path / name for name in sorted(plan.parts)], True
                 require(self.files, f"{path} has no rows")
             elif is_stored(path):
@@ -195,7 +195,8 @@ class Result:
         joined = [name for name in columns if self.table is None and name in self._joined]
         start = 0
         for batch in self._stored([name for name in columns if name not in joined], rows):
-            span = slice(start, start := start + len(batch))
+            span = slice(start, start + len(batch))
+            start = span.stop
             for name in joined:
                 batch = batch.append_column(self.schema.field(name), self._joined[name][span].combine_chunks())
             batch = batch.select(columns) if joined else batch
@@ -217,11 +218,8 @@ class Result:
     def read(self, columns: list[str] | None = None) -> pa.Table:
         """These columns, or else every column but the lists."""
         names = [f.name for f in self.schema if not pa.types.is_list(f.type)] if columns is None else columns
-        cure = (
-            ": carry it along with --keep, or join it with --table"
-            if self.settings
-            else f", only {', '.join(self.schema.names)}"
-        )
+        advice, known = ": carry it along with --keep, or join it with --table", ", ".join(self.schema.names)
+        cure = advice if self.settings else f", only {known}"
         for name in names:
             require(self.find(name), f"{self.name} has no column {name!r}{cure}")
         schema = pa.schema((self.schema.field(self.find(name)) for name in names), self.schema.metadata)

@@ -105,7 +105,8 @@ class Archive(NamedShard):
             for name in sorted(others - used):
                 is_archive = name.lower().endswith(_ARCHIVE_SUFFIXES)
                 require(not is_archive, f"{self.name} holds further archives, such as {public(name)}: unpack it")
-                tables += [public(name)] if name.lower().endswith(TABLE_SUFFIXES) else []
+                if name.lower().endswith(TABLE_SUFFIXES):
+                    tables.append(public(name))
 
         if tables:
             remark = f"{self.name} holds tables, such as {tables[0]}, which are not read: unpack it if they hold images"

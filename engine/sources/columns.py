@@ -26,6 +26,7 @@ PACKED_KEY = b"pixmetrics"  # in the metadata of a packed shard's image field
 PACKED_FORMAT = 1
 FILE = pa.struct({"bytes": pa.binary(), "path": pa.string()})  # as `datasets` stores an image
 
+_NO_COLUMNS = pa.schema([])
 _LISTS = pa.ListType | pa.LargeListType | pa.FixedSizeListType | pa.ListViewType | pa.LargeListViewType
 
 
@@ -49,19 +50,22 @@ def _is_file(kind: pa.DataType) -> bool:
 
 def holds_images(field: pa.Field) -> bool:
     """At any depth, so that none go unnoticed."""
-    inner = (field.type.field(child) for child in range(field.type.num_fields))
-    return _is_file(field.type) or len(_shape(field)) in (2, 3) or any(map(holds_images, inner))
+    if len(_shape(field)) in (2, 3) or _is_file(field.type):
+        return True
+    return any(holds_images(field.type.field(child)) for child in range(field.type.num_fields))
 
 
 def _shape(field: pa.Field) -> tuple[int, ...]:
     if isinstance(field.type, pa.FixedShapeTensorType):
         return tuple(field.type.shape)
-    return (
-        tuple(json.loads((field.metadata or {}).get(b"shape", "[]"))) if pa.types.is_fixed_size_list(field.type) else ()
-    )
+    if pa.types.is_fixed_size_list(field.type):
+        return tuple(json.loads((field.metadata or {}).get(b"shape", "[]")))
+    return ()
 
 
 def _carried(schema: pa.Schema, source: Source, reading: Reading) -> pa.Schema:
+    if not reading.keep:
+        return _NO_COLUMNS
     kinds = dict.fromkeys(partitions(public(source.location)), pa.string()) | {f.name: _plain(f.type) for f in schema}
     for column in reading.keep:
         require(column in kinds, f"{source.name} has no column {column!r}, only {', '.join(kinds)}")
@@ -96,7 +100,7 @@ class Layout:
             is_usual, f"the images of {source.name} lie deep within {field.name!r}: give them a column of their own"
         )
 
-        packed = json.loads((field.metadata or {}).get(PACKED_KEY, "{}"))
+        packed = json.loads(field.metadata.get(PACKED_KEY, "{}")) if field.metadata else {}
         require(packed.get("format", 0) <= PACKED_FORMAT, f"{source.name} needs a newer pixmetrics")
         if "prepared" in packed:
             wanted = reading.preparation() | ({"size": packed["prepared"]["size"]} if reading.size == "native" else {})
@@ -120,13 +124,12 @@ class Layout:
     def naming(self) -> list[str]:
         """The columns that it takes to count the rows and to name them. A pack's paths are its ids."""
         has_paths = pa.types.is_struct(self.schema.field(self.image).type) and not self.is_packed
-        return [
-            name for name, is_needed in [(self.image, has_paths or self.is_list), ("id", self._has_ids)] if is_needed
-        ]
+        names = [self.image] if has_paths or self.is_list else []
+        return [*names, "id"] if self._has_ids else names
 
     @property
     def needed(self) -> list[str]:
-        own = [] if not self.is_packed else ["error", "height", "width"] if self.shape else ["error"]
+        own = (["error", "height", "width"] if self.shape else ["error"]) if self.is_packed else []
         kept = [column for column in self.reading.keep if column in self.schema.names]
         return list(dict.fromkeys([self.image, *self.naming, *own, *kept]))
 

@@ -58,7 +58,8 @@ def _path_columns(table: pa.Table) -> list[str]:
     found = []
     for name, kind in zip(table.column_names, plain_schema(table.schema).types, strict=True):
         cells = list(filter(None, table[name][:_ROWS].to_pylist())) if kind == pa.string() else []
-        found += [name] * (2 * sum(cell.lower().endswith(IMAGE_SUFFIXES) for cell in cells) > len(cells))
+        if sum(cell.lower().endswith(IMAGE_SUFFIXES) for cell in cells) > len(cells) / 2:
+            found.append(name)
     return [name for name in found if name != "id"] or found
 
 

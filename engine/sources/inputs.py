@@ -109,11 +109,7 @@ class Inputs:
             yield item
         elif is_frame(item, self.reading.column):
             yield from self._frame(item)
-        elif (
-            self._is_many
-            and not isinstance(item, str | bytes)
-            and isinstance(item, list | tuple) | hasattr(item, "keys")
-        ):
+        elif self._is_many and (isinstance(item, list | tuple) or hasattr(item, "keys")):
             for image in images_in(item, self.reading.column):
                 yield from self._sources_in(image)
         elif isinstance(item, Codes):
@@ -151,7 +147,8 @@ class Inputs:
         if names_codes(given, self.reading):
             yield from self._once(ArrayFile.of(given, self.reading) or Generated.of(given, None, self.reading))
             return
-        self.named += [] if is_listed else [public(given)]
+        if not is_listed:
+            self.named.append(public(given))
         # One missing image among many is that row's error; anything else missing is taken for a typing mistake.
         may_fail = not self._is_alone and public(given).lower().endswith(IMAGE_SUFFIXES)
         try:
@@ -210,7 +207,7 @@ class Inputs:
                 if folder and pack.is_copy_of(found):
                     copies.add(folder)
                 else:
-                    pack.stock.require_whole(checked=())  # each shard's content is checked when it is read
+                    pack.inventory.require_whole(checked=())  # each shard's content is checked when it is read
         for name in shards:
             if name.rpartition("/")[0] in copies:
                 self.passed_over += 1

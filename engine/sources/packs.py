@@ -8,7 +8,7 @@ from pathlib import Path
 
 from pixmetrics.core.errors import UnreadableError
 from pixmetrics.results.manifest import NAME, Manifest
-from pixmetrics.results.parts import Stock, checksum_of
+from pixmetrics.results.parts import Inventory, checksum_of
 from pixmetrics.sources.base import Mark, Reading
 from pixmetrics.sources.files import Files
 from pixmetrics.sources.rows import Rows
@@ -42,9 +42,9 @@ class Pack:
     """A local folder that ``pack`` wrote."""
 
     def __init__(self, manifest: Manifest) -> None:
-        self.stock = Stock(manifest)
+        self.inventory = Inventory(manifest)
         self._checksums: dict[str, frozenset[str]] = {}
-        for version in self.stock.receipts:
+        for version in self.inventory.receipts:
             part, _, checksum = version.rpartition(".")
             self._checksums[part] = self._checksums.get(part, frozenset()) | {checksum}
 
@@ -56,12 +56,12 @@ class Pack:
     def is_copy_of(self, found: Files) -> bool:
         """Whether all that it was made from is among what was found in a folder, and would be counted twice."""
         paths = [f"{found.locate(name)}/" for name in found.names]
-        origins = (f"{entry.location}/" for entry in self.stock.manifest.sources.values() if entry.rows)
-        own = f"{self.stock.manifest.folder}/"
+        origins = (f"{entry.location}/" for entry in self.inventory.manifest.sources.values() if entry.rows)
+        own = f"{self.inventory.manifest.folder}/"
         return all(any(p.startswith(origin) and not p.startswith(own) for p in paths) for origin in origins)
 
     def shard(self, name: str, location: str, version: Stamp) -> Arrow:
         part = Path(location).name
-        if self.stock.manifest.format == 1 or part not in self.stock.present:
+        if self.inventory.manifest.format == 1 or part not in self.inventory.present:
             return Arrow(name, location, version)
         return Packed(name, location, version, self._checksums.get(Path(part).stem, frozenset()))

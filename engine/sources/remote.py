@@ -58,7 +58,7 @@ def open_remote(store: Any, path: str, cache_key: Callable[[], object]) -> IO[by
     if _is_http(store) and not retried(lambda: _has_ranges(file)):
         file.close()
         return Path(_copy(store, path, cache_key()).name, "copy").open("rb")
-    return io.BufferedReader(_Patient(file, store))
+    return io.BufferedReader(_Retrying(file, store))
 
 
 def _is_http(store: Any) -> bool:
@@ -87,7 +87,7 @@ def _copy(store: Any, path: str, key: object) -> tempfile.TemporaryDirectory[str
     return folder
 
 
-class _Patient(io.RawIOBase):
+class _Retrying(io.RawIOBase):
     """A remote file whose reads are tried again."""
 
     def __init__(self, file: IO[bytes], store: Any) -> None:

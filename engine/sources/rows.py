@@ -6,12 +6,13 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeAlias
 
+import numpy as np
 import pyarrow as pa
 from PIL import Image
 
 from pixmetrics.core.errors import PixmetricsError, one_line
 from pixmetrics.images.options import ImageOptions
-from pixmetrics.kernels.team import Array, on_gpu
+from pixmetrics.kernels.team import Array, namespace, on_gpu
 from pixmetrics.metrics.clipping import clipped_share
 from pixmetrics.metrics.record import Notes
 
@@ -48,11 +49,18 @@ class Pixels:
     def __getitem__(self, rows: slice) -> "Pixels":
         is_shared = self.originals is None or isinstance(self.originals, tuple)
         notes = {note: values[rows] for note, values in self.notes.items()}
-        sizes, masks = (
-            self.originals if is_shared else self.sizes[rows],
-            None if self.masks is None else self.masks[rows],
-        )
+        sizes = self.originals if is_shared else self.sizes[rows]
+        masks = None if self.masks is None else self.masks[rows]
         return Pixels(self.array[rows], sizes, self.is_prepared, notes, masks)
+
+    @staticmethod
+    def join(pieces: Sequence["Pixels"], array: Array) -> "Pixels":
+        """Pieces of one form, whose arrays have been joined as ``array``."""
+        first = pieces[0]
+        sizes = np.concatenate([np.broadcast_to(piece.sizes, (len(piece), 2)) for piece in pieces])
+        notes = {note: np.concatenate([piece.notes[note] for piece in pieces]) for note in first.notes}
+        masks = None if first.masks is None else namespace(first.masks).concatenate([piece.masks for piece in pieces])
+        return Pixels(array, sizes, first.is_prepared, notes, masks)
 
     @property
     def form(self) -> object:
@@ -160,6 +168,12 @@ class Rows:
     def each(self) -> Iterator["Rows"]:
         return (self[row : row + 1] for row in range(len(self)))
 
+    def by_piece(self) -> Iterator["Rows"]:
+        names, start = self.holding(()), 0
+        for piece in self.images:
+            yield names[start : start + len(piece)].holding([piece])
+            start += len(piece)
+
     def holding(self, images: Sequence[Piece]) -> "Rows":
         return Rows(self.sources, self.ids, images, self.carried, self.places)
 
@@ -173,7 +187,8 @@ class Rows:
 def numbered(stream: Iterable[Rows], first: int = 0) -> Iterator[Rows]:
     """With their ``places``."""
     for rows in stream:
-        yield replace(rows, places=range(first, first := first + len(rows)))
+        yield replace(rows, places=range(first, first + len(rows)))
+        first += len(rows)
 
 
 def _between(pieces: Iterable[Piece], start: int, stop: int) -> Iterator[Piece]:

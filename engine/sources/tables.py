@@ -29,16 +29,18 @@ class Table(NamedShard):
         if not (layout := Layout.of(self._schema(), self, reading)):
             return Survey(0, passed_over=1)
         ids: list[str] = []
-        rows, marks, empty = 0, [Mark()], 0
+        rows, marks, empty, has_names = 0, [Mark()], 0, bool(layout.naming)
         for position, batch in self._batches(0, layout, names_only=True):
             if position and rows >= marks[-1].row + READ_ROWS:
                 marks.append(Mark(rows, position))
             empty += layout.empty_lists(batch)
             batch = layout.flat(batch)
-            ids += layout.ids(batch, rows) if layout.naming else []
+            if has_names:
+                ids += layout.ids(batch, rows)
             rows += len(batch)
-        is_renamed = has_repeats(ids)
-        return Survey(rows, [mark._replace(has_repeats=is_renamed) for mark in marks], layout.carried, empty)
+        if has_repeats(ids):
+            marks = [mark._replace(has_repeats=True) for mark in marks]
+        return Survey(rows, marks, layout.carried, empty)
 
     def all_ids(self, reading: Reading) -> list[str]:
         """Where paths repeat, as the base names that ``datasets`` keeps do, the ``id`` column may do better."""

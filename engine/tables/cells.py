@@ -46,7 +46,9 @@ def notation(cells: Iterable[str], usual: str | None) -> dict[bytes, str]:
     clear = {cell for cell in cells if not re.match(_EITHER, cell)}
     shown = [m for m in ".," if any(re.match(_pattern(m), c) and not re.match(_pattern(_other(m)), c) for c in clear)]
     mark = shown[0] if len(shown) == 1 else usual or "."
-    return {_MARK: mark, _LIKELY: ""} if mark != usual else {} if mark == "." else {_MARK: mark}
+    if mark != usual:
+        return {_MARK: mark, _LIKELY: ""}
+    return {} if mark == "." else {_MARK: mark}
 
 
 def as_text(column: Any) -> Any:

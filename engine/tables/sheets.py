@@ -126,7 +126,7 @@ def _header(rows: Rows) -> int:
     if len(wide) < 2:
         return min(filled, default=0)
     usual = statistics.median_high(filled[place] for place in wide[len(wide) // 2 :])
-    first = next(place for place in wide if filled[place] + (not rows[place][0]) >= usual)
+    first = next(place for place in wide if filled[place] + int(not rows[place][0]) >= usual)
     return wide[0] if _has_number(rows[first]) else first
 
 

@@ -15,7 +15,7 @@ from pixmetrics.sources.base import Source
 
 
 @dataclass(frozen=True)
-class Product(ABC):
+class PartWriter(ABC):
     settings: Settings
     device: str
     kind: ClassVar[str]
