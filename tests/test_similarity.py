@@ -4,6 +4,8 @@ import csv
 import io
 import itertools
 import json
+import tarfile
+from pathlib import Path
 
 import numpy as np
 import pyarrow.parquet as pq
@@ -104,6 +106,17 @@ def test_an_ensemble(tmp_path):
     assert failed is None
     assert found == pytest.approx(stats.zscore(TARGETS[:, [3, 7]], ddof=1).mean(1), abs=1e-5)
     assert ensemble.score(embeddings([A[0]] * 3))["ensemble"].to_pylist() == [0, 0, 0]
+
+
+def test_an_ensemble_of_0_2_0_scores_as_it_did(tmp_path):
+    with tarfile.open(Path(__file__).with_name("released") / "0.2.0.tar.gz") as archive:
+        archive.extract("ensemble.json", tmp_path, filter="data")
+    saved = json.loads((tmp_path / "ensemble.json").read_text())
+    ensemble = pm.Ensemble.load(tmp_path / "ensemble.json")
+    assert {"format": 1, **vars(ensemble)} == saved | {"width": None}
+    settings = {"size": 256, "options": {"image": saved["image"], "fc6": saved["network"]}}
+    found = ensemble.score(embeddings(A).replace_schema_metadata({"pixmetrics": json.dumps(settings)}))
+    np.testing.assert_allclose(found["ensemble"], stats.zscore(A[:, [3, 5]], ddof=1).mean(1), atol=1e-5)
 
 
 def test_mistakes_are_named(tmp_path):

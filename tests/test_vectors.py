@@ -79,3 +79,31 @@ def test_mistakes_are_named(tmp_path):
     assert len(pm.similar(tmp_path / "two.npz", B, embedding="late")) == 40
     with pytest.raises(pm.PixmetricsError, match="47 dimensions, unlike"):
         pm.Ensemble.choose(A, B).score(A[:, 1:])
+
+
+@pytest.mark.parametrize("suffix", [".npz", ".mat"])
+def test_each_vector_keeps_its_name(suffix, tmp_path):
+    def similar(embedding=None, **arrays):
+        path = tmp_path / f"a{suffix}"
+        np.savez(path, **arrays) if suffix == ".npz" else scipy.io.savemat(path, arrays)
+        return pm.similar(path, path, embedding=embedding).select(["id", "similarity"]).to_pydict()
+
+    names = [f"image {k}" for k in range(40)]
+    expected = pm.similar(A, A)["similarity"].to_pylist()
+    named = {"id": names, "similarity": pytest.approx(expected)}
+    assert similar(x=A.T, id=names) == similar(x=A, filename=np.array(names, "S")) == named
+    assert similar(x=A, centre=A.mean(0)) == similar("x", x=A, y=np.ones((50, 48))) == named | {"id": IDS}
+    if suffix == ".mat":
+        assert similar(s={"x": A.T, "id": np.array(names, object)}, version=1) == named
+    with pytest.raises(pm.PixmetricsError, match="id names 39 images, but x is 40×48"):
+        similar(x=A, id=names[1:])
+    with pytest.raises(pm.PixmetricsError, match="choose one of train, test"):
+        similar(train=A, test=B[:9])
+
+
+def test_a_data_frames_rows_keep_their_names():
+    frame = pd.DataFrame({"clip": list(A), "similarity": 7})
+    for rows in frame.iloc[[5, 3, 9]], frame.iloc[10:20:3], frame.set_axis([f"{k}.png" for k in range(40)]):
+        assert pm.similar(rows, B)["id"].to_pylist() == list(map(str, rows.index))
+    found = pm.similar(frame.assign(path=IDS[::-1]), B)
+    assert (found["id"].to_pylist(), found["input_similarity"].to_pylist()) == (IDS[::-1], [7] * 40)

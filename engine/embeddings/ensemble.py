@@ -15,6 +15,7 @@ from pixmetrics.core.errors import PixmetricsError, require
 from pixmetrics.core.text import warn
 from pixmetrics.embeddings.stored import Embeddings, digest
 from pixmetrics.images.arrays import is_array
+from pixmetrics.nets.options import names_module
 from pixmetrics.results.output import atomically
 from pixmetrics.results.reading import is_stored
 from pixmetrics.tables.notebook import fields_html
@@ -26,21 +27,30 @@ FORMAT = 2
 class Ensemble:
     """The units of a layer that prefer one set of images to another. :meth:`choose` makes one.
 
+    Attributes:
+        units: Their places in the embedding, from 0.
+        alpha: The threshold at which they were chosen.
+        network: The options of ``fc6``: model, layer, and the weights with their hash. It is empty for vectors that
+            were made elsewhere.
+        size, image: How the images were prepared.
+        width: How many units they were chosen from. It is None if 0.2.0 saved the ensemble.
+
     Example:
         >>> targets, contrast = np.random.default_rng(0).normal(size=(2, 60, 4))
-        >>> Ensemble.choose(targets + [0, 3, 0, 3], contrast).units
+        >>> pm.Ensemble.choose(targets + [0, 3, 0, 3], contrast).units
         [1, 3]
     """
 
     units: list[int]
     alpha: float
     network: dict[str, Any]
-    """The options of ``fc6``: model, layer, and the weights with their hash. Empty for vectors made elsewhere."""
     size: int | str
     image: dict[str, Any]
-    """With ``size``, how the images were prepared."""
     width: int | None = None
-    """How many units they were chosen from. Format 1 does not say."""
+
+    def __post_init__(self) -> None:
+        model = dict(self.network).get("model")
+        require(not names_module(model), f"an ensemble cannot name code to run, as {model} would be: choose it again")
 
     @classmethod
     def choose(
@@ -105,6 +115,8 @@ class Ensemble:
             is_known = stored.pop("format") <= FORMAT
             if is_known:
                 return cls(**stored)
+        except PixmetricsError:
+            raise
         except (ValueError, KeyError, TypeError):
             raise PixmetricsError(f"{path} is not an ensemble that pixmetrics saved") from None
         raise PixmetricsError(f"{path} needs a newer pixmetrics")
@@ -165,7 +177,7 @@ class Ensemble:
         sd = np.sqrt(np.maximum(squares - sums**2 / count, 0) / (count - 1))
         factors = np.divide(1 / len(self.units), sd, out=np.zeros_like(sd), where=sd > 0)
 
-        table = embeddings.others()
+        table = embeddings.others("ensemble")
         scores = np.full(len(table), np.nan)
         for rows, block in embeddings.blocks():
             scores[rows] = (block[:, self.units].astype(np.float64) - pivot - sums / count) @ factors

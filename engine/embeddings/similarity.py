@@ -14,10 +14,11 @@ from pixmetrics.core.text import warn
 from pixmetrics.embeddings.stored import Embeddings, digest
 from pixmetrics.kernels.team import Array
 from pixmetrics.results.reading import Result
+from pixmetrics.results.tables import TILE
 from pixmetrics.statistics import means
 from pixmetrics.statistics.comparable import require_alike, unlike_sizes
 from pixmetrics.statistics.comparison import assumptions
-from pixmetrics.statistics.observations import Observations
+from pixmetrics.statistics.observations import Observations, has_tiles
 
 _QUERY_BLOCKS = 16  # searched together, for each reading of the targets
 _MOST_NEIGHBOURS = 1000
@@ -52,6 +53,7 @@ def similar(
             and .mat files.
         measure: ``"cosine"`` or ``"correlation"``.
         k: Also list this many nearest targets, in ``nearest_source``, ``nearest_id`` and ``nearest_similarity``.
+            If the targets are tiles, ``nearest_tile_row`` and ``nearest_tile_column`` say which.
         embedding: The column or the layer to use, if there are several.
         where, table: A condition that the images must pass, and further columns for them. All the targets count.
         progress: Show a progress bar.
@@ -60,7 +62,7 @@ def similar(
         A row for each image, without its embedding. A failed row's similarity is null.
 
     Example:
-        >>> similar(np.array([[1.0, 0], [0, 2]]), np.array([[3.0, 0]]))["similarity"].to_pylist()
+        >>> pm.similar(np.array([[1.0, 0], [0, 2]]), np.array([[3.0, 0]]))["similarity"].to_pylist()
         [1.0, 0.0]
     """
     require(measure in ("cosine", "correlation"), f"the measure must be cosine or correlation, not {measure!r}")
@@ -73,7 +75,7 @@ def similar(
         total, count = total + block.sum(axis=0, dtype=np.float64), count + len(block)
     require(count, f"{targets.name} has no row with an embedding")
 
-    table, k = images.others(), min(k, count)
+    table, k = images.others("similarity"), min(k, count)
     similarities = np.full(len(table), np.nan)
     nearest, closeness = np.zeros((len(table), k), np.int64), np.zeros((len(table), k), np.float32)
     blocks = _unit_blocks(images, measure)
@@ -88,12 +90,11 @@ def similar(
     missing = np.isnan(similarities)
     table = table.append_column("similarity", pa.array(similarities, mask=missing))
     if k:
-        names = targets.names().take(nearest[~missing].ravel())
-        found = {
-            "source": names["source"],
-            "id": names["id"],
-            "similarity": pa.chunked_array([closeness[~missing].ravel()]),
-        }
+        names = targets.names()
+        for name in TILE if has_tiles(targets) else ():
+            names = names.append_column(name, targets.read([name])[name])
+        found = dict(zip(names.column_names, names.take(nearest[~missing].ravel()).columns, strict=True))
+        found["similarity"] = pa.chunked_array([closeness[~missing].ravel()])
         offsets = np.append(0, np.cumsum(k * ~missing)).astype(np.int32)
         for name, values in found.items():
             lists = pa.ListArray.from_arrays(offsets, values.combine_chunks(), mask=pa.array(missing))
@@ -154,7 +155,7 @@ def similarity_test(
 
     Example:
         >>> near, far, targets = np.random.default_rng(0).normal([[[2]], [[0]], [[2]]], size=(3, 30, 8))
-        >>> similarity_test(similar(near, targets), similar(far, targets)).p
+        >>> pm.similarity_test(pm.similar(near, targets), pm.similar(far, targets)).p
         0.004
     """
     require(permutations >= 1 and seed >= 0, "permutations must be at least 1, and the seed at least 0")

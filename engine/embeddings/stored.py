@@ -4,7 +4,6 @@ import copy
 import functools
 import hashlib
 import re
-import zipfile
 from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
@@ -14,17 +13,18 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from pixmetrics.core.errors import PixmetricsError, one_line, require
+from pixmetrics.core.errors import PixmetricsError, require
 from pixmetrics.core.text import warn
+from pixmetrics.embeddings.array_files import matrix_of, read_vectors
 from pixmetrics.images.arrays import is_array, to_host, unwrap
 from pixmetrics.kernels.team import Array
 from pixmetrics.metrics.builtin import KNOWN
 from pixmetrics.nets.options import column_name, module_name
+from pixmetrics.results.facts import KEYS
 from pixmetrics.results.provenance import Provenance
 from pixmetrics.results.reading import Result, text_of
 from pixmetrics.statistics.comparable import require_alike
 from pixmetrics.tables.cells import as_numbers, is_number, trimmed
-from pixmetrics.tables.matlab import as_column
 
 _BLOCK = 1024
 _OURS = {column.name for metric in KNOWN.values() for column in metric.columns} - {"fc6"}
@@ -40,7 +40,7 @@ class Embeddings(Result):
     """A vector for each row, from a result, any table, an (N, D) array, or a .npy, .npz or .mat file.
 
     A table holds them as a column of lists, or as numbered columns such as ``v1``, ``v2`` and so on. ``embedding``
-    names the column, that stem or a layer, where there is a choice. Rows that have no ``id`` are numbered from 0.
+    names the column, that stem or a layer, where there is a choice. Rows that have no names are numbered from 0.
     """
 
     def __init__(
@@ -57,16 +57,26 @@ class Embeddings(Result):
             vars(self).update({key: value for key, value in vars(given).items() if not hasattr(Embeddings, key)})
         else:
             if isinstance(given, str | Path):
-                name, given = str(given), _numpy_file(Path(given))
+                name, given = str(given), read_vectors(Path(given), embedding)
             if is_array(given):
-                self.array = _matrix_of(unwrap(given), name)
-                given = pa.table({"id": _numbers(len(self.array))})
+                self.array = matrix_of(unwrap(given), name)
+                given = pa.table({"id": _as_names(range(len(self.array)))})
             super().__init__(given, name)
             self.name = name
             if not self.find("id"):
-                self._add(pa.table({"id": _numbers(self.count())}))
+                self._add(pa.table({"id": self._other_names()}))
         self._named: str | None = embedding
         self._narrow(where, table)
+
+    def _other_names(self) -> Any:
+        """For rows that have no ``id``: a column such as ``file_name``, or a data frame's index, or their numbers."""
+        index = (self.schema.pandas_metadata or {}).get("index_columns", [])
+        for name in filter(None, map(self.find, [*KEYS, *(each for each in index if isinstance(each, str))])):
+            if not pa.types.is_nested(kind := self.schema.field(name).type) and kind != pa.binary():
+                return text_of(self.read([name]), name)
+        steps = next((each for each in index if isinstance(each, dict)), {})  # of a slice of a data frame
+        numbers = range(steps.get("start", 0), steps.get("stop", 0), steps.get("step", 1))
+        return _as_names(numbers if len(numbers) == self.count() else range(self.count()))
 
     def prefer(self, layer: str | None) -> None:
         """Read this layer, if it is among those stored and nothing else was named."""
@@ -175,10 +185,13 @@ class Embeddings(Result):
         """The columns that hold the embedding."""
         return [self.column] if self.column and self.find(self.column) else self._stems.get(self.column or "", [])
 
-    def others(self) -> pa.Table:
-        """Every column but the lists and the embedding."""
+    def others(self, new: str | None = None) -> pa.Table:
+        """Every column but the lists and the embedding. One that has the name of a ``new`` column makes way for it."""
         own = set(self.holding)
-        return self.read([f.name for f in self.schema if not pa.types.is_list(f.type) and f.name not in own])
+        table = self.read([f.name for f in self.schema if not pa.types.is_list(f.type) and f.name not in own])
+        if new not in table.column_names:
+            return table
+        return table.rename_columns({new: f"input_{new}"}).replace_schema_metadata(table.schema.metadata)
 
     def names(self) -> pa.Table:
         """``source`` and ``id``, as text."""
@@ -245,37 +258,8 @@ class Embeddings(Result):
         return np.stack([as_numbers(one, one.column_names[0], self.name).astype(np.float32) for one in columns], 1)
 
 
-def _numbers(count: int) -> Any:
-    return pa.array(np.arange(count)).cast(pa.string())
-
-
-def _matrix_of(array: Array, name: str) -> Array:
-    """A pooling layer leaves axes of length 1 behind the vectors."""
-    is_matrix = array.ndim >= 2 and all(side == 1 for side in array.shape[2:]) and array.dtype.kind in "buif"
-    is_matrix = is_matrix and array.shape[1] > 0
-    require(is_matrix, f"{name} must be an (N, D) array of embeddings, not {array.dtype} of shape {array.shape}")
-    return array.reshape(array.shape[:2])
-
-
-def _numpy_file(path: Path) -> Any:
-    """The array of a .npy file, or the table of a .npz file's longest arrays. Any other path is returned."""
-    try:
-        if path.suffix.lower() == ".npy":
-            return _matrix_of(np.asarray(np.lib.format.open_memmap(path, "r")), str(path))
-        if path.suffix.lower() != ".npz":
-            return path
-        with zipfile.ZipFile(path), np.load(path) as archive:
-            arrays = dict(archive)
-    except (OSError, ValueError, zipfile.BadZipFile) as error:
-        raise PixmetricsError(f"{path} cannot be read as an array: {one_line(error)}") from error
-    matrices = [name for name, array in arrays.items() if array.ndim > 1 and array.size == np.prod(array.shape[:2])]
-    require(matrices, f"{path} holds no (N, D) array of embeddings")
-    count = len(max((arrays[name] for name in matrices), key=np.size))
-    fitting = (name for name, array in arrays.items() if array.shape[:1] == (count,))
-    columns = {n: arrays[n].reshape(count, -1) for n in fitting if n in matrices or arrays[n].ndim == 1}
-    return pa.table(
-        {n: as_column(a.astype("f4") if n in matrices and a.dtype.kind in "bui" else a) for n, a in columns.items()}
-    )
+def _as_names(numbers: range) -> Any:
+    return pa.array(np.arange(numbers.start, numbers.stop, numbers.step)).cast(pa.string())
 
 
 def _as_lists(cells: Any, where: str) -> Any:

@@ -33,6 +33,11 @@ def module_name(model: str, layer: str) -> str:
     return classic.get("fc6" if (model, layer) == ("alexnet", USUAL) else layer, layer)
 
 
+def names_module(model: object) -> bool:
+    """Whether this is ``module:name``, to be imported."""
+    return isinstance(model, str) and bool(re.fullmatch(r"[\w.]+:[\w.]+", model))
+
+
 def column_name(layer: str) -> str:
     """Of one among several layers."""
     return "fc6_" + re.sub(r"\W", "_", layer)
@@ -71,7 +76,7 @@ class Fc6Options:
         require(is_known, f"fc6.position must be mean, centre, all or ROW,COLUMN, not {self.position!r}")
         model = os.path.abspath(self.model) if isinstance(self.model, os.PathLike) else self.model  # noqa: PTH100
         _settle(self, position=position, model=model, _module=None)
-        if isinstance(model, str) and not re.fullmatch(r"[\w.]+:[\w.]+", model):
+        if isinstance(model, str) and not names_module(model):
             require(not model.startswith(OWN), f"this was made with {model}: give that module as the model")
             _settle_weights(self, "fc6")
         else:

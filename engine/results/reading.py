@@ -170,7 +170,7 @@ class Result:
 
     def find(self, column: str) -> str | None:
         """A column's name as this table spells it, if it has one."""
-        return find(self.schema.names, column)
+        return column if self.schema.get_field_index(column) >= 0 else find(self.schema.names, column)
 
     def _holder(self, column: str) -> str:
         """For an error about a cell."""
