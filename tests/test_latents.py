@@ -12,6 +12,7 @@ import torch
 from PIL import Image
 
 import pixmetrics as pm
+from tests.commands import run
 
 LATENTS = np.random.default_rng(0).normal(0, 0.5, (5, 4, 3, 5)).astype(np.float32)
 PIXELS = pm.metric(pm.Column("pixels", vector=True))(lambda planes: planes.pixels)
@@ -69,6 +70,7 @@ def test_an_autoencoder_gives_its_own_librarys_images(kind, configuration, unsca
 def test_an_autoencoders_defaults(autoencoder):
     record = json.loads(pm.score(pm.Codes("random:1", autoencoder), **SMALL).schema.metadata[b"pixmetrics"])["codes"]
     assert [record[name] for name in ("shape", "sd", "sigma", "range")] == ["4x128x128", 0.5, 0.2, [-1, 1]]
+    assert run("fetch", autoencoder).stdout.split()[1:] == [str(autoencoder)]
 
 
 def test_a_prototype_is_grown_saved_and_tested(autoencoder, tmp_path):
@@ -129,6 +131,16 @@ def test_a_generator_cannot_change_the_codes():
     keywords = {"options": {"codes": {"shape": "3x2x2", "range": (0, 1)}}, "size": "native"}
     changing, plain = (pm.evolve("luminance", 3, generator=g, **keywords) for g in (torch.sigmoid_, torch.sigmoid))
     assert changing.scores["score"] == plain.scores["score"]
+
+
+def test_a_generator_that_adds_noise_resumes_as_if_unbroken(tmp_path):
+    keywords = {"options": {"codes": {"shape": "3x2x2", "range": (0, 1)}}, "size": "native"}
+    keywords["generator"], state = lambda z: (z + torch.randn_like(z)).sigmoid(), torch.get_rng_state()
+    for generations in 2, 4, 4:
+        resumed = pm.evolve("luminance", generations, output=tmp_path, **keywords)
+    whole = pm.evolve("luminance", 4, **keywords)
+    assert resumed.scores["score"] == whole.scores["score"] and (resumed.images == whole.images).all()
+    assert torch.equal(torch.get_rng_state(), state)
 
 
 def test_a_module_that_has_changed_does_not_go_on(tmp_path):

@@ -1,6 +1,7 @@
 """Embeddings from each library's models, and from users' own modules."""
 
 import json
+import types
 
 import numpy as np
 import pyarrow.parquet as pq
@@ -17,6 +18,7 @@ import pixmetrics as pm
 from pixmetrics.nets import tuning
 from pixmetrics.nets.fingerprints import fingerprint
 from pixmetrics.nets.options import module_name
+from tests.commands import run
 from tests.networks import SMALL, distance, leaves, saved
 
 IMAGES = leaves(3, 32)
@@ -248,3 +250,37 @@ def test_tuning_keeps_the_values():
     assert ["forward" in vars(pair[1]) for pair in (network.a, network.b)] == [True, False]
     assert tuning.tune(network, lambda: network(PLANES[:1]))
     assert distance(network(PLANES).flatten(1).numpy(), expected) < 1e-5
+
+
+@pytest.mark.parametrize("fault", [None, lambda images, *_: 0 * images])
+def test_tuning_does_without_private_operations_that_are_missing_or_wrong(fault, monkeypatch):
+    network = with_statistics(Shortcut())
+    expected = network(PLANES).flatten(1)
+    operations = types.SimpleNamespace()
+    if fault:
+        operations._reorder_convolution_weight = operations._convolution_pointwise = fault
+    monkeypatch.setattr(torch.ops, "mkldnn", operations)
+    assert tuning.tune(network, lambda: network(PLANES[:1]))
+    assert distance(network(PLANES).flatten(1).numpy(), expected) < 1e-5
+
+
+def test_tiles_are_tested_by_image_and_found_by_place(tmp_path, caplog):
+    options = {"fc6": {"model": nn.AvgPool2d(2), "position": "all"}}
+    a, b = (pm.score(some, "fc6", options=options, size=16, tiles=(2, 2)) for some in np.split(leaves(12, 16), 2))
+    nearest = pm.similar(a, a, k=1)
+    for name in "id", "tile_row", "tile_column":
+        assert nearest[f"nearest_{name}"].to_pylist() == [[each] for each in a[name].to_pylist()]
+    for name, table in {"a": a, "b": b}.items():
+        pq.write_table(table, tmp_path / f"{name}.parquet")
+    files = tmp_path / "a.parquet", "--versus", tmp_path / "b.parquet", "--to", tmp_path / "a.parquet"
+    run("similar", *files, "-o", tmp_path / "test.parquet")
+    (row,) = pq.read_table(tmp_path / "test.parquet").to_pylist()
+    assert (row["units_a"], row["units_b"]) == (6, 6)
+    assert row["p"] == pm.similarity_test(nearest, pm.similar(b, a), unit="id").p
+
+
+def test_an_ensembles_file_cannot_name_code(tmp_path):
+    stored = {"format": 2, "units": [0], "alpha": 0.1, "network": {"model": "os:getcwd"}, "size": 8, "image": {}}
+    (tmp_path / "a.json").write_text(json.dumps(stored))
+    with pytest.raises(pm.PixmetricsError, match="cannot name code"):
+        pm.Ensemble.load(tmp_path / "a.json")

@@ -121,10 +121,12 @@ def fetch(
 ) -> None:
     """Download weights ahead, for machines with no network.
 
-    Example: pixmetrics fetch timm/vgg16.tv_in1k facebook/dinov2-small
+    Example: pixmetrics fetch facebook/dinov2-small stabilityai/sd-vae-ft-mse
     """
-    from pixmetrics.nets.weights import DEEPSIM, locate, sha256
+    from pixmetrics.nets import weights
 
-    for model in models or ["alexnet", DEEPSIM]:
-        path = locate(model)
-        say([f"{sha256(path)}  {path}"])
+    weights.require_torch()
+    from pixmetrics.nets.autoencoders import fetch_any
+
+    for model in models or ["alexnet", weights.DEEPSIM]:
+        say(["{}  {}".format(*fetch_any(model))])

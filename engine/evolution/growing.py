@@ -87,8 +87,8 @@ def evolve(
         Each run's best code and image, the score of every code, and whether each run succeeded.
 
     Example:
-        >>> codes = {"shape": (3, 4, 4), "range": (-1, 1)}
-        >>> grown = evolve("luminance", 12, generator=lambda z: z.tanh(), sigma=0.2, options={"codes": codes}, size=4)
+        >>> options = {"codes": {"shape": (3, 4, 4), "range": (-1, 1)}}
+        >>> grown = pm.evolve("luminance", 12, generator=lambda z: z.tanh(), sigma=0.2, options=options, size=4)
         >>> grown.codes.shape, grown.success["succeeded"].to_pylist()
         ((1, 3, 4, 4), [True])
     """

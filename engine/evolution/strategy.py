@@ -27,7 +27,7 @@ class Evolution:
         seed: Decides every step.
 
     Example:
-        >>> evolution = Evolution(length=8, sigma=1)
+        >>> evolution = pm.Evolution(length=8, sigma=1)
         >>> for generation in range(40):
         ...     evolution.tell(-abs(evolution.ask() - 3).sum(axis=2))
         >>> evolution.means.round().tolist()

@@ -56,8 +56,8 @@ def success(
 
     Example:
         >>> generation = np.arange(200) // 10
-        >>> responses = pa.table({"generation": generation, "score": generation + np.arange(200) % 3})
-        >>> success(responses).select(["succeeded", "convergence"]).to_pylist()
+        >>> responses = {"generation": generation, "score": generation + np.arange(200) % 3}
+        >>> pm.success(responses).select(["succeeded", "convergence"]).to_pylist()
         [{'succeeded': True, 'convergence': 10.0}]
     """
     require(test in ("blocks", "bootstrap"), f"the test must be blocks or bootstrap, not {test!r}")

@@ -57,7 +57,6 @@ class Codes:
             callable from a torch tensor of codes to a batch of images. Of a torch module, a copy is run in eval mode.
 
     Example:
-        >>> import numpy as np, pixmetrics as pm
         >>> latents = np.full((1, 3, 8, 8), 2.0)
         >>> table = pm.score(pm.Codes(latents, lambda z: z), "luminance", options={"codes": {"range": (-1, 1)}}, size=8)
         >>> table.select(["luminance", "generator_clipped"]).to_pylist()

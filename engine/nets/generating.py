@@ -1,5 +1,6 @@
 """Turning codes into images, on the device that will score them."""
 
+import contextlib
 import copy
 import dataclasses
 import functools
@@ -22,7 +23,7 @@ from pixmetrics.nets.autoencoders import Autoencoder, Decoder
 from pixmetrics.nets.codes import BLOCK, LENGTH, CodeOptions, names_autoencoder
 from pixmetrics.nets.deepsim import DeePSiM
 from pixmetrics.nets.fingerprints import fingerprint
-from pixmetrics.nets.running import beside
+from pixmetrics.nets.running import beside, seeded_by
 
 _MUCH_CLIPPING = 0.1
 
@@ -97,7 +98,9 @@ class Generator:
         with beside(codes) as device:
             network = self._network(device)
             try:
-                output = network(torch.from_dlpack(codes).clone().view(-1, *self.sides))  # it may write to them
+                given = torch.from_dlpack(codes).clone().view(-1, *self.sides)  # it may write to them
+                with seeded_by(given) if self.fingerprint else contextlib.nullcontext():
+                    output = network(given)
             except Exception as error:
                 cause = f"on codes of {_text(self.sides)} (see codes.shape): {one_line(error)}"
                 raise PixmetricsError(f"the generator failed {cause}") from error

@@ -32,6 +32,17 @@ def beside(array: Array) -> Iterator[Any]:
 
 
 @contextlib.contextmanager
+def seeded_by(codes: Any) -> Iterator[None]:
+    """torch's random draws depend only on these float32 codes, so that a generator that adds noise repeats itself."""
+    seed, device = int(codes.view(torch.int32).sum()) % 2**32, codes.device
+    with torch.random.fork_rng([device] if codes.is_cuda else []):
+        torch.default_generator.manual_seed(seed)
+        if codes.is_cuda:
+            torch.cuda.default_generators[device.index].manual_seed(seed)
+        yield
+
+
+@contextlib.contextmanager
 def blaming(model: str) -> Iterator[None]:
     """What a network raises on input that does not suit it, as our error. The pipeline deals with a lack of memory."""
     try:

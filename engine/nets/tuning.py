@@ -35,7 +35,8 @@ def output_sizes(network: nn.Module) -> Iterator[list[int]]:
 
 def tune(network: nn.Module, rehearse: Callable[[], object]) -> bool:
     """Put the channels last, and pack the weights. False, and undone, if it then fails, as one with ``view`` can."""
-    can_pack = torch.backends.mkldnn.is_available() and torch.backends.cpu.get_cpu_capability().startswith("AVX")
+    has_onednn = torch.backends.mkldnn.is_available() and torch.backends.mkldnn.enabled
+    can_pack = has_onednn and torch.backends.cpu.get_cpu_capability().startswith("AVX")
     layers = [layer for layer in network.modules() if can_pack and _is_packable(layer)]
     kernels = [weight for weight in network.parameters() if weight.ndim == 4]
     for layer in layers:
@@ -46,7 +47,7 @@ def tune(network: nn.Module, rehearse: Callable[[], object]) -> bool:
         rehearse()
     except RuntimeError:
         for layer in layers:
-            del layer.forward
+            vars(layer).pop("forward", None)
         for weight in kernels:
             weight.data = weight.data.clone(memory_format=torch.contiguous_format)
         return False
@@ -106,14 +107,30 @@ class _Packed:
     """A layer's ``forward`` by oneDNN, with the weights laid out for it once, as ``torch.compile`` would have it.
 
     torch itself lays them out at every call, and gives linear layers to MKL, which is slow on AMD's processors.
+    These operations are private to torch. So the first call is checked against the layer's own ``forward``, which takes
+    over for good if they are missing, fail or disagree, or if the layer is given other weights.
     """
 
     def __init__(self, layer: Any) -> None:
-        self.layer = layer
+        self.layer, self.weight, self.is_checked = layer, layer.weight, False
         self.matrix: Tensor | None = None
         self.kernel: Tensor | None = None
 
     def __call__(self, input: Tensor) -> Any:
+        layer = self.layer
+        if self.is_checked and layer.weight is self.weight:
+            return self._packed(input)
+        expected = type(layer).forward(layer, input)
+        with contextlib.suppress(Exception):
+            found = self._packed(input)
+            is_alike = layer.weight is self.weight and (found.shape, found.dtype) == (expected.shape, expected.dtype)
+            if is_alike and (found - expected).norm() <= 1e-4 * expected.norm():
+                self.is_checked = True
+                return found
+        del layer.forward
+        return expected
+
+    def _packed(self, input: Tensor) -> Any:
         layer, ops = self.layer, torch.ops.mkldnn
         if isinstance(layer, nn.Linear):
             return self._product(input)
