@@ -205,6 +205,15 @@ def test_a_file_that_a_shard_points_to_is_watched_too():
     assert job(sources="a.parquet", redo=True) == {"a": 1}
 
 
+def test_a_copied_shard_points_to_the_files_beside_the_copy():
+    pq.write_table(pa.table({"image": [{"bytes": None, "path": "10.bmp"}]}), "photos/a.parquet")
+    job(sources="photos/a.parquet", timeout=0)
+    shutil.copytree("photos", "edited")
+    save("edited/10.bmp", 77)
+    assert_refused("a.parquet has changed", sources="edited/a.parquet", timeout=0)
+    assert job(sources="edited/a.parquet", redo=True, timeout=0) == {"a": 1}
+
+
 def test_finished_rows_are_not_lost_with_a_subfolder():
     job()
     min(Path("out").glob("part-*")).unlink()

@@ -57,6 +57,7 @@ def folder(tmp_path):
         (".TIF", lambda mask: mask.astype(np.float32)),
         (".png", lambda mask: Image.fromarray(mask[..., None] * np.uint8([64, 0, 0])).quantize(2)),
         (".png", lambda mask: mask[..., None] * np.uint8([0, 0, 0, 255])),
+        (".png", lambda mask: np.dstack([mask * np.uint8(255), 255 - np.eye(*SHAPE, dtype=np.uint8)])),
         (".png", lambda mask: mask * (1 + np.arange(80, dtype=np.uint8) % 5)),
         (".jpg", lambda mask: mask * np.uint8(255)),
     ],

@@ -73,9 +73,10 @@ class RowHasher:
                 elif isinstance(piece, CodeBlock):
                     edition = piece.generator.edition.encode()
                     self._images.update(b"".join(edition + code.tobytes() for code in piece.codes))
-                else:  # a file that a row points to has a digest of its own
-                    is_held = isinstance(piece, Encoded) and isinstance(piece.content, bytes)
-                    self._images.update(piece.content if is_held else b"\0")  # type: ignore[union-attr, arg-type]
+                elif isinstance(piece, Encoded) and isinstance(piece.content, bytes):
+                    self._images.update(piece.content)
+                elif isinstance(piece, Encoded):  # where a row points to: that file has a digest of its own
+                    self._images.update(ascii(piece.content).encode())
             yield rows
 
     def digest(self) -> str:

@@ -31,9 +31,8 @@ T = TypeVar("T")
 ROWS = "rows"  # the recipe of the rows as such, beside those of the metrics and of the kept columns
 KEPT = "kept columns"
 CRASHED = "stopped its worker"
-RETRYABLE = re.compile(
-    f"^cannot be read|needs a decoder|^not enough memory|^{NO_MASK}"
-)  # another run may not meet these
+# Errors that another run may not meet.
+RETRYABLE = re.compile(f"^cannot be read|needs a decoder|^not enough memory|^{NO_MASK}")
 
 
 @dataclass(frozen=True)

@@ -53,8 +53,9 @@ def read_mask(content: bytes | Path, options: ImageOptions) -> Array:
     """What a file shows as opaque, if some of it is transparent; and otherwise what :func:`as_mask` says."""
     stored = read_stored(content, options)
     pixels = stored.pixels
-    if pixels.shape[-1] in (2, 4) and pixels[..., -1].min() < pixels[..., -1].max():
-        values = pixels[..., -1]
+    alpha = pixels[..., -1]
+    if pixels.shape[-1] in (2, 4) and alpha.min() < alpha.max() / 2:
+        values = alpha
     else:
         values = pixels[..., 0] if pixels.shape[-1] < 3 else np.maximum(pixels[..., 0], pixels[..., 1:3].max(axis=2))
     return upright(as_mask(values), stored.orientation)
