@@ -22,7 +22,7 @@ def match(
     ] = None,
     n: Annotated[
         int | None,
-        Option("-n", "--n", metavar="N", help="Rows in each group. The default is as many as can be matched."),
+        Option("-n", "--count", metavar="N", help="Rows in each group. The default is as many as can be matched."),
     ] = None,
     output: RowsOutput = None,
     differ: Annotated[
@@ -54,7 +54,14 @@ def match(
     )  # fmt: skip
     if not output:
         deliver(found.rows, None)
-    say([*([] if balance else [*blocks(_cells(found)), ""]), *found.summary()], sys.stderr)
+    say([*([] if balance else [*_legend(found), "", *blocks(_cells(found)), ""]), *found.summary()], sys.stderr)
+
+
+def _legend(found: "Match") -> list[str]:
+    return [
+        "Before and after: how many SDs apart the groups' means are. Gap: how unlike their distributions are, 0 to 1.",
+        f"A small p shows that the means are equivalent, to within {found.settings['margin']:g} SD.",
+    ]
 
 
 def _cells(found: "Match") -> dict[str, list[str]]:
@@ -67,13 +74,14 @@ def _cells(found: "Match") -> dict[str, list[str]]:
     cells = {
         "metric": each("metric", ""),
         "role": ["still differs" if r["role"] == "unmatched" and r["differs"] else r["role"] for r in rows],
-        "SDs before": each("before", ".2f"),
-        "SDs after": each("after", ".3f"),
+        "before": each("before", ".2f"),
+        "after": each("after", ".3f"),
         "gap": each("gap", ".2f"),
-        f"p within {found.settings['margin']:g} SD": each("p_equivalent", ".2g"),
+        "p equivalent": each("p_equivalent", ".2g"),
     }
     if found.settings["pairs"]:
         cells["partners apart"] = [number(row["within_pairs"], 2) for row in rows]
     for name in found.settings["groups"]:
-        cells[f"{name} ± SD"] = [f"{number(row[f'mean_{name}'])} ± {number(row[f'sd_{name}'], 2)}" for row in rows]
+        pairs = ((row[f"mean_{name}"], row[f"sd_{name}"]) for row in rows)
+        cells[f"{name}: mean ± SD"] = [f"{number(mean)} ± {number(sd, 2)}" for mean, sd in pairs]
     return cells

@@ -85,9 +85,8 @@ def equalize(
         ``change``.
 
     Example:
-        >>> import numpy as np
         >>> ramp = np.arange(64, dtype=np.uint8).reshape(8, 8)
-        >>> dark, light = equalize([ramp, 255 - ramp], "histogram")
+        >>> dark, light = pm.equalize([ramp, 255 - ramp], "histogram")
         >>> sorted(dark.ravel()) == sorted(light.ravel())
         True
     """
@@ -110,7 +109,9 @@ def equalize(
     if rows is None and is_result(images):
         rows, images = images, None
     if rows is not None:
-        images, order = named_by(Result.of(rows), images, settings)
+        images, order = named_by(scored := Result.of(rows), images, settings)
+        if mask is None and scored.settings.get("mask"):
+            warn("These rows were scored within masks, but whole images are equalised. For the regions, add --mask.")
         if isinstance(stack := settings.mask, Stack):  # its masks are in the order of the rows
             stack.require_count(len(order))
             settings = replace(settings, mask=Stack(stack.name, stack.array[order]))
@@ -120,7 +121,7 @@ def equalize(
         if target is None
         else Job(target, replace(settings, mask=None, frame="centre"), device, workers, lazily=False)
     )
-    check_output(report, [rows, *job.inputs.named, *(models.inputs.named if models else ())])
+    check_output(report, [rows, mask, *job.inputs.named, *(models.inputs.named if models else ())])
     if folder:
         new_folder(folder)
 

@@ -74,7 +74,7 @@ def match(
 
     Example:
         >>> pool = {"kind": list("aaaabbbb"), "x": [1, 4, 5, 6, 4, 5, 6, 9]}
-        >>> found = match(pool, by="kind", on="x", n=3)
+        >>> found = pm.match(pool, by="kind", on="x", n=3)
         >>> found.rows["x"].to_pylist(), found.balance["after"].to_pylist()
         ([4, 5, 6, 4, 5, 6], [0.0])
     """

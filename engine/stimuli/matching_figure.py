@@ -72,7 +72,7 @@ def _differences(panel: Axes, rows: list[dict[str, Any]], margin: float, omitted
         label.set_fontweight("bold")
     panel.tick_params(axis="y", length=0, pad=5)
     remarks = [
-        f"* equivalent within {margin:g} SD (shaded)",
+        f"* equivalent within {margin:g} SD (shaded)" if any(stars) else f"The margin of {margin:g} SD is shaded",
         *[f"{omitted:,} more columns are not shown"] * bool(omitted),
     ]
     panel.set(xlim=(0, most), ylim=(places[-1] + 0.7, -0.7), xlabel="\n".join(["Difference of means (SD)", *remarks]))
