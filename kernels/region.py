@@ -3,7 +3,9 @@
 import functools
 from dataclasses import dataclass
 
-from pixmetrics.kernels import masks
+import numpy as np
+
+from pixmetrics.kernels import dct, masks
 from pixmetrics.kernels.team import Array, namespace
 
 
@@ -33,6 +35,30 @@ class Region:
             return self.mirrored(centred(values))
         planes = self.mirrored(values)
         return masks.tapered(planes.reshape(-1, *self.shape), self._window).reshape(planes.shape)
+
+    def waves(self, values: Array) -> Array:
+        """The DCT of the planes that best fit the steps between the region's neighbouring pixels, and are flat beyond.
+
+        Any window would leak the strong coarse waves into the fine ones. Steps are nearly white, so they leak little.
+        The result has the region's power for each pixel. With a full mask, it is the plain DCT less the mean.
+        """
+        assert self.mask is not None
+        planes = self.mirrored(values.astype(np.float32, copy=False))
+        bends = namespace(planes).zeros_like(planes)
+        for later, earlier in (np.s_[..., 1:, :], np.s_[..., :-1, :]), (np.s_[..., 1:], np.s_[..., :-1]):
+            steps = (planes[later] - planes[earlier]) * (self.mask[later] & self.mask[earlier])
+            bends[later] += steps
+            bends[earlier] -= steps
+        coefficients: Array = dct.forward(bends) * self._unbending
+        return coefficients
+
+    @functools.cached_property
+    def _unbending(self) -> Array:
+        """The inverse of the Laplacian, which the DCT makes diagonal, over the root of the region's share."""
+        down, across = (2 - 2 * np.cos(np.pi / side * np.arange(side)) for side in self.shape)
+        bends = (down[:, None] + across) * (len(self._places) / down.size / across.size) ** 0.5
+        bends[0, 0] = np.inf
+        return namespace(self.mask).asarray(1 / bends, np.float32)  # type: ignore[no-any-return]
 
     @functools.cached_property
     def scale(self) -> float:

@@ -29,8 +29,9 @@ def fields(count, exponent, border="cropped", colour="grey", tone="middle", *, s
 
 
 def outline(shape, side=256):
-    """bool (side, side): a disc of half the area, a starfish with a hole, or a wedge that reaches three borders."""
+    """bool (side, side): a disc of half the area, a spot, a ring, a starfish with a hole, or a wide wedge."""
     y, x = (np.mgrid[:side, :side] + 0.5) / side - 0.5
     radius, angle = np.hypot(x, y), np.arctan2(y, x)
     starfish = (radius < 0.3 + 0.12 * np.sin(5 * angle) + 0.05 * np.cos(2 * angle)) & (np.hypot(x - 0.08, y) > 0.06)
-    return {"disc": radius < (2 * np.pi) ** -0.5, "starfish": starfish, "wedge": x < 0.4 * y}[shape]
+    rounds = {"disc": radius < (2 * np.pi) ** -0.5, "spot": radius < 0.05, "ring": abs(radius - 0.3) < 0.05}
+    return {**rounds, "starfish": starfish, "wedge": x < 0.4 * y}[shape]

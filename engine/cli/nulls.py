@@ -25,6 +25,7 @@ from pixmetrics.cli.common import (
     Sources,
     Start,
     Strict,
+    Table,
     Timeout,
     Unit,
     Workers,
@@ -52,6 +53,7 @@ def null(
     mask: Mask = None,
     frame: Frame = "centre",
     unit: Unit = None,
+    table: Table = None,
     each: Annotated[bool, Option("--each", help="Print the answer for each input, not for the set.")] = False,
     save: Annotated[bool, Option("--save", help="Keep the surrogates' images and codes in the folder.")] = False,
     start: Start = None,
@@ -87,7 +89,7 @@ def null(
         mask=mask, frame=frame, seed=seed, device=device, workers=workers, client=scheduler, part=part, redo=redo
     )
     keywords.update(output=output, save=save, unit=unit, start=start, root=root, timeout=timeout, dashboard=dashboard)
-    result = pm.null(sources, kind, n, ",".join(metrics or ["default"]), progress=True, **keywords)
+    result = pm.null(sources, kind, n, ",".join(metrics or ["default"]), table=table, progress=True, **keywords)
 
     def lines() -> Iterator[str]:
         if each or result.outcome.rows <= _FEW_INPUTS * n:
@@ -95,7 +97,8 @@ def null(
         if not each and result.outcome.rows > n and len(result.overall):
             yield from comparison_lines(result.overall, ["the inputs", f"their {kind} surrogates"], TEST)
             if KINDS[kind].margin.share:
-                yield f"\nThe simple difference and p allow for a bias of about {KINDS[kind].margin.share:.0%}."
+                bias = "in regions" if mask else f"of about {KINDS[kind].margin.share:.0%}"
+                yield f"\nThe simple difference and p allow for the surrogates' bias {bias}."
 
     if result.outcome.finished:
         deliver(result.summary if each else result.overall, None, lines())

@@ -8,12 +8,14 @@ import numpy as np
 
 from pixmetrics.evolution.drift import MOST_GENERATIONS, Start, drift
 from pixmetrics.images.arrays import to_host
+from pixmetrics.kernels.masks import geometry
 from pixmetrics.kernels.permutation import permute, permute_pixels
 from pixmetrics.kernels.region import Region
 from pixmetrics.kernels.team import Array
 from pixmetrics.metrics.record import Column
 from pixmetrics.surrogates.noise import Phase, PhaseHistogram, RegionNoise
 
+_LEAST_COMPACTNESS, _LEAST_THICKNESS = 0.3, 12  # of a region, in which the bias is still within the margins
 _DRIFT_ERRORS = {
     0: f"drift did not reach this code's norm in {MOST_GENERATIONS:,} generations",
     1: "the first generation of drift already reaches this code's norm: lower codes.sigma",
@@ -89,6 +91,19 @@ class Kind(NamedTuple):
     margins: Mapping[str, Margin] = {}
     """For the columns that ``margin`` does not suit. bench/test_null_bias.py holds both to the measured bias."""
 
+    def refusal(self, mask: Array) -> str | None:
+        """Why an image with this mask, which is on the host, cannot be tested."""
+        *_, compactness, thickness = geometry(mask[None])[0]
+        is_fit = not self.margin.share or (compactness >= _LEAST_COMPACTNESS and thickness >= _LEAST_THICKNESS)
+        cure = "frame the object, raise the size, or use the kind pixels"
+        return None if is_fit else f"the region is too small or too thin to have a spectrum: {cure}"
+
+    def margin_for(self, column: str, *, in_regions: bool) -> Margin | None:
+        """None if the bias is unknown, so that the column cannot be tested."""
+        if in_regions and self.margin.share:
+            return _REGION_MARGINS.get(column)
+        return self.margins.get(column, self.margin)
+
 
 _PHASE_MARGINS = {
     **dict.fromkeys(["complexity", "energy", "directionality", "line_likeness"], Margin(0.02, 0.005)),
@@ -103,6 +118,17 @@ _PHASE_HISTOGRAM_MARGINS = _PHASE_MARGINS | {
     "line_likeness": Margin(0.03, 0.01),
     "orientation_dominance": Margin(least=0.06),
     "regularity": Margin(0.1, origin=1),
+}
+_REGION_MARGINS = {
+    **dict.fromkeys(["luminance", "luminance_sd", "entropy"], Margin(0.03)),
+    **dict.fromkeys(["parts", "clusters", "modes"], Margin(0.1, 2)),
+    "energy": Margin(0.03, 0.005),
+    "contrast": Margin(0.05),
+    "coarseness": Margin(0.15),
+    "directionality": Margin(0.15, 0.04),
+    "line_likeness": Margin(0.1, 0.03),
+    "orientation_dominance": Margin(least=0.1),
+    "regularity": Margin(0.1, 0.0005, origin=1),
 }
 
 KINDS = {

@@ -17,7 +17,7 @@ _LUMA = 0.21, 0.72, 0.07
 _CACHED = 400_000  # values that a CPU takes through all steps at once
 _PILOTS = draws.keys(b"pilot", range(3))
 _SAMPLES, _SMOOTH, _GUESSES = 64, 8, 4  # of unclipping: pixels on a side, frequencies on an axis, and rounds
-_LAYOUT_ROUNDS, _SPECTRUM_ROUNDS, _SIZE_ROUNDS = 4, 3, 3
+_LAYOUT_ROUNDS, _SPECTRUM_ROUNDS = 4, 3
 _MOST_RISE = 16  # of a band's power in one round, since a histogram of few levels can leave a band empty
 _LAYOUT = 16  # frequencies on an axis, which move to suit a histogram
 
@@ -86,34 +86,28 @@ class PhaseHistogram:
 
 
 class RegionNoise:
-    """Either kind of surrogate within a region. It is a window on noise that fills the frame, and the spectrum that it
-    keeps is the one that scoring would take. The image must be mirrored beyond the region, as the surrogates are."""
+    """Either kind of surrogate within a region, as a window on noise that fills the frame.
+
+    The image must be mirrored beyond the region, as the surrogates are.
+    """
 
     def __init__(self, image: Array, mask: Array, *, keeps_histogram: bool) -> None:
         xp, planes = namespace(image), _planes(image)
         self.region, self.axes = Region(mask.shape, mask), _colour_axes(planes)
         values = self.region.take(planes)
         self.moments, self.ordered = _moments(values), xp.sort(values, kind="stable") if keeps_histogram else None
-        self.coefficients = self._spectrum(values[None])
-        self.power = wanted = imposing.band_power(self.coefficients, self.axes)
+        self.power = imposing.band_power(self.region.waves(values[None]), self.axes)
         if keeps_histogram:
-            straight = [_straightening(plane, mask)[own] for plane, own in zip(planes, values, strict=True)]
-            self.coefficients = self._spectrum(xp.stack(straight)[None])
-        self.borders = phases.borders(_grey(self.coefficients[0]))
-        own, power = self.coefficients, wanted
-        for key in () if keeps_histogram else _PILOTS[:, None]:
-            noise = next(_flipped(self.coefficients[0], self.borders, key))
-            found = imposing.band_power(self._spectrum(self._finish(self._drawn(noise, power))[0]), self.axes)
-            power = xp.maximum(power + wanted - found, wanted / _MOST_RISE**2)
-            self.coefficients = imposing.impose_spectrum(own, self.axes, power)
+            values = xp.stack([_straightening(plane, mask)[own] for plane, own in zip(planes, values, strict=True)])
+        self.coefficients = self.region.waves(values)
+        self.borders = phases.borders(_grey(self.coefficients))
 
     def make(self, keys: Array) -> tuple[Array, Array]:
-        """As :meth:`Phase.make`. Each is made alone, since a rounding that depended on its batch could turn a sign."""
+        """As :meth:`Phase.make`."""
         levels, clipped = [], []
-        for noise in (one[None] for some in _flipped(self.coefficients[0], self.borders, keys) for one in some):
-            noise = self._drawn(noise, imposing.band_power(noise, self.axes))
-            for _ in range(_SPECTRUM_ROUNDS):
-                found = imposing.band_power(self._spectrum(self._finish(noise, roughly=True)[0]), self.axes)
+        for noise in _flipped(self.coefficients, self.borders, keys):
+            for _ in range(_SPECTRUM_ROUNDS):  # each band gets the power with which it comes out right in the region
+                found = imposing.band_power(self.region.waves(self._finish(noise, roughly=True)[0]), self.axes)
                 gains = (self.power / (found + np.float32(1e-3))).clip(0, _MOST_RISE)
                 noise = imposing.impose_spectrum(noise, self.axes, gains * imposing.band_power(noise, self.axes))
             values, share = self._finish(noise)
@@ -121,26 +115,14 @@ class RegionNoise:
             clipped.append(share)
         return _pixels(levels), namespace(self.borders).concatenate(clipped)
 
-    def _spectrum(self, values: Array) -> Array:
-        return dct.forward(self.region.faded(values.astype(np.float32, copy=False)))
-
-    def _drawn(self, noise: Array, power: Array) -> Array:
-        """A window makes some waves stronger by chance, and others weaker. So they are given their own sizes again."""
-        xp = namespace(noise)
-        for _ in range(_SIZE_ROUNDS):
-            found = self._spectrum(self.region.take(dct.inverse(noise)))
-            signs = xp.sign((found * self.coefficients).sum(axis=1, keepdims=True))
-            noise = noise + (signs * self.coefficients - found) * self.region.scale
-        return noise
-
     def _finish(self, noise: Array, *, roughly: bool = False) -> tuple[Array, Array]:
-        """The region's levels, (1, C, pixels), and the share that was clipped."""
+        """The region's levels, (N, C, pixels), and the shares that were clipped."""
         values = centred(self.region.take(dct.inverse(noise)))[:, :, None]
         if self.ordered is None:
             levels, clipped = imposing.impose_moments(values, self.moments)
             return levels[:, :, 0], clipped
         levels = (imposing.approach_histogram if roughly else imposing.impose_histogram)(values, self.ordered)
-        return levels[:, :, 0], namespace(levels).zeros(1)
+        return levels[:, :, 0], namespace(levels).zeros(len(levels))
 
 
 def _flipped(coefficients: Array, borders: Array, keys: Array) -> Iterator[Array]:

@@ -17,6 +17,7 @@ from pixmetrics.core.options import convert, unknown
 from pixmetrics.core.outcome import Outcome
 from pixmetrics.core.progress import track
 from pixmetrics.core.text import listed, warn
+from pixmetrics.corpus import joining
 from pixmetrics.corpus.migration import inherited
 from pixmetrics.corpus.part import Part
 from pixmetrics.corpus.pool import TIMEOUT, Pool
@@ -26,6 +27,7 @@ from pixmetrics.kernels.team import Array
 from pixmetrics.pipeline.job import Job
 from pixmetrics.pipeline.settings import MetricNames, Options, Settings
 from pixmetrics.pipeline.stages import Pipeline
+from pixmetrics.results.facts import Facts
 from pixmetrics.results.manifest import FINISHED, Manifest
 from pixmetrics.results.output import atomically, write
 from pixmetrics.results.parts import file_digests
@@ -75,6 +77,7 @@ def null(
     mask: Any = None,
     frame: str = "centre",
     unit: str | None = None,
+    table: Any = None,
     start: Any = None,
     output: str | Path | None = None,
     save: bool = False,
@@ -97,22 +100,26 @@ def null(
     """Score ``n`` surrogates of each input, and test the inputs against them, one by one and as a set.
 
     Args:
+        images: As for :func:`score`, or codes.
         kind: ``"phase"``, ``"phase-histogram"`` or ``"pixels"`` for images; ``"shuffle"`` or ``"drift"`` for codes.
+        n: How many surrogates each input gets.
+        metrics: As for :func:`score`.
         mask, frame: As for :func:`score`. An image's surrogates are made from its region alone. A code's are generated
             whole, and scored within its mask.
-        unit: A column, such as an experiment, whose inputs count as one in the test of the set.
+        unit: A column, such as an experiment, whose inputs count as one in the test of the set. It comes from
+            ``table`` if that is given, and otherwise from the input's own columns.
         start: Codes, or their file, from which drift sets out. Otherwise it starts from zero.
         output: A folder, which makes the job resumable. ``client``, ``dashboard``, ``part``, ``redo`` and ``timeout``
-            are then as for :func:`score_corpus`, and ``save`` also keeps the surrogates themselves there.
+            are then as for :func:`score_corpus`.
+        save: Keep the surrogates themselves in that folder.
         seed: Decides the surrogates too. It and the other keywords are as for :func:`score`.
 
     Returns:
         The tables ``observed``, ``surrogates``, ``summary`` (for each input) and ``overall`` (for the set).
 
     Example:
-        >>> import numpy as np
         >>> ramp = np.arange(256, dtype=np.uint8).reshape(16, 16)
-        >>> null(ramp, "pixels", 39, "complexity", size="native").summary["p"].to_pylist()
+        >>> pm.null(ramp, "pixels", 39, "complexity", size="native").summary["p"].to_pylist()
         [0.05]
     """
     if kind not in KINDS:
@@ -121,7 +128,8 @@ def null(
     require(1 <= n <= _MOST_SURROGATES, f"n must be from 1 to {_MOST_SURROGATES:,}")
     require(start is None or kind == "drift", "start codes only apply to drift")
     settings = Settings.of(metrics, options, size, seed, value_range, column, keep, root, mask=mask, frame=frame)
-    if unit and unit not in (*IDENTITY, *settings.keep):
+    facts = Facts(table)
+    if unit and not facts.givers and unit not in (*IDENTITY, *settings.keep):
         settings = replace(settings, keep=(*settings.keep, unit))
     for name in [*settings.keep, *(column.name for column in settings.columns)]:
         is_free = name != "surrogate" and all(name != column.name for column in KINDS[kind].columns)
@@ -134,7 +142,7 @@ def null(
     if output is None:
         is_plain = not (save or client or dashboard or part or redo)
         require(is_plain, "saving, a cluster, a part and redo all need an output folder")
-        result = _in_memory(Job(images, settings, device, workers, lazily=False), plan, unit, progress)
+        result = _in_memory(Job(images, settings, device, workers, lazily=False), plan, facts, unit, progress)
     else:
         folder = Path(output)
         require("://" not in str(output) and not folder.is_file(), f"the output {str(output)!r} must be a local folder")
@@ -143,13 +151,14 @@ def null(
         settings = inherited(settings, folder / "surrogates")
         inputs = Inputs(images, settings, avoid=folder.resolve())  # listed once, for both folders
         plan.check(inputs.sources)
+        joining.rehearse(facts, inputs)
         products = {"surrogates": _Surrogates(settings, device, plan), "observed": Scores(settings, device)}
 
         def do(name: str) -> Outcome:
             pool = Pool(client, workers, device, timeout, dashboard)
             return run(products[name], inputs, folder / name, pool, share=part, redo=redo, progress=progress)
 
-        result = _in_folder(folder, do, unit)
+        result = _in_folder(folder, do, facts, unit)
     if result.outcome.finished and len(result.overall):
         count = max(result.overall["n_a"].to_pylist())
         if count < _FEWEST_INPUTS:
@@ -158,9 +167,11 @@ def null(
     return result
 
 
-def _in_memory(job: Job, plan: Plan, unit: str | None, progress: bool) -> Null:
+def _in_memory(job: Job, plan: Plan, facts: Facts, unit: str | None, progress: bool) -> Null:
     plan.check(job.inputs.sources)
-    observed, total = job.table(progress=progress), job.total and job.total * plan.n
+    joining.rehearse(facts, job.inputs)
+    observed, total = joining.joined(job.table(progress=progress), facts), job.total and job.total * plan.n
+    _require_unit(unit, Result(observed))
     outcome, results = job.outcome(0), plan.score(job.pipeline, job.stream(), job.total)
     if progress:
         results = track(results, total, lambda done: len(done.rows), from_first=True, noun="surrogates")
@@ -173,7 +184,7 @@ def _in_memory(job: Job, plan: Plan, unit: str | None, progress: bool) -> Null:
     return Null(replace(outcome, rows=len(surrogates), failed=failed, written=len(surrogates)), tables)
 
 
-def _in_folder(folder: Path, do: Callable[[str], Outcome], unit: str | None) -> Null:
+def _in_folder(folder: Path, do: Callable[[str], Outcome], facts: Facts, unit: str | None) -> Null:
     outcomes, reasons = [], set()
     for name in ("surrogates", "observed"):
         try:
@@ -187,12 +198,19 @@ def _in_folder(folder: Path, do: Callable[[str], Outcome], unit: str | None) -> 
     finished = all((paths[name] / FINISHED).exists() for name in ("surrogates", "observed"))
     if finished:
         _require_same_files(paths["observed"], paths["surrogates"])
-        summary = Summary(Result(paths["observed"]), Result(paths["surrogates"]))
+        joining.store(paths["observed"], facts)
+        _require_unit(unit, observed := Result(paths["observed"]))
+        summary = Summary(observed, Result(paths["surrogates"]))
         with atomically(paths["summary"]) as file, pq.ParquetWriter(file, summary.schema) as writer:
             for table in summary.tables():
                 writer.write_table(table)
         write(summary.overall(unit), paths["overall"])
     return Null(replace(outcomes[0], finished=finished), paths)
+
+
+def _require_unit(unit: str | None, observed: Result) -> None:
+    cure = "name a column that --table adds, or --keep one of the input's own"
+    require(not unit or unit in observed.schema.names, f"there is no column {unit!r} to be the unit: {cure}")
 
 
 def _require_same_files(observed: Path, surrogates: Path) -> None:

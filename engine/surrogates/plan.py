@@ -98,12 +98,14 @@ class Plan:
             zip(done.rows.each(), done.each("pixels"), masks, shapes, strict=True)
         ):
             content = np.empty(0) if found is None else np.ascontiguousarray(found if codes is None else codes[k])
-            outline = b""
+            outline, error = b"", done.errors[k]
             if codes is None and mask is not None and not mask.all():  # so that what lies outside decides no draw
                 content, outline = extend(content[None], mask[None])[0], mask.tobytes()
+                if error := KINDS[self.kind].refusal(mask):
+                    content = np.empty(0)
             # A generated image is known by its code, since its pixels may differ by a level between devices.
             digest = hashlib.sha256((block.codes[k] if block else content).tobytes() + outline).digest()
-            inputs.append(_Input(row, content, done.errors[k], done.sizes[k], block, digest, mask, shape))
+            inputs.append(_Input(row, content, error, done.sizes[k], block, digest, mask, shape))
         return inputs
 
     def _batch(self, pipeline: Pipeline, one: _Input) -> int:

@@ -8,6 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from pixmetrics.core.errors import require
+from pixmetrics.core.text import listed, warn
 from pixmetrics.kernels.team import Array
 from pixmetrics.metrics.regions import region
 from pixmetrics.results.reading import Result
@@ -16,12 +17,14 @@ from pixmetrics.statistics.comparison import adjusted, compare
 from pixmetrics.statistics.matched import standing_tails, standings
 from pixmetrics.statistics.observations import codes_of
 from pixmetrics.statistics.samples import share_interval
-from pixmetrics.surrogates.kinds import KINDS
+from pixmetrics.surrogates.kinds import KINDS, Margin
 
 # A surrogate this close to the observed value ties with it: the order of a float32 sum can move a score so far.
 _RELATIVE, _ABSOLUTE = 1e-6, 1e-12
 _NUMBERS = ("observed", "null_mean", "null_sd", "z", "p")
 _PAIR = "input number"
+_TESTED = ("simple_difference", "simple_difference_low", "simple_difference_high", "p")
+_UNKNOWN = Margin(least=np.inf)
 TEST = "stratified rank"
 
 
@@ -34,7 +37,13 @@ class Summary:
         untested = [*observed.kept, *(column.name for column in region.columns if "mask" in observed.settings)]
         self.columns = [name for name in observed.measures if name not in untested]
         self.kind = KINDS[self.plan["kind"]]
-        self.margins = [self.kind.margins.get(column, self.kind.margin) for column in self.columns]
+        in_regions = "mask" in observed.settings and pc.any(pc.less(self.observed["region_area"], 1)).as_py()
+        margins = {column: self.kind.margin_for(column, in_regions=in_regions) for column in self.columns}
+        self.margins = [margin or _UNKNOWN for margin in margins.values()]
+        unknown = [name for name, margin in margins.items() if not margin and pc.count(self.observed[name]).as_py()]
+        if unknown:
+            cause = f"the bias of {self.plan['kind']} surrogates there is not known to be small"
+            warn(f"Within a mask there is no z or p for {listed(unknown, 8)}, since {cause}.")
         self.medians = np.empty((len(self.columns), len(self.observed)))
         # Each input's standing among its surrogates, and its variance, when lowered and when raised by its margin.
         self.standings = np.empty((len(self.columns), 2, 2, len(self.observed)))
@@ -78,8 +87,11 @@ class Summary:
         rows = compare(a, b, unit=unit, pair_by=_PAIR, metrics=self.columns).to_pylist()
         units = codes_of([a], unit or _PAIR)[0]
         for row, (lowered, raised), margin in zip(rows, self.standings, self.margins, strict=True):
-            row |= _tested(lowered[:, np.asarray(scored)], raised[:, np.asarray(scored)], units)
             row |= {name: row[name] + len(inputs) - len(units) for name in ("left_out_a", "left_out_b")}
+            if margin is _UNKNOWN:
+                row |= dict.fromkeys(_TESTED, np.nan) | {"margin": np.nan}
+                continue
+            row |= _tested(lowered[:, np.asarray(scored)], raised[:, np.asarray(scored)], units)
             row["margin"] = margin.of(np.array(row["median_a"], float)).item()
         for row, p in zip(rows, adjusted([row["p"] for row in rows]), strict=True):
             row["p_adjusted"] = p
@@ -128,7 +140,7 @@ def _tested(lowered: Array, raised: Array, units: Array) -> dict[str, Any]:
     unit = np.unique(units[known], return_inverse=True)[1]
     means = [np.bincount(unit, side[0][known]) / np.bincount(unit) for side in (lowered, raised)]
     (low, _), (_, high) = (share_interval(m.mean(), m.var() / max(len(m) - 1, 1), len(m)) for m in means)
-    return {"simple_difference": np.mean(means), "simple_difference_low": low, "simple_difference_high": high, "p": p}
+    return dict(zip(_TESTED, (np.mean(means), low, high, p), strict=True))
 
 
 def _whole_inputs(surrogates: Result, columns: list[str], n: int) -> Iterator[pa.Table]:
