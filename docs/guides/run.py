@@ -13,7 +13,7 @@ from pathlib import Path
 from PIL import Image
 
 HERE = Path(__file__).resolve().parent
-NUMBER = re.compile(r"(?<![\w.])([-+−]?\d+(?:\.\d+)?(?:e[-+]\d+)?)")
+NUMBER = re.compile(r"(?<![\w.])(?<![a-z]-)([-+−]?\d+(?:\.\d+)?(?:e[-+]\d+)?)")  # but not the 18 of ResNet-18
 WIDTH, MOST_BYTES = 1200, 250_000  # of a picture
 
 
