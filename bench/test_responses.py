@@ -1,11 +1,12 @@
-"""Hundreds of sites at once."""
+"""Hundreds of sites at once: how fast, and how often the intervals hold the truth."""
 
 import numpy as np
 import pytest
 from scipy import optimize, stats
 
 import pixmetrics as pm
-from tests.responses import GRID, bumps, scores, trials
+from bench.conftest import TABLES
+from tests.responses import GRID, bumps, coverage, planted_fields, scores, trials
 
 RELATE = "relate: 1,000 sites, 1,000 images, 20 columns, 999 permutations"
 SELECTIVITY = "selectivity: 500 sites, 100 images, 4 to 8 repeats"
@@ -55,3 +56,32 @@ def test_fields(race, contender):
 
     work = (lambda: pm.receptive_field(table)["x"]) if contender == "pixmetrics" else lambda: list(map(fit, values))
     np.testing.assert_allclose(race(FIELDS, contender, work, rounds=3), x, atol=0.3)
+
+
+def note_coverage(data, rates):
+    lines = TABLES.setdefault("95% intervals, of 2,000 sites", ["| Data | Hold the truth |", "|---|---|"])
+    lines.append(f"| {data} | {', '.join(f'`{name}` {rate:.1%}' for name, rate in rates.items())} |")
+    assert min(rates.values()) > 0.93
+
+
+@pytest.mark.parametrize(
+    "data, longest, are_counts, height",
+    [("round fields", 1, False, 20), ("long fields, counts", 2, True, 20), ("weak long fields, counts", 2, True, 5)],
+)
+def test_coverage_of_fields(data, longest, are_counts, height):
+    found, truth = planted_fields(np.random.default_rng(1), 2000, longest, are_counts, height)
+    note_coverage(data, {name: coverage(found, name, true) for name, true in truth.items()})
+
+
+def test_coverage_of_selectivity():
+    random, angles = np.random.default_rng(1), np.arange(0, 180, 30)
+    repeats, preferred = random.integers(2, 9, (2000, 40)), random.uniform(0, 180, 2000)
+    values = random.normal(size=(2000, 40, 1)) + random.normal(0, 2, (2000, 40, 8))
+    found = pm.selectivity(trials(values, repeats, id=range(40), kind=np.arange(40) < 10), by="kind", permutations=1)
+    rates = {"explained": coverage(found, "explained", 0.2), "difference": coverage(found, "difference", 0)}
+    note_coverage("40 images, 2 to 8 repeats", rates)
+    curves = 2 + 12 * np.exp(2 * np.cos(2 * np.radians(angles - preferred[:, None])) - 2)
+    found = pm.selectivity(
+        trials(random.poisson(curves[..., None], (2000, 6, 8)), repeats[:, :6], a=angles), orientation="a"
+    )
+    note_coverage("6 orientations, counts", {"preferred": coverage(found, "preferred", preferred)})

@@ -28,6 +28,24 @@ def bumps(x, y, sd_major, sd_minor, angle, places=GRID):
     return np.exp(-((turned.real / sd_major) ** 2 + (turned.imag / sd_minor) ** 2) / 2)
 
 
+def planted_fields(random, count, longest, are_counts, height=20):
+    """The fits to fields up to ``longest`` times as long as wide, with 3 to 8 repeats, and the truth."""
+    truth = {"x": random.uniform(-5, 5, count), "y": random.uniform(-2, 2, count)}
+    truth |= {"sd_minor": random.uniform(0.9, 1.6, count), "angle": random.uniform(0, 180, count)}
+    truth["sd_major"] = truth["sd_minor"] * random.uniform(1, longest, count)
+    rates = (3 + height * bumps(**truth))[..., None].repeat(8, axis=2)
+    values = random.poisson(rates) if are_counts else random.normal(rates, 3)
+    table = trials(values, random.integers(3, 9, rates.shape[:2]), x=GRID[0], y=GRID[1])
+    return pm.receptive_field(table), truth | {"height": height, "baseline": 3}
+
+
+def coverage(found, name, true):
+    """Among the rows with an estimate. An angle with no interval may be any."""
+    value, low, high = (found[name + end].to_numpy() for end in ("", "_low", "_high"))
+    true = value + (true - value + 90) % 180 - 90 if name in ("angle", "preferred") else true
+    return 1 - np.mean((true < low) | (true > high), where=~np.isnan(value))
+
+
 def normal(random, shape):
     return random.normal(size=shape)
 

@@ -11,7 +11,7 @@ from scipy import optimize
 
 import pixmetrics as pm
 from tests.commands import run
-from tests.responses import GRID, bumps, trials
+from tests.responses import GRID, bumps, coverage, planted_fields, trials
 
 PLACES = {"x": GRID[0], "y": GRID[1]}
 FIELD = {"x": 2.3, "y": -0.7, "sd_major": 2.0, "sd_minor": 1.1, "angle": 30}
@@ -54,18 +54,10 @@ def test_the_fit_is_scipys_on_the_single_trials(random):
 
 @pytest.mark.parametrize("longest, are_counts", [(1, False), (2, False), (2, True)])
 def test_intervals_cover_planted_fields(random, longest, are_counts):
-    count = 1500
-    truth = {"x": random.uniform(-5, 5, count), "y": random.uniform(-2, 2, count)}
-    truth |= {"sd_minor": random.uniform(0.9, 1.6, count), "angle": random.uniform(0, 180, count)}
-    truth["sd_major"] = truth["sd_minor"] * random.uniform(1, longest, count)
-    rates = (3 + 20 * bumps(**truth))[..., None].repeat(8, axis=2)
-    values = random.poisson(rates) if are_counts else random.normal(rates, 3)
-    found = pm.receptive_field(trials(values, random.integers(3, 9, rates.shape[:2]), **PLACES))
+    found, truth = planted_fields(random, 1500, longest, are_counts)
     assert found["x"].null_count == 0 and abs(found["x"].to_numpy() - truth["x"]).mean() < 0.06
-    for name, true in (truth | {"height": 20, "baseline": 3}).items():
-        value, low, high = (found[name + end].to_numpy() for end in ("", "_low", "_high"))
-        true = value + (true - value + 90) % 180 - 90 if name == "angle" else true
-        assert np.mean((true < low) | (true > high)) == pytest.approx(0.05, abs=0.02), name
+    for name, true in truth.items():
+        assert coverage(found, name, true) == pytest.approx(0.95, abs=0.02), name
 
 
 def test_doubtful_fields_are_marked_and_noise_has_none(random, tmp_path):
@@ -78,7 +70,8 @@ def test_doubtful_fields_are_marked_and_noise_has_none(random, tmp_path):
         None, "centred outside the map", "narrower than the map's steps", "wider than the map", "no response to place",
         "too few places",
     ]  # fmt: skip
-    assert found["x"].null_count == 2 and "4 of 6 sites" in (tmp_path / "f.svg").read_text()
+    assert found["x"].null_count == 2 and "4 of 6 sites" in (drawn := (tmp_path / "f.svg").read_text())
+    assert drawn.count(">\N{MINUS SIGN}5<") >= 5  # each panel's axis spans the map
     assert pm.receptive_field(table, alpha=1)["x"].null_count == 1
     assert pm.receptive_field(table, where="site = 4")["x"].to_pylist() == [None]
     with pytest.raises(pm.PixmetricsError, match="three or more values of x and of y"):

@@ -131,6 +131,9 @@ def fields(table: pa.Table, cells: Cells, places: Array) -> "Figure":
 
     rows, chosen = table.to_pylist(), _examples(_numbers(table, "r2")[0], _SITES - 1)
     (xs, across), (ys, up) = (np.unique(own, return_inverse=True) for own in places.T)
+    limits = {
+        name: (1.5 * own[0] - own[1] / 2, 1.5 * own[-1] - own[-2] / 2) for name, own in [("xlim", xs), ("ylim", ys)]
+    }
     count = len(chosen) + (len(rows) > 1)
     shape = float(np.clip(np.ptp(ys) / np.ptp(xs), 0.4, 1.2))
     figure, panels = _panels(count, 0.45 + shape * (2.4 if count < 3 else 1.5), 3)
@@ -143,7 +146,9 @@ def fields(table: pa.Table, cells: Cells, places: Array) -> "Figure":
         else:
             drawn = panel.scatter(*places.T, 6, means, cmap="Blues", linewidths=0)
         figure.colorbar(drawn, cax=panel.inset_axes((1.03, 0, 0.04, 1)))
-        panel.autoscale(False)
+        panel.set(
+            **limits, facecolor=RULE if np.isnan(means).any() else "white"
+        )  # which shows where there was no trial
         outline(panel, rows[site], 1, color=PALETTE[1], linewidth=0.9)
         outline(panel, rows[site], 2, color=PALETTE[1], linewidth=0.6, linestyle="--")
         fit = "no field" if rows[site]["x"] is None else f"R² = {rows[site]['r2']:.2f}"
@@ -153,7 +158,7 @@ def fields(table: pa.Table, cells: Cells, places: Array) -> "Figure":
         fitted = len(table) - table["x"].null_count
         for row in rows:
             outline(panels[-1], row, 1, color=PALETTE[1], linewidth=0.5, alpha=min(1, 3 / max(fitted, 1) ** 0.5))
-        panels[-1].set(xlim=panels[0].get_xlim(), ylim=panels[0].get_ylim(), aspect="equal")
+        panels[-1].set(**limits, aspect="equal")
         panels[-1].set_title(f"All fields: {fitted:,} of {len(rows):,} sites", fontsize=7)
     _label(figure, "x", "y")
     return figure
@@ -161,11 +166,13 @@ def fields(table: pa.Table, cells: Cells, places: Array) -> "Figure":
 
 def selectivity(table: pa.Table, cells: Cells, angles: Array | None, sets: list[str]) -> "Figure":
     """Some sites' means with their standard errors, by rank or by orientation, and then histograms of all sites."""
-    summaries = {"explained": "Share of variance explained"}
+    has_tests = table["p"].null_count < len(table)  # a network's units have none
+    summaries = {"explained": "Share of variance explained"} if has_tests else {}
     summaries |= {"preferred": "Preferred orientation (°)"} if angles is not None else {}
     summaries |= {"contrast": f"Best {drawable(sets[0], 12)} − best {drawable(sets[1], 12)} (z)"} if sets else {}
     summaries = summaries if len(table) > 1 else {}
-    rows, chosen = table.to_pylist(), _examples(_numbers(table, "f")[0], 9 - len(summaries))
+    strengths = _numbers(table, "f")[0] if has_tests else cells.between
+    rows, chosen = table.to_pylist(), _examples(strengths, 9 - len(summaries))
     figure, panels = _panels(len(chosen) + len(summaries), 1.7, 3)
     for panel, site in zip(panels, chosen, strict=False):
         seen = np.flatnonzero(cells.counts[site])
@@ -188,5 +195,6 @@ def selectivity(table: pa.Table, cells: Cells, angles: Array | None, sets: list[
         panel.hist(groups, 18, bounds, stacked=True, color=[PALETTE[0], RULE], label=["selective", "others"])
         panel.set(xlabel=label, ylabel="Sites")
         panel.yaxis.get_major_locator().set_params(integer=True)
-        panel.set_title(f"Selective, in blue: {(p <= LEVEL).sum():,} of {len(p):,} sites", fontsize=7)
+        title = f"Selective, in blue: {(p <= LEVEL).sum():,} of" if has_tests else "All"
+        panel.set_title(f"{title} {len(p):,} sites", fontsize=7)
     return figure

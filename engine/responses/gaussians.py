@@ -101,8 +101,13 @@ class Grid:
         weighted = slopes * counts[:, None]
         norms = np.sqrt((weighted * slopes).sum(axis=2, keepdims=True)).clip(1e-100)
         curvature = (weighted / norms) @ (slopes / norms).mT + 1e-12 * np.eye(PARAMETERS)
-        influence = np.linalg.solve(curvature, weighted / norms) / norms
-        leverage = (influence * slopes).sum(axis=1)
+        leverage = (np.linalg.solve(curvature, weighted / norms) / norms * slopes).sum(axis=1)
+        # A weak field's fit also moves with the bend of the model, which the residuals weigh.
+        nudged = (self.model(fits + 1e-6 * own)[1] - slopes for own in np.eye(PARAMETERS))
+        bend = np.concatenate([own @ (counts * (means - fitted))[..., None] for own in nudged], axis=2) / 1e-6
+        whole = np.nan_to_num(curvature - bend / norms / norms.mT)
+        is_minimum = np.linalg.eigvalsh(whole)[:, :1, None] > 1e-6  # it need not be, at a bound
+        influence = np.linalg.solve(np.where(is_minimum, whole, curvature), weighted / norms) / norms
         misfit = counts * (means - fitted) ** 2
         repeats = counts.clip(1)
         variances = (scatter + misfit) / (repeats - leverage).clip(0.01) / repeats  # of each mean

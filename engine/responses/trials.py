@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 from pixmetrics.core.errors import require
 from pixmetrics.core.text import counted, listed, warn
 from pixmetrics.kernels.team import Array
-from pixmetrics.results.facts import KEYS, Facts
+from pixmetrics.results.facts import KEYS
 from pixmetrics.results.reading import Result, numbered
 from pixmetrics.tables.cells import typed
 
@@ -152,13 +152,9 @@ class Trials:
         cure += ". For the scores' trend, use relate --trend generation" * bool(rows.find("generation"))
         require(rows.find("response"), f"{self.name} has no column response, only {names}: {cure}")
         self._key = _key(rows)
-        if given[1:]:
-            ids = pa.table({"id": rows.text(self._id_column(rows))})
-            facts, table = Facts(given[1:]).about(ids, self.name, rows.schema.names), rows.read()
-            rows = Result(
-                pa.table(table.columns + facts.columns, schema=pa.schema([*table.schema, *facts.schema])), self.name
-            )
-        self.rows = Result.of(rows, where=where)
+        if given[1:] and not rows.find("id"):  # tables are joined by that name
+            rows = Result(rows.read().append_column("id", rows.text(self._id_column(rows))), self.name)
+        self.rows = Result.of(rows, where=where, table=given[1:] or None)
         responses = self.rows.numbers("response")
         self._is_kept = ~np.isnan(responses)
         require(self._is_kept.any(), f"{self.name} has no trial with a response")
