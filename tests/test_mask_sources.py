@@ -261,6 +261,20 @@ def test_masks_beside_their_images_are_not_scored_and_are_watched(folder):
     assert_expected(Result(folder / "out").read())
 
 
+def test_a_resumed_job_sees_a_mask_that_fits_the_name_better(folder):
+    def job(**keywords):
+        keywords |= {"mask": folder / "masks", "size": "native", "timeout": 0}
+        return pm.score_corpus(folder / "photos", folder / "out", "luminance", **keywords).written
+
+    save(MASKS[2], folder / "masks/a.png")
+    assert (job(), job()) == (3, 0)
+    save(MASKS[0], folder / "masks/a.png.png")
+    with pytest.raises(pm.PixmetricsError, match=r"the mask of \S+a\.png has changed"):
+        job()
+    assert (job(redo=True), job()) == (3, 0)
+    assert_expected(Result(folder / "out").read())
+
+
 def test_a_pattern_passes_over_the_folder_of_masks(folder):
     (folder / "masks").rename(folder / "photos/own")
     assert_expected(scored(f"{folder}/photos/**/*.png", folder / "photos/own"))

@@ -10,6 +10,7 @@ from pixmetrics.corpus.part import ROWS
 from pixmetrics.corpus.planning import Planner
 from pixmetrics.results.manifest import Segment
 from pixmetrics.results.parts import RECEIPTS, Inventory, Receipt
+from pixmetrics.sources.masks import Folder, ImageName
 from pixmetrics.sources.storage import stamp
 
 
@@ -84,7 +85,13 @@ class Audit:
         if missing:  # there is no use in trying again a file that is still not there
             self.states[part] = state._replace(retryable=state.retryable - missing * self.planner.writer.multiple)
         has_new_links = any(old != contents.as_text(stamp(file)) for file, (old, _) in receipt.linked.items())
-        return (part, receipt, unverified) if unverified or has_new_links else None
+        return (part, receipt, unverified) if unverified or has_new_links or self._displaced(receipt) else None
+
+    def _displaced(self, receipt: Receipt) -> list[str]:
+        """The mask files that would no longer be chosen, as when another has appeared that fits the name better."""
+        if not isinstance(folder := self.planner.writer.settings.mask, Folder):
+            return []
+        return [file for file, image in receipt.masks.items() if folder.candidates(ImageName(*image)) != [file]]
 
     def _settle(self, part: str, receipt: Receipt, unverified: list[_Unverified]) -> list[str]:
         """Give the items that are the same their new stamps, and mark the others. Returns the names of those."""
@@ -104,6 +111,9 @@ class Audit:
                 if stored and stored != contents.file_digest(file):
                     changed.append(file)
                     receipt.stamps = [None] * len(receipt.stamps)
+        if displaced := [file for file in self._displaced(receipt) if file not in changed]:
+            changed += [f"the mask of {ImageName(*receipt.masks[file])}" for file in displaced]
+            receipt.stamps = [None] * len(receipt.stamps)
         state = self.states[part]
         self.states[part] = state._replace(is_current=state.is_current and all(receipt.stamps))
         self.unwritten[state.receipt] = receipt

@@ -22,7 +22,7 @@ from pixmetrics.results.manifest import Segment, digest
 from pixmetrics.results.parts import RECEIPTS, Receipt, checksum_of
 from pixmetrics.sources.base import Mark, Source, rows_of
 from pixmetrics.sources.files import Files, load
-from pixmetrics.sources.masks import NO_MASK
+from pixmetrics.sources.masks import NO_MASK, Folder, ImageName, names_of
 from pixmetrics.sources.rows import Failure, Rows, numbered
 from pixmetrics.sources.storage import is_url, stamp
 
@@ -75,6 +75,7 @@ class Part:
         self._counts = [n for _, s in task.reads for n in ([s.rows] if s.names is None else [1] * s.rows)]
         self._files: dict[str, tuple[str, str | None]] = {}  # the stamp and digest of each file read, by location
         self._ranges: dict[str, str] = {}  # the digest of each range read, by key
+        self._masked: list[ImageName] = []  # the images that were read, if their masks are files
 
     def places(self) -> Array:
         """For each row, its place in the part as it was, or −1 if it is new or has changed."""
@@ -95,7 +96,10 @@ class Part:
     ) -> Iterator[T]:
         """What ``process`` makes of the chosen rows, or of all, given as a stream and its length."""
         chosen = np.ones(self.task.rows, bool) if chosen is None else chosen
-        numbers, stream = np.flatnonzero(chosen).tolist(), self.heartbeat.not_timing(self._read(chosen))
+        numbers, stream = (
+            np.flatnonzero(chosen).tolist(),
+            self.heartbeat.not_timing(map(self._noted, self._read(chosen))),
+        )
         self.rows_read += len(numbers)
         if self.task.is_row_by_row or self.blamed:
             ones = zip(numbers, (one for rows in stream for one in rows.each()), strict=True)
@@ -124,6 +128,11 @@ class Part:
                     row += len(rows)
                     yield from [rows] if are_wanted.all() else rows.where(are_wanted)
                 self._ranges[segment.keys()[0]] = hasher.digest()
+
+    def _noted(self, rows: Rows) -> Rows:
+        if isinstance(self.settings.mask, Folder):
+            self._masked += names_of(rows)
+        return rows
 
     def _load(self, location: str) -> bytes | Path:
         state = "" if is_url(location) else contents.as_text(stamp(location))  # first, so that a later change shows
@@ -156,12 +165,17 @@ class Part:
         for file, (_, content) in self._files.items():  # such as masks
             if content and file in linked and linked[file][1] not in (None, content):
                 raise UnreadableError(f"{file} changed while the job was running")
-        linked = linked | self._files
-        return Receipt(self._keys, self._counts, stamps, digests, linked, self.task.recipes, *summary(schema, errors))
+        masks = old.masks if kept else {}
+        if isinstance(folder := self.settings.mask, Folder):
+            masks = masks | {
+                file: one for one in self._masked for file in folder.candidates(one) if file in self._files
+            }
+        recipes, counts = self.task.recipes, summary(schema, errors)
+        return Receipt(self._keys, self._counts, stamps, digests, linked | self._files, recipes, *counts, masks)
 
 
 def summary(schema: pa.Schema, errors: pa.ChunkedArray) -> tuple[str, int, int, int]:
-    """The last fields of a receipt: a hash of the columns' types, and the counts of failed rows."""
+    """For a receipt: a hash of the columns' types, and the counts of failed rows."""
     texts = errors.drop_null().to_pylist()
     types = digest(repr([(column.name, str(column.type).replace("element:", "item:")) for column in schema]).encode())
     return types, len(texts), sum(bool(RETRYABLE.search(t)) for t in texts), sum(t.startswith(CRASHED) for t in texts)

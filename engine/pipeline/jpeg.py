@@ -28,7 +28,7 @@ Numbered = list[tuple[int, Any]]  # tensors, each with its place among the files
 
 def prepared_jpegs(files: Sequence[object], settings: Settings, device: Device) -> dict[int, Pixels]:
     """The plain JPEGs that nvJPEG takes, by their places among the files."""
-    found = {}
+    found: dict[int, Pixels] = {}
     with device.active():
         for numbers, images in _decode_jpegs(files, settings.image, device):
             prepared = prepare_noting(Pixels(images), settings)

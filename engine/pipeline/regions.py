@@ -12,8 +12,8 @@ from pixmetrics.kernels.masks import resize_within
 from pixmetrics.kernels.resize import central_square
 from pixmetrics.kernels.team import Array, namespace
 from pixmetrics.pipeline.settings import Settings
-from pixmetrics.sources.masks import EMPTY, NO_MASK, Alpha, ImageName, Request
-from pixmetrics.sources.rows import Encoded, Pixels, Rows
+from pixmetrics.sources.masks import EMPTY, NO_MASK, Alpha, Request, names_of
+from pixmetrics.sources.rows import Pixels, Rows
 
 
 def with_masks(images: Pixels, rows: Rows, settings: Settings, load: Callable[[str], bytes | Path]) -> Pixels:
@@ -28,12 +28,8 @@ def with_masks(images: Pixels, rows: Rows, settings: Settings, load: Callable[[s
     else:
         assert settings.mask
         places: Sequence[int | None] = rows.places or [None] * count
-        first = rows.images[0] if count == len(rows.images) == 1 else None
-        file = first.content if isinstance(first, Encoded) and isinstance(first.content, str) else None
-        found = [
-            settings.mask.of(Request(ImageName(source, name, file), place, (height, width), load))
-            for source, name, place in zip(rows.sources, rows.ids, places, strict=True)
-        ]
+        requests = zip(names_of(rows), places, strict=True)
+        found = [settings.mask.of(Request(name, place, (height, width), load)) for name, place in requests]
         for mask in found:
             sizes = f"{mask.shape[1]}×{mask.shape[0]} pixels, and the image {width}×{height}"
             require(mask.shape == (height, width), f"{NO_MASK} of its size: the mask has {sizes}")

@@ -3,9 +3,10 @@
 import json
 import os
 from collections import defaultdict
-from collections.abc import Collection
-from dataclasses import dataclass
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -37,7 +38,7 @@ class Receipt:
     digests: list[str | None]
     """Of the content. None for a file that could not be read."""
     linked: dict[str, tuple[str, str | None]]
-    """The stamp and the digest of each file that a shard's rows point to."""
+    """The stamp and the digest of each file that a shard's rows point to, and of each mask file."""
     recipes: dict[str, str]
     types: str
     """A hash of its columns' names and types."""
@@ -45,6 +46,8 @@ class Receipt:
     retryable: int
     """Failed rows that may succeed another time."""
     crashed: int
+    masks: dict[str, Sequence[Any]] = field(default_factory=dict)
+    """For each mask file, the source, id and location of the image that it served."""
 
     @classmethod
     def read(cls, path: Path | str) -> "Receipt | None":

@@ -25,7 +25,7 @@ from pixmetrics.results.parts import checksum_of
 from pixmetrics.sources.base import Reading, Source
 from pixmetrics.sources.files import Files, load
 from pixmetrics.sources.folders import IMAGE_SUFFIXES
-from pixmetrics.sources.rows import failure
+from pixmetrics.sources.rows import Encoded, Rows, failure
 from pixmetrics.sources.shapes import plain_path, read_shapes
 from pixmetrics.sources.shards import NamedShard
 from pixmetrics.sources.storage import public
@@ -42,6 +42,12 @@ class ImageName(NamedTuple):
 
     def __str__(self) -> str:
         return f"{self.source.rstrip('/')}/{self.id}"
+
+
+def names_of(rows: Rows) -> list[ImageName]:
+    pieces: Sequence[object] = rows.images if len(rows.images) == len(rows) else [None] * len(rows)
+    files = (p.content if isinstance(p, Encoded) and isinstance(p.content, str) else None for p in pieces)
+    return list(map(ImageName, rows.sources, rows.ids, files))
 
 
 class Request(NamedTuple):
