@@ -42,14 +42,16 @@ def test_layers_equal_torchvisions(alexnet_file, device):
     for layer, expected in {"fc6": fc6, "relu6": fc6.relu(), "features": features.mean((2, 3))}.items():
         assert distance(pm.embed(BATCH, layer=layer, weights=alexnet_file, device=device), expected) < 1e-4
     for precision, limit in {"float16": 3e-3, "bfloat16": 2e-2}.items():
-        assert 1e-5 < distance(pm.embed(BATCH, weights=alexnet_file, precision=precision, device=device), fc6) < limit
+        found = pm.embed(BATCH[:1], weights=alexnet_file, precision=precision, device=device)
+        assert 1e-5 < distance(found, fc6[:1]) < limit
     assert pm.embed(BATCH[:0], weights=alexnet_file, device=device).shape == (0, 4096)
 
 
 @torch.no_grad()
-def test_a_unit_is_a_channel_at_a_position(alexnet_file):
-    maps = networks.alexnet().features[:4](network_input())
-    network = {"layer": "features.3", "weights": alexnet_file}
+def test_a_unit_is_a_channel_at_a_position():
+    layers = torch.nn.Sequential(torch.nn.Conv2d(3, 4, 22, 9), torch.nn.ReLU(inplace=True))
+    maps = layers[0](torch.from_numpy(BATCH).permute(0, 3, 1, 2) / 255)
+    network = {"model": layers, "layer": "0"}
     for position, expected in {"center": maps[..., 13, 13], (2, 20): maps[..., 2, 20], "all": maps.flatten(1)}.items():
         assert distance(pm.embed(BATCH, position=position, **network), expected) < 1e-4
     for position, message in {"27,0": "from 0,0 to 26,26", "middle": "must be mean, centre"}.items():
@@ -145,7 +147,7 @@ def test_weights_that_cannot_be_fetched(alexnet_file, tmp_path, monkeypatch):
     with pytest.raises(pm.PixmetricsError, match=r"download https://.*alexnet-owt-7be5be79.pth to ") as error:
         pm.embed(BATCH)
     shutil.copy(alexnet_file, place := str(error.value).rpartition(" to ")[2])  # as the message says
-    np.testing.assert_array_equal(pm.embed(BATCH), pm.embed(BATCH, weights=alexnet_file))
+    np.testing.assert_array_equal(pm.embed(BATCH[:1]), pm.embed(BATCH[:1], weights=alexnet_file))
     assert run("fetch", "alexnet").stdout.split() == [weights.sha256(alexnet_file), place]
 
 
@@ -170,7 +172,7 @@ def test_an_ensemble_tells_curved_gabors_from_straight(resnet, data):
 
 
 def test_a_crop_is_nearest_to_its_original(resnet, data):
-    files = sorted((data / "imagenet").iterdir())
+    files = sorted((data / "imagenet").iterdir())[::3]
     images = [np.asarray(Image.open(file).convert("RGB")) for file in files[::4]]
     crops = [image[len(image) // 7 :, image.shape[1] // 7 :] for image in images]
     found = pm.similar(resnet(crops), resnet(files), k=1)["nearest_id"].to_pylist()

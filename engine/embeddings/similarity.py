@@ -88,6 +88,8 @@ def similar(
             nearest[rows], closeness[rows] = _search(vectors, _unit_blocks(targets, measure), k)
 
     missing = np.isnan(similarities)
+    for values in similarities, closeness:
+        values.clip(-1, 1, out=values)  # rounding can pass them, where an angle would be NaN
     table = table.append_column("similarity", pa.array(similarities, mask=missing))
     if k:
         names = targets.names()
