@@ -242,7 +242,7 @@ def test_every_column_has_its_sentence():
     assert MEANINGS["luminance"] in words(section(text, "luminance"))
     assert UNKNOWN in section(text, "own") and section(text, "own").count("<img") == 3
     assert KEPT in section(text, "half")
-    assert "No image has a value. There is none where it is always so." in words(section(text, "never"))
+    assert "No image has a value. It is left empty where it is always so." in words(section(text, "never"))
     assert "Every value is 0." in words(section(text, "luminance_sd"))
     assert "size 8" in words(section(text, "Settings"))
 
@@ -346,8 +346,8 @@ def test_many_thumbnails_of_noise_fit_in_ten_megabytes():
     table = pm.score(images, "luminance", size="native").append_column("group", [np.arange(96) % 12])
     for k in range(18):
         table = table.append_column(f"score {k}", table["luminance"])
-    text = page(table, by="group", images=images, thumbnails=8, points=1000)
-    assert text.count("<img") == 12 * 20 * 8 and len(text) < 10e6
+    text = page(table, by="group", images=images, thumbnails=None, points=1000)
+    assert text.count("<img") == 12 * 20 * 6 and len(text) < 10e6
 
 
 def test_many_rows_take_no_more_room_and_examples_keep_their_percentiles():
@@ -413,3 +413,14 @@ def test_only_the_region_is_shown(kind):
     assert "Only the region" in page(table, thumbnails=0)
     shown = pictures(page(table, mask=masks if kind == "array" else None, where="id != '0.png'"), "luminance")
     assert np.array_equal([np.asarray(image.convert("L")) < 150 for image in shown], masks[1:])
+
+
+def test_one_stray_row_does_not_squeeze_a_histogram():
+    def counts(values):
+        axis = summaries.Axis.of([spread := summaries.Distribution(values, np.arange(len(values)), 0)])
+        return axis.counts(spread).tolist(), axis.beyond(spread)
+
+    bars, beyond = counts(np.append(np.linspace(0, 1, 41), 1000))
+    assert (beyond, np.count_nonzero(bars) > 5) == (1, True)
+    assert counts(np.append(np.zeros(41), 1)) == ([41, 1], 0)
+    assert counts(np.array([0, 1, 1.5, 9]))[1] == 0

@@ -178,6 +178,13 @@ def test_a_saved_plot_has_the_rows_with_both_scores():
     assert axes.get_title("right").endswith("= 0.8")
 
 
+def test_a_figures_images_do_not_shrink_with_the_pages(monkeypatch):
+    monkeypatch.setattr("pixmetrics.pictures.report._MOST_BYTES", 0)
+    images = np.random.default_rng(0).integers(0, 256, (2, 200, 200, 3), np.uint8)
+    pm.report(pm.score(images, "luminance", size="native"), images=images, figure="f.svg", plot="luminance")
+    assert [each.get("width") for each in ElementTree.parse("f.svg").findall(".//{*}image")] == ["192"] * 2
+
+
 def test_the_command_saves_a_figure():
     Path("s.csv").write_text("a,b\n1,2\n2,1\n3,4\n")
     done = run("report", "s.csv", "--thumbnails", 0, "--figure", "f.pdf", "--plot", "a,b")

@@ -45,7 +45,9 @@ def report(
     mask: Annotated[
         str | None, Option(metavar="FOLDER|FILE", help="The masks that were used in scoring, if the report asks.")
     ] = None,
-    thumbnails: Annotated[int, Option(metavar="N", help="How many for each score and group. 0 reads no image.")] = 8,
+    thumbnails: Annotated[
+        int | None, Option(metavar="N", help="How many for each score and group: up to 8 by default. 0 reads no image.")
+    ] = None,
     points: Annotated[
         int, Option(metavar="N", help="The most rows to sample for the page's plot of two scores.")
     ] = 1000,

@@ -16,7 +16,7 @@ from matplotlib.gridspec import GridSpec
 from matplotlib.lines import Line2D
 from PIL import Image
 
-from pixmetrics.core.colours import FAINT, INK
+from pixmetrics.core.colours import FAINT, INK, RULE
 from pixmetrics.core.errors import require
 from pixmetrics.core.figures import ONE_COLUMN, TWO_COLUMNS, drawable, new_figure
 from pixmetrics.core.options import unknown
@@ -29,7 +29,8 @@ from pixmetrics.pictures.summaries import CORRELATED_ROWS, Score, correlations
 from pixmetrics.results.reading import Result
 from pixmetrics.tables.reading import find
 
-Chart: TypeAlias = Callable[[Pictures], Figure]
+_Fetch: TypeAlias = Callable[[list[Row]], Pictures]
+Chart: TypeAlias = Callable[[_Fetch], Figure]
 _Strip: TypeAlias = tuple[str, list[tuple[Row, str]]]  # a heading, and images with their captions
 
 _MOST_VECTOR_DOTS = 5000
@@ -121,7 +122,7 @@ def _histograms(contents: Contents, scores: list[Score]) -> Figure:
     return figure
 
 
-def _score(contents: Contents, score: Score, pictures: Pictures) -> Figure:
+def _score(contents: Contents, score: Score, fetch: _Fetch) -> Figure:
     strips = [
         (_heading(contents, group), [((group, e.row), f"{score.text(e.value)}\n{e.label}") for e in d.examples])
         for group, d in score.of_group.items()
@@ -133,7 +134,7 @@ def _score(contents: Contents, score: Score, pictures: Pictures) -> Figure:
     grid = figure.add_gridspec(len(heights), _across(strips), height_ratios=heights)
     _histogram(figure.add_subplot(grid[0, :]), contents, score)
     _legend(figure, contents, list(score.of_group), medians=True)
-    _draw_strips(figure, grid, strips, pictures)
+    _draw_strips(figure, grid, strips, fetch)
     return figure
 
 
@@ -211,9 +212,9 @@ def _galleries(contents: Contents) -> dict[str, list[_Strip]]:
     return found
 
 
-def _gallery(strips: list[_Strip], pictures: Pictures) -> Figure:
+def _gallery(strips: list[_Strip], fetch: _Fetch) -> Figure:
     figure = new_figure(TWO_COLUMNS, _height(strips))
-    _draw_strips(figure, figure.add_gridspec(len(strips), _across(strips)), strips, pictures)
+    _draw_strips(figure, figure.add_gridspec(len(strips), _across(strips)), strips, fetch)
     return figure
 
 
@@ -225,11 +226,13 @@ def _height(strips: list[_Strip]) -> float:
     return sum(TWO_COLUMNS / _across(strips) + 0.22 + 0.2 * bool(heading) for heading, _ in strips)
 
 
-def _draw_strips(figure: Figure, grid: GridSpec, strips: list[_Strip], pictures: Pictures) -> None:
+def _draw_strips(figure: Figure, grid: GridSpec, strips: list[_Strip], fetch: _Fetch) -> None:
     """In the grid's last rows."""
+    pictures = fetch([row for _, images in strips for row, _ in images])
     for y, (heading, images) in enumerate(strips, grid.nrows - len(strips)):
         for x, (row, caption) in enumerate(images):
-            axes = figure.add_subplot(grid[y, x], xticks=[], yticks=[], frame_on=False, box_aspect=1)
+            axes = figure.add_subplot(grid[y, x], xticks=[], yticks=[], box_aspect=1)
+            axes.spines[:].set(visible=True, edgecolor=RULE, linewidth=0.4)  # or a white image would have no edge
             axes.set_xlabel(caption, size=7, labelpad=2)
             if heading and not x:
                 axes.set_title(heading, size=8, pad=3)

@@ -1,5 +1,9 @@
 // The plot of any two scores. Its data come from sample.py, with each place in hundredths of its axis.
 
+function pairOf(cell) {
+  return [cell.closest("table").tFoot.rows[0].cells[cell.cellIndex], cell.parentElement.cells[0]].map(heading => heading.textContent);
+}
+
 function explore(section) {
   const { columns, points, sampled } = JSON.parse(section.querySelector("script").textContent);
   const find = selector => section.querySelector(selector);
@@ -78,8 +82,7 @@ function explore(section) {
 
   function plotCell({ target: cell }) {
     if (!cell.matches("td[title]")) return;
-    const headings = [cell.closest("table").tFoot.rows[0].cells[cell.cellIndex], cell.parentElement.cells[0]];
-    headings.forEach((heading, side) => (menus[side].value = heading.textContent));
+    pairOf(cell).forEach((name, side) => (menus[side].value = name));
     draw();
     section.scrollIntoView();
   }
@@ -98,4 +101,5 @@ function explore(section) {
   draw();
 }
 
+document.querySelectorAll(".matrix td[class]").forEach(cell => (cell.title = pairOf(cell).join(" and ")));
 document.querySelectorAll("#plot").forEach(explore);

@@ -1,5 +1,6 @@
 """Describing stored results, in a page and in a figure."""
 
+import functools
 from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
@@ -37,7 +38,7 @@ def report(
     table: Any = None,
     images: Any = None,
     mask: Any = None,
-    thumbnails: int = 8,
+    thumbnails: int | None = None,
     points: int = 1000,
     figure: str | Path | None = None,
     plot: str | Sequence[str] = (),
@@ -55,7 +56,8 @@ def report(
         where, table: A condition on the rows of every result, and a table whose columns join them.
         images: Folders, shards or URLs where the images now are, or the images in memory that were scored.
         mask: The masks that were used in scoring, unless they were transparency or are still in their folder.
-        thumbnails: How many to show for each score and group. With 0, no image is read.
+        thumbnails: How many to show for each score and group. The default is 8, or fewer if there are very many
+            scores and groups. With 0, no image is read.
         points: The most rows to sample for the page's plot of two scores. With 0, there is no such plot.
         figure: A .png, .pdf or .svg file, to which one figure of the report is also written.
         plot: Which figure that is: a score, two scores to plot one against the other, ``"effects"``, ``"spectra"``,
@@ -70,7 +72,7 @@ def report(
         >>> pm.report({"entropy": [1, 2, 4], "contrast": [3, 5, 4]}, "scores.html").name
         'scores.html'
     """
-    require(0 <= thumbnails <= _MOST_THUMBNAILS, f"thumbnails must be from 0 to {_MOST_THUMBNAILS}")
+    require(0 <= (thumbnails or 0) <= _MOST_THUMBNAILS, f"thumbnails must be from 0 to {_MOST_THUMBNAILS}")
     require(0 <= points <= _MOST_POINTS, f"points must be from 0 to {_MOST_POINTS:,}")
     require(figure or not plot, "--plot chooses what --figure draws: name the figure's file too")
     check_file(output, listed(results), (".html", ".htm"))
@@ -88,7 +90,8 @@ def report(
     pictures = contents.pictures(given, _MOST_BYTES - len(bare))
     obstacles = Counter(picture.obstacle for picture in pictures.values() if picture.obstacle).most_common(5)
     notes = [f"Images not shown: {count:,} of {len(pictures):,}. {obstacle}" for obstacle, count in obstacles]
-    page = _write(output, page_of(contents, pictures, notes), figure, chart(pictures) if chart else None)
+    best = functools.partial(contents.best_pictures, given)
+    page = _write(output, page_of(contents, pictures, notes), figure, chart(best) if chart else None)
     for note in notes:
         warn(note)
     return page

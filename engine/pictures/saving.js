@@ -65,7 +65,7 @@ function* trace(node) {
   if (node.tagName === "IMG") {
     const image = shape("image", { x, y, width, height });
     image.setAttributeNS("http://www.w3.org/1999/xlink", "xlink:href", node.src);
-    yield image;
+    yield* [image, shape("rect", { x, y, width, height, fill: "none", stroke: "rgb(213,217,224)", "stroke-width": 0.6 })];
   }
   for (const child of node.childNodes) yield* child instanceof Text ? traceText(child, style) : trace(child);
 }
