@@ -49,7 +49,7 @@ def samples(data):
         with Image.open(path) as image:
             for side in np.exp(random.uniform(np.log(512), np.log(min(image.size)), 9)).astype(int):
                 left, top = (random.integers(length - side + 1) for length in image.size)
-                yield as_jpeg(image.crop((left, top, left + side, top + side)))
+                yield as_jpeg(image.crop(np.array([left, top, left + side, top + side]).tolist()))
 
 
 def test_errors(data, files, monkeypatch):
