@@ -1,4 +1,7 @@
-"""The bias of surrogates with random phases within masks, on noise. The spot and the ring are just fit to be tested."""
+"""The bias of surrogates with random phases within masks, on noise. No seed here was used to choose the margins.
+
+The spot is about the smallest region that can be tested, and the ring about the thinnest.
+"""
 
 import itertools
 
@@ -20,7 +23,7 @@ def test_bias(kind):
     biases, findings = {}, []
     for k, (shape, exponent) in enumerate(itertools.product(SHAPES, EXPONENTS)):
         field = exponent, "cropped", "grey" if k % 5 else "colour", TONES[kind][k % len(TONES[kind])]
-        result = pm.null(fields(COUNT, *field, seed=4000 + k), kind, SURROGATES, mask=outline(shape), workers=1)
+        result = pm.null(fields(COUNT, *field, seed=5000 + k), kind, SURROGATES, mask=outline(shape), workers=1)
         for row in (row for row in result.overall.to_pylist() if row["p"] is not None):
             biases.setdefault(row["metric"], []).append((-row["median_difference"], row["margin"]))
             findings += [(shape, field, row["metric"], row["p_adjusted"])] * (row["p_adjusted"] <= 0.05)

@@ -118,9 +118,9 @@ def test_a_small_or_thin_region_is_refused(kind):
 @pytest.mark.parametrize(("kind", "tone"), [("phase", "middle"), ("phase-histogram", "skewed")])
 def test_noise_is_no_finding_but_edges_are(kind, tone):
     keywords = {"metrics": "tamura,luminance", "mask": outline("starfish", 96), "size": 96}
-    assert min(pm.null(fields(60, 1.5, tone=tone, side=96), kind, 3, **keywords).overall["p"].to_pylist()) > 0.05
+    assert pm.null(fields(60, 1.5, tone=tone, side=96), kind, 3, **keywords).overall.to_pandas().p.min() > 0.05
     leaves = [dead_leaves((96, 96), 20, seed=k) for k in range(12)]
-    assert min(pm.null(leaves, kind, 3, **keywords).overall["p_adjusted"].to_pylist()) < 0.05
+    assert pm.null(leaves, kind, 3, **keywords).overall.to_pandas().p_adjusted.min() < 0.05
 
 
 def test_the_command(folders):

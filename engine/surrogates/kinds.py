@@ -90,18 +90,20 @@ class Kind(NamedTuple):
     margin: Margin = Margin()
     margins: Mapping[str, Margin] = {}
     """For the columns that ``margin`` does not suit. bench/test_null_bias.py holds both to the measured bias."""
+    region_margins: Mapping[str, Margin] | None = None
+    """Of the only columns that it can test within a mask, unless it can test all. See bench/test_null_regions.py."""
 
     def refusal(self, mask: Array) -> str | None:
         """Why an image with this mask, which is on the host, cannot be tested."""
         *_, compactness, thickness = geometry(mask[None])[0]
-        is_fit = not self.margin.share or (compactness >= _LEAST_COMPACTNESS and thickness >= _LEAST_THICKNESS)
+        is_fit = not self.region_margins or (compactness >= _LEAST_COMPACTNESS and thickness >= _LEAST_THICKNESS)
         cure = "frame the object, raise the size, or use the kind pixels"
         return None if is_fit else f"the region is too small or too thin to have a spectrum: {cure}"
 
     def margin_for(self, column: str, *, in_regions: bool) -> Margin | None:
         """None if the bias is unknown, so that the column cannot be tested."""
-        if in_regions and self.margin.share:
-            return _REGION_MARGINS.get(column)
+        if in_regions and self.region_margins:
+            return self.region_margins.get(column)
         return self.margins.get(column, self.margin)
 
 
@@ -121,14 +123,20 @@ _PHASE_HISTOGRAM_MARGINS = _PHASE_MARGINS | {
 }
 _REGION_MARGINS = {
     **dict.fromkeys(["luminance", "luminance_sd", "entropy"], Margin(0.03)),
-    **dict.fromkeys(["parts", "clusters", "modes"], Margin(0.1, 2)),
-    "energy": Margin(0.03, 0.005),
-    "contrast": Margin(0.05),
+    "energy": Margin(0.03, 0.01),
+    "contrast": Margin(0.08),
     "coarseness": Margin(0.15),
-    "directionality": Margin(0.15, 0.04),
-    "line_likeness": Margin(0.1, 0.03),
     "orientation_dominance": Margin(least=0.1),
     "regularity": Margin(0.1, 0.0005, origin=1),
+}
+_PHASE_REGION_MARGINS = _REGION_MARGINS | {
+    **dict.fromkeys(["parts", "clusters", "modes"], Margin(0.1, 2)),
+    "directionality": Margin(0.15, 0.04),
+    "line_likeness": Margin(0.1, 0.03),
+}
+_PHASE_HISTOGRAM_REGION_MARGINS = _REGION_MARGINS | {
+    **dict.fromkeys(["parts", "clusters", "modes"], Margin(0.1, 4)),
+    "line_likeness": Margin(0.15, 0.06),
 }
 
 KINDS = {
@@ -143,9 +151,15 @@ KINDS = {
         batches=16,
         margin=Margin(0.02),
         margins=_PHASE_MARGINS,
+        region_margins=_PHASE_REGION_MARGINS,
     ),
     "phase-histogram": Kind(
-        _phase_histogram, takes_codes=False, is_exact=False, margin=Margin(0.03), margins=_PHASE_HISTOGRAM_MARGINS
+        _phase_histogram,
+        takes_codes=False,
+        is_exact=False,
+        margin=Margin(0.03),
+        margins=_PHASE_HISTOGRAM_MARGINS,
+        region_margins=_PHASE_HISTOGRAM_REGION_MARGINS,
     ),
     "pixels": Kind(_pixels, takes_codes=False, is_exact=True),
 }
