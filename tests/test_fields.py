@@ -155,7 +155,9 @@ def test_units_of_resnet_18s_second_stage_have_fields_inside_their_theoretical_o
     x, y = 8 * 17 + 0.5 - 112, 112 - 8 * 12 - 0.5
     distance = np.maximum(abs(table["x"].to_numpy() - x), abs(table["y"].to_numpy() - y))
     assert not table["response"].to_numpy()[distance >= (99 + 16) / 2].any()
-    fields = pm.receptive_field(table).filter(pc.field("r2") > 0.8)
+    fields = pm.receptive_field(table)
+    assert "perhaps only noise" not in fields["caution"].to_pylist()
+    fields = fields.filter(pc.field("r2") > 0.8)
     offsets = np.hypot(fields["x"].to_numpy() - x, fields["y"].to_numpy() - y)
     assert len(fields) > 64 and np.median(offsets) < 8
     assert (offsets + fields["sd_major"].to_numpy() < 99 / 2).all()

@@ -73,7 +73,7 @@ def receptive_field(
     tests = anova(_with_neighbours(cells, grid, is_single) if is_single.any() else cells, test)
     varies = spreads > 1e-12 * abs(cells.levels)
     remark = "With one trial at each place, {} can have no intervals, and p takes neighbouring places as repeats."
-    trials.note_sites(is_single & is_mapped & varies, remark)
+    trials.note_sites(is_single & is_mapped & varies & trials.has_noise, remark)
     sites = np.flatnonzero(is_mapped & varies & (is_single | (tests["p_adjusted"] <= alpha)))
 
     found = _fitted(grid, cells, sites, spreads)
@@ -83,7 +83,7 @@ def receptive_field(
     cautions = {
         "too few places": ~is_mapped,
         "no response to place": np.isnan(found["x"]),
-        "perhaps only noise": ~(tests["p_adjusted"] <= min(alpha, LEVEL)),
+        "perhaps only noise": ~(tests["p_adjusted"] <= min(alpha, LEVEL)) & trials.has_noise,
         "centred outside the map": ~is_inside,
         "narrower than the map's steps": found["sd_minor"] < 0.4 * grid.step,
         "wider than the map": found["sd_major"] > grid.span / 2,

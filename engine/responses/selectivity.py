@@ -71,7 +71,8 @@ def selectivity(
         require(len(images) > 1, f"{trials.name} has only one image, so there are none to tell apart")
         cells = trials.cells(stimuli, len(images))
     found = anova(cells, test)
-    trials.note_sites(np.isnan(found["p"]), "There is no test of {}: it needs repeats, and responses that vary.")
+    is_untested = np.isnan(found["p"]) & trials.has_noise
+    trials.note_sites(is_untested, "There is no test of {}: it needs repeats, and responses that vary.")
     with np.errstate(divide="ignore", invalid="ignore"):
         found |= _explained(cells, found["f"]) | {"stimuli": cells.stimuli, "trials": cells.trials}
         if angles is not None:

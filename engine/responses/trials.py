@@ -151,7 +151,7 @@ class Trials:
         cure += ". If several columns hold responses, name them, as in --wide 'unit*'"
         cure += ". For the scores' trend, use relate --trend generation" * bool(rows.find("generation"))
         require(rows.find("response"), f"{self.name} has no column response, only {names}: {cure}")
-        self._key = _key(rows)
+        self._key, self.has_noise = _key(rows), "probe" not in rows.settings  # a network's responses have none
         if given[1:] and not rows.find("id"):  # tables are joined by that name
             rows = Result(rows.read().append_column("id", rows.text(self._id_column(rows))), self.name)
         self.rows = Result.of(rows, where=where, table=given[1:] or None)
