@@ -240,7 +240,7 @@ def test_a_source_that_vanishes_before_its_turn_is_missed(shards, out):
 
 
 def test_a_passing_fault_is_not_stored_as_the_images(tmp_path, out, monkeypatch):
-    def stale(image, *rest):
+    def stale(image, *rest, **keywords):
         raise OSError(errno.ESTALE, "Stale file handle", "a.png")
 
     Image.new("L", (2, 2)).save(tmp_path / "a.png")

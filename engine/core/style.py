@@ -21,7 +21,7 @@ _TITLE, _LABEL, _SMALL = 9, 8, 7  # points
 
 def editable_text() -> AbstractContextManager[None]:
     """Journals refuse the Type 3 fonts that Matplotlib would embed."""
-    fonts = {"pdf.fonttype": 42, "ps.fonttype": 42, "svg.fonttype": "none", "svg.hashsalt": "pixmetrics"}
+    fonts: Any = {"pdf.fonttype": 42, "ps.fonttype": 42, "svg.fonttype": "none", "svg.hashsalt": "pixmetrics"}
     return matplotlib.rc_context(fonts)
 
 
