@@ -12,6 +12,7 @@ import sys
 import tempfile
 import textwrap
 from collections.abc import Iterable, Iterator
+from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
@@ -102,8 +103,8 @@ def columns_page() -> Iterator[str]:
 
 
 def sections(name: str) -> dict[str, str]:
-    """A docstring's parts by their headings. Its opening has the heading ""."""
-    parts = ["", *re.split(r"^([A-Z][a-z]+):\n", inspect.getdoc(getattr(pm, name)) or "", flags=re.MULTILINE)]
+    """A docstring's parts by their headings. Its opening has the heading "". ``name`` may be ``Class.method``."""
+    parts = ["", *re.split(r"^([A-Z][a-z]+):\n", inspect.getdoc(attrgetter(name)(pm)) or "", flags=re.MULTILINE)]
     return {heading: textwrap.dedent(text).strip() for heading, text in zip(parts[::2], parts[1::2], strict=True)}
 
 
@@ -162,8 +163,10 @@ def entry(name: str) -> Iterator[str]:
         lines.append(f"- {code(shared)}: See [Shared keywords](#shared-keywords).\n")
     for member, value in members(name).items():
         call = "" if isinstance(value, property) else inspect.Signature(parameters(value))
-        opening = re.split(r"\n\s*[A-Z][a-z]+:\n", value.__doc__)[0]
-        lines.append(f"- `.{member}{call}`: {markdown(' '.join(opening.split()))}\n")
+        its = sections(f"{name}.{member}")
+        words = its[""] + (f" Returns: {its['Returns']}" if "Returns" in its else "")
+        lines.append(f"- `.{member}{call}`: {markdown(' '.join(words.split()))}\n")
+        lines += [f"  - {code(names)}: {markdown(text)}\n" for names, text in arguments(f"{name}.{member}").items()]
     yield from filter(None, ["".join(lines)])
     for heading, text in parts.items():
         if heading == "Example":
