@@ -141,7 +141,7 @@ def test_a_map_has_the_scores_of_the_tiles():
 
 def test_a_sliver_of_a_mask_does_not_set_the_scale():
     mask = np.tile(np.arange(256) < 130, (256, 1))
-    drawn = panels(pm.explain(LEAVES, map="luminance", tiles=(1, 4), mask=mask))["luminance"].images[1].get_array()
+    drawn = panels(pm.explain(LEAVES, map="complexity", tiles=(1, 4), mask=mask))["complexity"].images[1].get_array()
     assert drawn.mask.tolist() == [[False, False, True, True]]
 
 

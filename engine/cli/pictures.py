@@ -93,6 +93,8 @@ def explain(
 
     Example: pixmetrics explain photo.jpg --map congestion -o map.pdf
     """
-    keywords = keywords_of(assignments, size, column, None) | {"mask": mask, "frame": frame, "seed": seed}
-    pm.explain(image, output, id=name, map=",".join(columns or []), tiles=tiles, dpi=dpi, **keywords)
+    pm.explain(
+        image, output, id=name, map=",".join(columns or []), tiles=tiles, mask=mask, frame=frame, dpi=dpi, seed=seed,
+        **keywords_of(assignments, size, column, None),
+    )  # fmt: skip
     say([f"Wrote {output}."], sys.stderr)

@@ -40,7 +40,7 @@ class Measure(NamedTuple):
     @property
     def lacking(self) -> Array:
         """Which values have no interval. They must not be taken for exact ones."""
-        return ~np.isnan(self.value) & np.isnan(self.low + self.high)
+        return np.asarray(~np.isnan(self.value) & np.isnan(self.low + self.high))
 
 
 @dataclass(frozen=True)

@@ -33,7 +33,7 @@ def cover_outside(axes: Axes, masks: Array | None) -> None:
     """Hide what a panel's picture has outside the region. ``masks`` is (1, H, W), whatever the picture's size."""
     if masks is not None:
         cover = np.ma.masked_array(np.zeros(masks.shape[1:]), masks[0])
-        axes.imshow(cover, ListedColormap([GROUND]), extent=tuple(axes.images[0].get_extent()))
+        axes.imshow(cover, ListedColormap([GROUND]), extent=axes.images[0].get_extent())
 
 
 def _asymmetry(axes: Axes, planes: Planes) -> None:

@@ -50,6 +50,7 @@ def thumbnails_of(
     require(is_named, "surrogates need both their numbers and their run's settings")
     is_named = all((set(TILE) <= each.row.keys()) == bool(settings.tiles) for each in wanted)
     require(is_named, "tiles need both their places and their run's settings")
+    made: Iterator[Done]
     if null:
         require(not null["start"], "they drifted from start codes, which a result does not hold")
         plan = Plan(null["kind"], null["n"], None, None)

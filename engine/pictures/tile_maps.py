@@ -1,7 +1,7 @@
 """Any column as a map over an image, from the scores of its tiles."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Sequence
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -42,7 +42,7 @@ def columns_of(names: str | Metric | Sequence[str | Metric]) -> dict[str, Metric
     return found
 
 
-def draw(name: str, names: Iterable[str], prepared: Columns, scores: Columns, settings: Settings) -> Figure:
+def draw(name: str, names: Collection[str], prepared: Columns, scores: Columns, settings: Settings) -> Figure:
     """The image, and then a map of each column that has a value in some tile."""
     assert settings.tiles
     (pixels,), masks, (rows, columns) = prepared["pixels"], prepared.get("mask"), settings.tiles
@@ -52,7 +52,7 @@ def draw(name: str, names: Iterable[str], prepared: Columns, scores: Columns, se
     if masks is not None:  # the few pixels of a sliver give scores so extreme that they would take up the scale
         areas = scores["region_area"]
         if (slivers := (areas > 0) & (areas < _SLIVER * np.nanmax(areas))).any():
-            scores = {column: np.where(slivers, np.nan, values) for column, values in scores.items()}
+            scores = {column: np.where(slivers, np.nan, scores[column]) for column in names}
             remark += "\nSlivers at the mask's edge are left grey."
     scores = {column: scores[column] for column in names}
     reasons = {column.name: column.null_if for column in settings.columns}
@@ -83,7 +83,7 @@ def draw(name: str, names: Iterable[str], prepared: Columns, scores: Columns, se
 
 def _overlay(figure: Figure, axes: Axes, pixels: Array, values: Array) -> None:
     """The image shows faintly through the colours. A tile with no value stays grey."""
-    extent = tuple(axes.imshow(grey(pixels[None])[0], "gray", vmin=0, vmax=255).get_extent())
+    extent = axes.imshow(grey(pixels[None])[0], "gray", vmin=0, vmax=255).get_extent()
     colours = axes.imshow(values, "viridis", alpha=0.75, extent=extent, interpolation="nearest")
     strip = axes.inset_axes((0.04, -0.07, 0.92, 0.045), facecolor="0.5")
     bar = figure.colorbar(colours, strip, orientation="horizontal")
