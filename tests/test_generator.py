@@ -70,12 +70,13 @@ def test_deepsim_is_the_published_network(deepsim, device):
 
 def test_scores_pngs_and_shards_of_generated_images_agree(deepsim, tmp_path):
     np.save(tmp_path / "codes.npy", 5 * draw(7, range(3), 4096))
-    table = pm.score("random:3", "complexity,color", seed=7, options={"codes": {"weights": deepsim[1]}}, device="cpu")
+    options = {"codes": {"weights": deepsim[1]}}
+    table = pm.score("random:3", "complexity,color", seed=7, options=options, device="cpu")
     assert table["id"].to_pylist() == ["random#0", "random#1", "random#2"]
     assert len(json.loads(table.schema.metadata[b"pixmetrics"])["codes"]["sha256"]) == 64
     flags = ["--set", f"codes.weights={deepsim[1]}", "--device", "cpu"]
     run("generate", tmp_path / "codes.npy", "-o", tmp_path / "png", *flags)
-    run("pack", "random:3", "--seed", 7, "--pixels", "-o", tmp_path / "shards", *flags)
+    pm.pack("random:3", tmp_path / "shards", pixels=True, seed=7, options=options, device="cpu")
     for saved in ("png", "shards"):
         assert pm.score(tmp_path / saved, "complexity,color", seed=7, device="cpu").drop_columns(
             ["source", "id"]
