@@ -36,8 +36,8 @@ def resize_within(pixels: Array, masks: Array, side: int) -> tuple[Array, Array]
     down_taps, across_taps = _integer_taps(height, side), _integer_taps(width, side)
     work = Workspace(np.uint8, 2 * width + across_taps[4]), Workspace(np.int32, width)
     source, target = (Strided(pixels), *_strides(pixels)), (Strided(resized), *_strides(resized))
-    rows = down_taps[0], down_taps[1], down_taps[2]
-    _mend_edge[count * side](*source, _dense(masks), height, width, *rows, *across_taps, *work, side, *target, inside)
+    arguments = *source, _dense(masks), height, width, *down_taps[:3], *across_taps, *work, side, *target, inside
+    _mend_edge[count * side](*arguments)
     return resized, inside
 
 
@@ -56,7 +56,7 @@ def extend(pixels: Array, masks: Array) -> Array:
 
 def origins(mask: Array) -> Array:
     """For each pixel of one (H, W) mask, the one that :func:`extend` gives it, by its number among those inside."""
-    numbers = (mask.cumsum(dtype=np.int32) - 1).view(np.uint8).reshape(1, *mask.shape, 4)
+    numbers: Array = (mask.cumsum(dtype=np.int32) - 1).view(np.uint8).reshape(1, *mask.shape, 4)
     for channels in slice(0, 3), slice(1, 4):  # a number's bytes pass for colours
         numbers[..., channels] = extend(numbers[..., channels], mask[None])
     return numbers.view(np.int32).reshape(mask.shape)
