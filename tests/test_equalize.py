@@ -273,3 +273,12 @@ def test_the_command(folder, tmp_path):
     np.testing.assert_allclose(measured(tmp_path / "out")["luminance_sd"], 12, atol=0.1)
     with pytest.raises(pm.PixmetricsError, match="already holds files"):
         pm.equalize(folder, output=folder)
+
+
+def test_masks_are_neither_forgotten_nor_replaced(folder, tmp_path, caplog):
+    (boxes := tmp_path / "boxes.csv").write_text("id,left,top,width,height\n0.png,2,2,8,8\n")
+    with pytest.raises(pm.PixmetricsError, match="would replace an input"):
+        pm.equalize(folder, mask=boxes, report=boxes, output=tmp_path / "out")
+    images = np.random.default_rng(0).integers(256, size=(2, 16, 16, 3), dtype=np.uint8)
+    pm.equalize(images, rows=pm.score(images, "luminance", mask=np.tri(16, dtype=bool), size=16))
+    assert "whole images are equalised" in caplog.text
