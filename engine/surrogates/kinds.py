@@ -135,7 +135,7 @@ _PHASE_REGION_MARGINS = _REGION_MARGINS | {
     "line_likeness": Margin(0.1, 0.03),
 }
 _PHASE_HISTOGRAM_REGION_MARGINS = _REGION_MARGINS | {
-    **dict.fromkeys(["parts", "clusters", "modes"], Margin(0.1, 4)),
+    **dict.fromkeys(["clusters", "modes"], Margin(0.1, 4)),
     "line_likeness": Margin(0.15, 0.06),
 }
 
