@@ -44,7 +44,7 @@ def _p(p: float | None) -> str:
 def _examples(strengths: Array, most: int) -> Array:
     """Sites evenly spread from the strongest to the weakest. Those with NaN are taken only if all have it."""
     order = np.argsort(-strengths, kind="stable")[: np.count_nonzero(~np.isnan(strengths)) or None]
-    return order[np.linspace(0, len(order) - 1, min(most, len(order))).round().astype(int)]
+    return np.asarray(order[np.linspace(0, len(order) - 1, min(most, len(order))).round().astype(int)])
 
 
 def _site(row: dict[str, Any]) -> str:

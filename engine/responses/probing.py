@@ -92,8 +92,8 @@ def probe(
     each = len(next(iter(columns.values())))
     means = responses.reshape(each, -1, len(sites)).mean(axis=1).T.ravel()
     columns = {name: np.tile(values, len(sites)) for name, values in columns.items()}
-    record = {"model": model if isinstance(model, str) else type(model).__name__, "layer": layer, "position": position}
-    record |= {"weights": weights, "size": size, "patch": patch, "seed": seed}
+    record: dict[str, Any] = {"model": model if isinstance(model, str) else type(model).__name__, "layer": layer}
+    record |= {"position": position, "weights": weights, "size": size, "patch": patch, "seed": seed}
     return Provenance.new(probe=record).mark(pa.table({"site": sites.repeat(each), **columns, "response": means}))
 
 

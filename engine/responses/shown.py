@@ -119,7 +119,7 @@ def _all_scores(result: Result, rows: Array, chosen: list[str]) -> Array:
     for name in {*result.measures} - {*result.kept} | {*chosen}:
         with suppress(PixmetricsError):  # a stray word in a column that was not asked for
             columns.append(result.numbers(name)[rows])
-    return np.nan_to_num(np.column_stack(columns))
+    return np.asarray(np.nan_to_num(np.column_stack(columns)))
 
 
 def _originals(values: Array) -> Array:
@@ -129,7 +129,7 @@ def _originals(values: Array) -> Array:
     """
     firsts: dict[bytes, int] = {}
     originals = np.arange(len(values))
-    for row in np.flatnonzero((values != values.round(4)).sum(axis=1) > 1):
+    for row in np.flatnonzero((values != values.round(4)).sum(axis=1) > 1).tolist():
         originals[row] = firsts.setdefault(values[row].tobytes(), row)
     if copies := int((originals != np.arange(len(values))).sum()):
         warn(f"Taken as repeats, having the very same scores as another: {counted(copies, 'image')}.")

@@ -68,7 +68,7 @@ def _row(column: str, courses: list[Course]) -> dict[str, Any]:
     Signs alone mislead if generations differ in size and scores are mostly 0: a small one then usually looks lower.
     """
     count, rhos = len(courses), np.array([course.rho for course in courses] or [np.nan])
-    first, last = np.array([course.medians[[0, -1]] for course in courses] or [[np.nan] * 2]).T
+    first, last = np.array([course.medians[[0, -1]] for course in courses] or [np.full(2, np.nan)]).T
     half = special.stdtrit(count - 1, 1 - LEVEL / 2) * rhos.std(ddof=1) / count**0.5 if count > 1 else np.nan
     error = np.sqrt(sum(course.variance for course in courses)) / max(count, 1)
     half = np.maximum(half, special.ndtri(1 - LEVEL / 2) * error)
