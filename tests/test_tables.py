@@ -9,6 +9,7 @@ import struct
 
 import h5py
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
@@ -363,3 +364,15 @@ def test_structs_in_mat_files(tmp_path):
     (tmp_path / "t.mat").write_text("no MAT file")
     with pytest.raises(PixmetricsError, match="as a MAT file"):
         read_table(tmp_path / "t.mat")
+
+
+def test_a_matrix_as_pandas_writes_it(tmp_path):
+    matrix, names, path = pd.DataFrame(np.arange(12).reshape(3, 4) / 8), ["b.png", "a.png", "c.png"], tmp_path / "x.csv"
+    matrix.assign(filename=names).to_csv(path, index=False)
+    assert read_table(path).column_names == [*"0123", "filename"]
+    matrix.set_axis(names).to_csv(path)
+    assert read_table(path).column_names == ["id", *"0123"] and read_table(path)["id"].to_pylist() == names
+    matrix.set_axis(names).assign(file=names).to_csv(path)
+    assert read_table(path).column_names == [*"0123", "file"]
+    matrix.iloc[[2, 0]].to_csv(path)
+    assert read_table(path).column_names == [*"0123"]

@@ -14,11 +14,11 @@ from pixmetrics.core.errors import PixmetricsError, require
 from pixmetrics.core.text import counted, listed, warn
 from pixmetrics.kernels.team import Array
 from pixmetrics.tables.cells import as_text, may_hold, trimmed, typed
+from pixmetrics.tables.headers import KEYS as KEYS
 from pixmetrics.tables.names import as_groups
 from pixmetrics.tables.reading import alike, file_of, find, read_table
 
 HIVE = "hive"
-KEYS = ("id", "file_name", "file", "path", "file_path", "image", "image_id", "image_name", "image_path", "name")
 _FIELD = r"\{(\w+)\}"
 
 

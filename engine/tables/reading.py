@@ -1,9 +1,6 @@
 """Any table that a user has, as Arrow, and its columns by name."""
 
-import functools
 import os
-import re
-import unicodedata
 from collections import Counter
 from collections.abc import Collection, Mapping
 from pathlib import Path
@@ -14,6 +11,7 @@ import pyarrow as pa
 
 from pixmetrics.core.errors import PixmetricsError, one_line, require
 from pixmetrics.tables import sheets
+from pixmetrics.tables.headers import alike as alike
 from pixmetrics.tables.matlab import METADATA_KEY, as_column, read_mat
 from pixmetrics.tables.strays import without_strays
 
@@ -58,11 +56,6 @@ def find(names: Collection[str], name: str) -> str | None:
     return found[0] if found else None
 
 
-def alike(names: Collection[str], name: str) -> list[str]:
-    plain = _plain(name)
-    return [other for other in names if _plain(other) == plain]
-
-
 def select(table: pa.Table, names: Collection[str], what: str = "the table") -> pa.Table:
     """These columns, however the table spells them, under the names that were asked for."""
     fields, known = [], table.column_names
@@ -86,11 +79,6 @@ def _plain_type(kind: pa.DataType) -> pa.DataType:
     if pa.types.is_decimal(kind) or kind == pa.float16():
         return pa.float64() if pa.types.is_decimal(kind) else pa.float32()
     return pa.string() if kind in (pa.large_string(), pa.string_view()) else kind
-
-
-@functools.lru_cache(1 << 14)
-def _plain(name: str) -> str:
-    return re.sub(r"[\s_-]", "", unicodedata.normalize("NFKC", name)).casefold()
 
 
 def _read_file(path: Path) -> pa.Table:

@@ -17,6 +17,7 @@ import pyarrow.compute as pc
 
 from pixmetrics.core.errors import PixmetricsError, one_line, require
 from pixmetrics.tables.cells import NUMBER, SAMPLE, may_hold, notation, trimmed
+from pixmetrics.tables.headers import KEYS, alike
 
 FORMULA = r"('*(?:\s*[=+\-@]|[\t\r]))"  # how text starts that we guard with an apostrophe, lest a spreadsheet run it
 WORKBOOK_SUFFIXES = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
@@ -114,7 +115,8 @@ def _fit(rows: Rows) -> tuple[bool, float, int]:
     divided = [len(row) > 1 for row in below if any(row)]
     if len(header) < 2:
         return True, 0, -sum(divided)
-    is_counted = len(header) > 2 and header == list(map(str, range(len(header))))  # as pandas names a matrix's columns
+    numbers = [name for name in header if _has_number([name])]
+    is_counted = len(numbers) > 2 and numbers == list(map(str, range(len(numbers))))  # as pandas names a matrix's
     has_names = is_counted or not _has_number(header[:1] if any(divided) else header)
     return has_names, statistics.fmean([True, *divided]), sum(divided)
 
@@ -167,13 +169,23 @@ def _parse(body: str, delimiter: str, width: int, path: Path, lines_above: int) 
 
 
 def _table(header: Sequence[str], columns: list[Any], what: str, metadata: dict[bytes, str]) -> pa.Table:
-    """The columns that have a name, in the rows that are not blank."""
+    """The columns that have a name, in the rows that are not blank. The rows' own names serve if none gives ids."""
     names = _unguarded(pa.array(header, pa.string())).to_pylist()
+    has_ids = any(alike(names, key) for key in (*KEYS, "stimulus"))
+    if any(names) and not names[0] and not has_ids and _are_row_names(columns[0]):
+        names[0] = "id"
     cells = [_unguarded(trimmed(column)) for name, column in zip(names, columns, strict=True) if name]
     require(cells, f"{what} is empty")
     table = pa.table(cells, schema=pa.schema(pa.field(name, pa.string(), metadata=metadata) for name in names if name))
     is_kept = functools.reduce(pc.or_, (column.is_valid() for column in cells))
     return table if pc.all(is_kept).as_py() else table.filter(is_kept)
+
+
+def _are_row_names(column: Any) -> bool:
+    """As pandas and R write them. Numbers are taken for the rows' old places, which say nothing of an image."""
+    cells = trimmed(column)
+    is_distinct = pc.count_distinct(cells).as_py() == len(cells)
+    return bool(is_distinct and not pc.all(pc.match_substring_regex(cells, NUMBER), min_count=0).as_py())
 
 
 def _unguarded(text: Any) -> Any:
