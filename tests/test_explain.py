@@ -4,6 +4,7 @@ import zipfile
 
 import numpy as np
 import pytest
+from matplotlib.text import Text
 from PIL import Image
 from skimage.measure import label
 
@@ -38,6 +39,15 @@ def test_the_panels_are_those_of_the_scores():
     assert picture(figure, "Power spectrum").max() == pm.power_spectrum(LEAVES).max()
     curve = figure.axes[5].child_axes[0].lines[0]
     assert curve.get_ydata().tolist() == scores["spectrum"]
+
+
+def test_the_text_can_be_read_at_a_journals_width():
+    figure = pm.explain(LEAVES)
+    figure.draw_without_rendering()
+    texts = [text for text in figure.findobj(Text) if text.get_text()]
+    assert figure.get_figwidth() == 7.2 and min(text.get_size() for text in texts) >= 7
+    for axes in figure.axes:
+        assert axes.xaxis.label.get_window_extent().x1 <= axes.get_window_extent().x1 + 5
 
 
 def test_the_maps_of_the_standard_measures():
@@ -86,7 +96,7 @@ def test_the_map_of_parts_has_the_pieces_that_are_counted():
 def test_degenerate_images_are_drawn(image, tmp_path):
     pm.explain(image, tmp_path / "figure.png", size="native", dpi=30)
     with Image.open(tmp_path / "figure.png") as written:
-        assert written.width == 360
+        assert written.width == 216
 
 
 @pytest.mark.filterwarnings("error")
@@ -126,7 +136,7 @@ def test_the_command(tmp_path):
     Image.fromarray(LEAVES).save(tmp_path / "in.png")
     done = run("explain", "in.png", "--dpi", 50, "--size", 64, cwd=tmp_path)
     assert (done.stdout, done.stderr.splitlines()[-1]) == ("", "Wrote explain.png.")
-    assert Image.open(tmp_path / "explain.png").width == 600
+    assert Image.open(tmp_path / "explain.png").width == 360
 
 
 def test_a_map_has_the_scores_of_the_tiles():

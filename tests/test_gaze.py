@@ -271,6 +271,20 @@ def test_the_picture_shows_the_patch_on_the_object(y, tmp_path):
     assert screen.yaxis_inverted() == (y == "down")
 
 
+@pytest.mark.parametrize(("kind", "start"), [("pdf", b"%PDF"), ("svg", b"<?xml")])
+def test_pictures_can_be_saved_for_a_journal(study, tmp_path, kind, start):
+    folder, _, trials, found = study
+    gaze(found, trials, folder, output=tmp_path, draw=[3], figure_format=kind)
+    assert (tmp_path / f"trial-3.{kind}").read_bytes().startswith(start)
+    with pytest.raises(pm.PixmetricsError, match="figure format"):
+        gaze(found, trials, folder, figure_format="gif")
+
+
+def test_a_notebook_shows_the_pictures(study):
+    folder, _, trials, found = study
+    assert '<img alt="Trial 3"' in gaze(found, trials, folder, draw=[3])._repr_html_()
+
+
 def test_nothing_but_an_earlier_run_is_replaced(study, tmp_path):
     folder, _, trials, found = study
     gaze(found, trials, folder, output=tmp_path, draw=[3])
@@ -290,7 +304,7 @@ def test_the_command_makes_shards_that_score_takes(study, tmp_path):
     pyarrow.csv.write_csv(pa.table(trials.replace("7.png", "gone.png")), tmp_path / "trials.csv")
     flags = ["--y", "up", "--images", folder, "--eye-columns", "x=x, left,y=y", "--draw", 2, "--strict"]
     done = run("gaze", "eye.parquet", "trials.csv", "-o", "out", *flags, status=1, cwd=tmp_path)
-    assert done.stderr.startswith("1 trial left out, missing image\n  trial 8: ")
+    assert "1 trial left out, missing image\n  trial 8: " in done.stderr
     assert "Found 24 fixations, and cut patches from 7 of 8 trials." in done.stderr
     assert (tmp_path / "out" / "trial-2.png").exists()
     assert len(read_table(tmp_path / "out" / "fixations.csv")) == 24

@@ -1,5 +1,8 @@
 """Making and saving figures. Matplotlib is imported only when one is made."""
 
+import base64
+import html
+import io
 from collections.abc import Iterable
 from pathlib import Path
 from typing import IO, TYPE_CHECKING
@@ -14,6 +17,7 @@ ENDINGS = (".png", ".pdf", ".svg")
 ONE_COLUMN, TWO_COLUMNS = 3.5, 7.2  # the widths of a journal's figures, in inches
 
 _UNDATED = {"png": {}, "jpg": None, "pdf": {"CreationDate": None}, "svg": {"Date": None}}
+_MEDIA_TYPES = {"png": "image/png", "pdf": "application/pdf", "svg": "image/svg+xml"}
 
 
 def new_figure(width: float = TWO_COLUMNS, height: float = 3.0) -> "Figure":
@@ -39,13 +43,22 @@ def save_figure(figure: "Figure", path: str | Path) -> None:
 
 def write_figure(figure: "Figure", file: IO[bytes], kind: str) -> None:
     """The same figure gives the same bytes. Text stays editable in a PDF or an SVG."""
-    from pixmetrics.core.style import editable_text
-
     if figure.get_constrained_layout():  # it would move the panels a little at each drawing
         figure.draw_without_rendering()
         figure.set_layout_engine("none")
-    with editable_text():
-        figure.savefig(file, format=kind, dpi=figure.dpi, metadata=_UNDATED[kind])
+    figure.savefig(file, format=kind, dpi=figure.dpi, metadata=_UNDATED[kind])
+
+
+def figure_url(figure: "Figure", kind: str) -> str:
+    """The figure as a ``data:`` URL, for a page that needs nothing beside it."""
+    write_figure(figure, file := io.BytesIO(), kind)
+    return f"data:{_MEDIA_TYPES[kind]};base64,{base64.b64encode(file.getvalue()).decode()}"
+
+
+def figure_html(figure: "Figure", description: str) -> str:
+    """For a result that shows a figure in a notebook."""
+    width, url = round(100 * figure.get_figwidth()), figure_url(figure, "png")
+    return f'<div><img alt="{html.escape(printable(description))}" width="{width}" src="{url}"></div>'
 
 
 def drawable(name: object, most: int = 40) -> str:

@@ -1,7 +1,6 @@
 """The look of every figure. It is in classes, because Matplotlib's own settings are shared with the user's figures."""
 
 import io
-from contextlib import AbstractContextManager
 from typing import Any
 
 import matplotlib
@@ -17,12 +16,9 @@ from matplotlib.ticker import LogFormatterMathtext
 from pixmetrics.core.colours import INK, PALETTE
 
 _TITLE, _LABEL, _SMALL = 9, 8, 7  # points
-
-
-def editable_text() -> AbstractContextManager[None]:
-    """Journals refuse the Type 3 fonts that Matplotlib would embed."""
-    fonts: Any = {"pdf.fonttype": 42, "ps.fonttype": 42, "svg.fonttype": "none", "svg.hashsalt": "pixmetrics"}
-    return matplotlib.rc_context(fonts)
+# Journals refuse the Type 3 fonts that Matplotlib would embed.
+_EDITABLE_TEXT: Any = {"pdf.fonttype": 42, "ps.fonttype": 42, "svg.fonttype": "none", "svg.hashsalt": "pixmetrics"}
+_LEGEND = {"frameon": False, "fontsize": _SMALL, "title_fontsize": _SMALL}
 
 
 def _style_axes(axes: Axes) -> None:
@@ -57,7 +53,7 @@ class Panel(Axes):
         return super().annotate(*arguments, **_sized(keywords, _SMALL))
 
     def legend(self, *arguments: Any, **keywords: Any) -> Legend:
-        return super().legend(*arguments, **{"frameon": False, "fontsize": _SMALL, "title_fontsize": _SMALL} | keywords)
+        return super().legend(*arguments, **_LEGEND | keywords)
 
 
 class JournalFigure(Figure):
@@ -71,7 +67,7 @@ class JournalFigure(Figure):
         return bar
 
     def legend(self, *arguments: Any, **keywords: Any) -> Legend:
-        return super().legend(*arguments, **{"frameon": False, "fontsize": _SMALL, "title_fontsize": _SMALL} | keywords)
+        return super().legend(*arguments, **_LEGEND | keywords)
 
     def draw(self, renderer: RendererBase) -> None:
         """Only the powers of ten on a logarithmic axis are mathematics. A dollar sign anywhere else is a user's."""
@@ -82,7 +78,7 @@ class JournalFigure(Figure):
         super().draw(renderer)
 
     def savefig(self, *arguments: Any, **keywords: Any) -> None:
-        with editable_text():
+        with matplotlib.rc_context(_EDITABLE_TEXT):
             super().savefig(*arguments, **keywords)
 
     def _repr_png_(self) -> tuple[bytes, dict[str, int]]:

@@ -28,7 +28,7 @@ def explain(
     tiles: Tiles = None,
     mask: Any = None,
     frame: str = "centre",
-    dpi: float = 150,
+    dpi: float = 250,
     options: Options = None,
     size: int | str = 256,
     seed: int = 0,
@@ -44,7 +44,7 @@ def explain(
         id: Which image, if there are several: its ``id`` in a result.
         map: Columns or metrics. Each tile is scored by itself, and is coloured by its score.
         tiles: The rows and columns of those maps. The default is 8 by 8.
-        dpi: Pixels to the inch. The figure is 12 inches wide, or with ``map`` up to 7.2.
+        dpi: Pixels to the inch. The figure is 7.2 inches wide, as two columns of a journal are.
         mask, frame, options, size, seed, value_range, column, root: As for :func:`pixmetrics.score`.
 
     Returns:

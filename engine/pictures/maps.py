@@ -45,7 +45,7 @@ def _mass(axes: Axes, planes: Planes) -> None:
     axes.imshow(mass, "gray", vmin=0, vmax=255)
     if mass.any():
         y, x = ndimage.center_of_mass(mass)
-        axes.plot(x, y, "+", color="red", markersize=14, markeredgewidth=2, scalex=False, scaley=False)
+        axes.plot(x, y, "+", color="red", markersize=9, markeredgewidth=1.2, scalex=False, scaley=False)
 
 
 def _boundary(axes: Axes, planes: Planes) -> None:
@@ -75,10 +75,10 @@ def _congestion(axes: Axes, planes: Planes) -> None:
 
 
 MAPS = (
-    Map("layout", "Symmetry: {mirror_symmetry}", "where the halves differ", _asymmetry, in_region=False),
+    Map("layout", "Symmetry: {mirror_symmetry}", "where the halves\ndiffer", _asymmetry, in_region=False),
     Map("layout", "Balance: {balance}", "mass, and its centre", _mass, in_region=False),
-    Map("fractal", "Fractal: {fractal_dimension}", "where dark meets light", _boundary),
-    Map("phog", "Self-similarity: {self_similarity}", "gradients, by direction", _gradients, in_region=False),
+    Map("fractal", "Fractal: {fractal_dimension}", "where dark meets\nlight", _boundary),
+    Map("phog", "Self-similarity: {self_similarity}", "gradients, by\ndirection", _gradients, in_region=False),
     Map("edges", "Edge entropy: {edge_entropy}", "the strongest edges", _edges),
-    Map("congestion", "Congestion: {feature_congestion}", "where features vary most", _congestion),
+    Map("congestion", "Congestion: {feature_congestion}", "where features vary\nmost", _congestion),
 )

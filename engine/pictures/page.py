@@ -3,7 +3,6 @@
 import base64
 import hashlib
 import html
-import io
 import json
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
@@ -14,7 +13,7 @@ import jinja2
 from matplotlib.figure import Figure
 
 from pixmetrics import __version__
-from pixmetrics.core.figures import write_figure
+from pixmetrics.core.figures import figure_url
 from pixmetrics.core.text import counted, number, printable
 from pixmetrics.metrics.meanings import SURROGATES
 from pixmetrics.pictures import summaries
@@ -48,12 +47,9 @@ def page_of(contents: Contents, pictures: Pictures, notes: list[str]) -> bytes:
 
 
 def page_of_estimates(result: Result, title: str, figure: Figure) -> bytes:
-    files = {kind: io.BytesIO() for kind in ("pdf", "svg", "png")}
-    for kind, file in files.items():
-        write_figure(figure, file, kind)
     text = _template("estimates").render(
         name=result.name, title=title, inches=figure.get_figwidth(), table=table_html(result.read(), whole=200),
-        files={kind: base64.b64encode(file.getvalue()).decode() for kind, file in files.items()},
+        urls={kind: figure_url(figure, kind) for kind in ("pdf", "svg", "png")},
     )  # fmt: skip
     return text.encode(errors="backslashreplace")
 

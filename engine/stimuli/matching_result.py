@@ -1,8 +1,6 @@
 """What ``match`` returns, and how it shows itself."""
 
-import base64
 import html
-import io
 import math
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
@@ -10,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pyarrow as pa
 
-from pixmetrics.core.figures import write_figure
+from pixmetrics.core.figures import figure_html
 from pixmetrics.core.text import listed, printable
 from pixmetrics.kernels.team import Array
 from pixmetrics.results.provenance import Provenance
@@ -70,14 +68,9 @@ class Match:
         return "\n".join(self.summary())
 
     def _repr_html_(self) -> str:
-        figure = self.figure()
-        write_figure(figure, picture := io.BytesIO(), "png")
-        return (
-            f'<p class="tex2jax_ignore mathjax_ignore">{html.escape(" ".join(self.summary()))}</p>'
-            f'<div><img alt="The balance before and after matching" width="{figure.get_figwidth() * 100:.0f}"'
-            f' src="data:image/png;base64,{base64.b64encode(picture.getvalue()).decode()}"></div>'
-            f"{fields_html(self, 'balance', 'rows')}"
-        )
+        summary = f'<p class="tex2jax_ignore mathjax_ignore">{html.escape(" ".join(self.summary()))}</p>'
+        figure = figure_html(self.figure(), "The balance before and after matching")
+        return summary + figure + fields_html(self, "balance", "rows")
 
 
 def _thinned(values: Array) -> Array:

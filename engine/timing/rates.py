@@ -3,21 +3,23 @@
 import dataclasses
 import html
 import json
+import textwrap
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from pixmetrics import __version__
-from pixmetrics.core.figures import new_figure, write_figure
+from pixmetrics.core import figures
+from pixmetrics.core.colours import FAINT, INK, PALETTE
+from pixmetrics.core.files import atomically, check_file
 from pixmetrics.core.text import counted, number, printable
-from pixmetrics.results.output import atomically, check_output
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-ENDINGS = (".json", ".png", ".pdf", ".svg")
-_COLOURS = {"stage": "#2563c9", "metric": "#a9c2ec", "limit": "#d9622b", "whole": "#1b2230"}
+ENDINGS = (".json", *figures.ENDINGS)
+_COLOURS = {"stage": PALETTE[0], "metric": PALETTE[5], "limit": PALETTE[1], "whole": INK}
 
 
 @dataclass(frozen=True)
@@ -57,20 +59,18 @@ class Rates:
 
     def save(self, output: str | Path) -> None:
         """Write JSON or a plot, by the file's ending."""
-        check_output(output, (), ENDINGS)
-        ending = Path(output).suffix.lower()
-        with atomically(Path(output)) as file:
-            if ending == ".json":
+        check_file(output, (), ENDINGS)
+        if Path(output).suffix.lower() == ".json":
+            with atomically(Path(output)) as file:
                 file.write(json.dumps(self.record(), indent=2, default=str).encode() + b"\n")
-            else:
-                write_figure(self.figure(), file, ending[1:])
+        else:
+            figures.save_figure(self.figure(), output)
 
     def __str__(self) -> str:
         rows = [("", "images a second", "ms an image", "")]
         for name, rate, kind in self._rows():
-            rows.append(
-                ("  " * (kind == "metric") + name, number(rate), f"{1e3 / rate:.3f}", "limit" * (kind == "limit"))
-            )
+            label = f"  {name}" if kind == "metric" else name
+            rows.append((label, number(rate), f"{1e3 / rate:.3f}", "limit" if kind == "limit" else ""))
         width = max(len(row[0]) for row in rows)
         table = [f"{name:{width}}  {rate:>15}  {time:>11}  {note}".rstrip() for name, rate, time, note in rows]
         return "\n".join([self._heading(), "", *table, "", *self._findings()])
@@ -81,18 +81,19 @@ class Rates:
     def figure(self) -> "Figure":
         """A bar for the time of each stage, each metric and the whole."""
         names, rates, kinds = zip(*self._rows(), strict=True)
-        figure = new_figure(8, 1.7 + 0.28 * len(names))
+        figure = figures.new_figure(height=1.1 + 0.2 * len(names))
         axes = figure.subplots()
         bars = axes.barh(range(len(names)), [1e3 / rate for rate in rates], 0.7, color=[_COLOURS[k] for k in kinds])
-        axes.bar_label(bars, [f"{number(rate)} a second" for rate in rates], padding=4, fontsize=7)
-        axes.set_yticks(range(len(names)), names, parse_math=False)
+        axes.bar_label(bars, [f"{number(rate)} a second" for rate in rates], padding=4)
+        axes.set_yticks(range(len(names)), [figures.drawable(name) for name in names])
         for label, kind in zip(axes.get_yticklabels(), kinds, strict=True):
-            label.set(color="#667085") if kind == "metric" else label.set(fontweight="bold")
+            label.set(color=FAINT if kind == "metric" else INK, weight="normal" if kind == "metric" else "bold")
         axes.set(xlabel="ms an image", xlim=(0, 1.25e3 / min(rates)), ylim=(len(names) - 0.4, -0.6))
-        axes.spines[["top", "right"]].set_visible(False)
         axes.tick_params(axis="y", length=0)
-        figure.suptitle(self._heading(), x=0.01, ha="left", fontsize=11, wrap=True, parse_math=False)
-        figure.supxlabel(" ".join(self._findings()), x=0.01, ha="left", fontsize=9, wrap=True)
+        figure.suptitle(
+            textwrap.fill(figures.drawable(self._heading(), 1000), 95), x=0.01, ha="left", size=9, color=INK
+        )
+        figure.supxlabel(" ".join(self._findings()), x=0.01, ha="left", size=7, color=FAINT)
         return figure
 
     def _rows(self) -> Iterator[tuple[str, float, str]]:
@@ -101,10 +102,9 @@ class Rates:
         yield "whole job", self.whole, "whole"
 
     def _heading(self) -> str:
-        images = counted(self.images, "image") + f" ({self.failed:,} more failed)" * bool(self.failed)
-        return f"{images} from {printable(self.source)}, on {self.device} ({self.hardware}) with " + counted(
-            self.workers, "worker"
-        )
+        failed = f" ({self.failed:,} more failed)" if self.failed else ""
+        machine = f"{self.device} ({self.hardware}) with {counted(self.workers, 'worker')}"
+        return f"{counted(self.images, 'image')}{failed} from {printable(self.source)}, on {machine}"
 
     def _findings(self) -> Iterator[str]:
         yield f"The limit is {self.limit}."

@@ -23,6 +23,7 @@ import psutil
 from PIL import Image
 
 from pixmetrics.core.errors import require
+from pixmetrics.core.files import check_file
 from pixmetrics.core.options import convert
 from pixmetrics.core.threads import in_order
 from pixmetrics.kernels.team import Array, on_gpu
@@ -31,7 +32,6 @@ from pixmetrics.pipeline.job import Job
 from pixmetrics.pipeline.settings import MetricNames, Options, Settings
 from pixmetrics.pipeline.stages import Pipeline
 from pixmetrics.pipeline.tabulating import tabulate
-from pixmetrics.results.output import check_output
 from pixmetrics.sources.base import rows_of
 from pixmetrics.sources.rows import Piece, Pixels, Rows
 from pixmetrics.synthetic import dead_leaves
@@ -81,7 +81,7 @@ def bench(
         job = Job(given, settings, device, workers, repeats=True, lazily=False)
         require(job.total, "there are no images to time")
         for path in outputs:
-            check_output(path, job.inputs.files(), ENDINGS)
+            check_file(path, job.inputs.files(), ENDINGS)
         with job.home.active():
             rates = _Trial(job, sample).rates("generated JPEG files of 500×375" if images is None else _name(job))
     for path in outputs:

@@ -1,6 +1,7 @@
 """What ``gaze`` returns, and the folder in which it is saved."""
 
 import contextlib
+import itertools
 import json
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -12,6 +13,7 @@ import pyarrow as pa
 from pyarrow import feather
 
 from pixmetrics.core.errors import require
+from pixmetrics.core.figures import figure_html, write_figure
 from pixmetrics.core.files import DRAFTS, atomically
 from pixmetrics.results.output import write_csv
 from pixmetrics.sources.base import READ_ROWS
@@ -23,6 +25,8 @@ if TYPE_CHECKING:
 
 RECORD = "_gaze.json"
 FORMAT = 1
+
+_SHOWN = 3  # pictures in a notebook
 
 
 @dataclass(frozen=True, repr=False)
@@ -42,7 +46,9 @@ class Viewing:
         return f"<Viewing: patches from {len(self.viewed):,} of {len(self.trials):,} trials>"
 
     def _repr_html_(self) -> str:
-        return fields_html(self, "trials", "fixations")
+        shown = itertools.islice(self.pictures.items(), _SHOWN)
+        pictures = "".join(figure_html(figure, f"Trial {name}") for name, figure in shown)
+        return fields_html(self, "trials", "fixations") + pictures
 
 
 def check_folder(output: str | Path, inputs: Iterable[Path]) -> list[Path]:
@@ -62,14 +68,16 @@ def check_folder(output: str | Path, inputs: Iterable[Path]) -> list[Path]:
     return earlier
 
 
-def save(viewing: Viewing, output: str | Path, inputs: Iterable[Path]) -> None:
+def save(viewing: Viewing, output: str | Path, inputs: Iterable[Path], figure_format: str) -> None:
     """No file takes its place until all are whole, so the two shards are always of one run."""
     folder, earlier = Path(output), check_folder(output, inputs)
     is_loss = not len(viewing.viewed) and any(p.name == "viewed.arrow" and len(feather.read_table(p)) for p in earlier)
     require(
         not is_loss, f"no trial has a patch, so {folder} is left as it was. The first: {viewing.trials['reason'][0]}"
     )
-    pictures = {f"trial-{quote(name, safe='')[-200:]}.png": figure for name, figure in viewing.pictures.items()}
+    pictures = {
+        f"trial-{quote(name, safe='')[-200:]}.{figure_format}": figure for name, figure in viewing.pictures.items()
+    }
     tables = {"trials.csv": viewing.trials, "fixations.csv": viewing.fixations}
     shards = {"viewed.arrow": viewing.viewed, "control.arrow": viewing.control}
     names = [*tables, *shards, *pictures]
@@ -87,7 +95,7 @@ def save(viewing: Viewing, output: str | Path, inputs: Iterable[Path]) -> None:
             with pa.ipc.new_file(files[name], table.schema) as writer:
                 writer.write_table(table, READ_ROWS)
         for name, figure in pictures.items():
-            figure.savefig(files[name], format="png", dpi=110)
+            write_figure(figure, files[name], figure_format)
     for path in earlier:
         if path.name not in names:
             path.unlink(missing_ok=True)

@@ -13,6 +13,7 @@ import pyarrow as pa
 
 from pixmetrics import __version__
 from pixmetrics.core.errors import require
+from pixmetrics.core.figures import ENDINGS
 from pixmetrics.core.options import convert, unknown
 from pixmetrics.core.progress import track
 from pixmetrics.core.threads import cores
@@ -44,6 +45,7 @@ def gaze(
     patch: float = 3,
     least_saccade: float = 0.5,
     draw: Iterable[object] | str | None = None,
+    figure_format: str = "png",
     seed: int = 0,
     workers: int | None = None,
     progress: bool = False,
@@ -66,6 +68,7 @@ def gaze(
         patch: The side of a patch, in degrees.
         least_saccade: In degrees. Smaller moves do not count as the first saccade.
         draw: The trials to make pictures of. The default is the first three that have eye data.
+        figure_format: ``"png"``, ``"pdf"`` or ``"svg"``, in which those pictures are saved.
         seed: Seeds ClusterFix and the choice of controls.
 
     Returns:
@@ -88,6 +91,8 @@ def gaze(
     patch, seed, workers = convert("patch", float, patch), convert("seed", int, seed), cores(workers)
     least_saccade = convert("least_saccade", float, least_saccade)
     require(patch > 0 and least_saccade >= 0 and seed >= 0, "patch must be above 0, and least_saccade and seed from 0")
+    if figure_format not in (formats := [ending.removeprefix(".") for ending in ENDINGS]):
+        raise unknown("figure format", figure_format, formats)
     inputs = [Path(table) for table in (eye, trials) if isinstance(table, str | os.PathLike)]
     folder = Path(images or (Path(trials).parent if isinstance(trials, str | os.PathLike) else "."))
     require(not images or folder.is_dir(), f"no such folder: {str(folder)!r}")
@@ -112,7 +117,7 @@ def gaze(
     viewed, control = _shard(cut, {t: t for t in cut.donors}, listed), _shard(cut, cut.donors, listed)
     viewing = Viewing(_trial_table(every, cut), _fixation_table(every), viewed, control, pictures, settings)
     if output:
-        save(viewing, output, [*inputs, *{trial.path for trial in every if trial.path}])
+        save(viewing, output, [*inputs, *{trial.path for trial in every if trial.path}], figure_format)
     return viewing
 
 
