@@ -46,7 +46,10 @@ def test_it_equals_prdc_and_torchmetrics(count, dimensions, k, offset, monkeypat
     monkeypatch.setattr(distance_pairs, "BLOCK", 70)
     a, b = features(count, 0.4, dimensions, 1) + offset, features(count, 0, dimensions, 2) + offset
     found = row(a, b, k=k, device="cpu")
-    for ending, expected in ("", peers(a, b, k)), ("_halves", peers(*(b[half] for half in _halves(count, 0)), k)):
+    for ending, expected in (
+        ("", peers(a, b, k)),
+        ("_halves", peers(*(b[half] for half in _halves(np.arange(count), 0)), k)),
+    ):
         for name in MEASURES:
             relative = {"frechet": 1e-6, "kid": 1e-4}.get(name, 1e-12)
             assert found[name + ending] == pytest.approx(expected[name], rel=relative), name + ending

@@ -133,7 +133,7 @@ def test_with_hashes_a_network_is_believed_only_about_images_of_different_sizes(
     table = scored([leaves(0), leaves(1), leaves(0).crop((0, 0, 100, 100))])
     table = table.append_column("clip", [[[1.0, 0.0], [1.0, 0.2], [1.0, 0.1]]])
     for method, groups in {"auto": [0, 1, 0], "hash": [0, 1, 2], "embedding": [0, 0, 0]}.items():
-        assert column(pm.duplicates(table, method=method), "group") == groups
+        assert column(pm.duplicates(table, method=method, embedding="clip"), "group") == groups
 
 
 def test_a_csv_file_gives_what_its_table_gives(tmp_path):

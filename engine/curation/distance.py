@@ -15,7 +15,8 @@ from pixmetrics.kernels.team import Array
 from pixmetrics.pipeline.choice import choose
 from pixmetrics.pipeline.devices import CPU, Device, home_of
 from pixmetrics.results.provenance import Provenance
-from pixmetrics.statistics.comparable import require_alike, shared_columns, unlike_sizes
+from pixmetrics.statistics.comparable import require_alike, shared_columns, unlike_images
+from pixmetrics.statistics.observations import images_of, repeats
 
 MEASURES = ("frechet", "kid", "precision", "recall", "density", "coverage")
 _COLUMNS = 5
@@ -41,7 +42,7 @@ def distance(
         a, b: Embeddings, as :func:`pixmetrics.similar` takes them.
         k: A point's neighbourhood reaches to its k-th nearest neighbour.
         embedding: The column or the layer to use, if there are several.
-        seed: Decides how ``b`` is halved.
+        seed: Decides how ``b`` is halved. The tiles or the surrogates of one image stay together.
         where, table: A condition on the rows of both results, and a table that it may use.
 
     Returns:
@@ -75,25 +76,25 @@ def distance(
         results[0].require_like(results[1])
         chosen = choose(device, home=home)
         with chosen.active():
-            ours, theirs = (_points(result, k, chosen) for result in results)
-            row |= _distances(ours, theirs, int(k), seed, progress)
+            (_, ours), (rows, theirs) = (_points(result, k, chosen) for result in results)
+            row |= _distances(ours, theirs, _halves(_images(results[1])[rows], seed), int(k), progress)
     found = pa.table({name: pa.array([v], pa.int64() if name[:2] == "n_" else pa.float64()) for name, v in row.items()})
     for name, values in _most_different(results, scores, seed).items():
         found = found.append_column(
             name, pa.array([values], pa.list_(pa.string() if name == "columns" else pa.float64()))
         )
-    for note in unlike_sizes(results):
+    for note in unlike_images(results):
         warn(note)
     record = {"a": names[0], "b": names[1], "k": int(k), "seed": int(seed), "where": where}
     record |= {"embedding": next(iter(columns), None), "scored_with": [result.settings for result in results]}
     return Provenance.new(distance=record, device=chosen.kind).mark(found)
 
 
-def _points(given: Embeddings, k: int, device: Device) -> Array:
-    """Floats on the device, which are not copied if they are that already."""
+def _points(given: Embeddings, k: int, device: Device) -> tuple[Array, Array]:
+    """The rows that have an embedding, and those as floats on the device, with no copy if they are that already."""
     name, array = given.name, given.array
     is_ready = array is not None and given.chosen is None and array.size and np.isfinite(float(array.min()))
-    points = array if array is not None and is_ready else given.matrix()
+    rows, points = (np.arange(len(array)), array) if array is not None and is_ready else given.numbered_matrix()
     require(len(points) > k, f"{name} has {counted(len(points), 'embedding')}, and needs more than k, which is {k}")
     limit = f"from 1 to {_MOST_DIMENSIONS:,} are allowed: choose a later layer"
     require(0 < points.shape[1] <= _MOST_DIMENSIONS, f"{name} has {points.shape[1]:,} dimensions, and {limit}")
@@ -101,16 +102,23 @@ def _points(given: Embeddings, k: int, device: Device) -> Array:
     low, high = float(points.min()), float(points.max())
     require(np.isfinite([low, high]).all(), f"{name} has values that are missing or infinite: leave out those rows")
     require(max(-low, high) <= _LARGEST, f"{name} has values beyond ±{_LARGEST:,.0f}: scale both sets down")
-    return points
+    return rows, points
 
 
-def _halves(count: int, seed: int) -> list[Array]:
-    return [np.sort(half) for half in np.array_split(np.random.default_rng(seed).permutation(count), 2)]
+def _images(result: Embeddings) -> Array:
+    """For each row, a number for its image."""
+    return images_of(result) if repeats(result) else np.arange(result.count())
 
 
-def _distances(a: Array, b: Array, k: int, seed: int, progress: bool) -> dict[str, float]:
+def _halves(images: Array, seed: int) -> list[Array]:
+    """The places of a random half of the images, and those of the rest. One image in both would make them too alike."""
+    shuffled = np.random.default_rng(seed).permutation(np.unique(images))
+    return [np.flatnonzero(np.isin(images, half)) for half in np.array_split(shuffled, 2)]
+
+
+def _distances(a: Array, b: Array, halves: list[Array], k: int, progress: bool) -> dict[str, float]:
     found: dict[str, float] = {"n_a": len(a), "n_b": len(b)}
-    halves = _halves(len(b), seed) if len(b) // 2 > k else [np.arange(len(b))]
+    halves = halves if min(map(len, halves)) > k else [np.arange(len(b))]
     steps, count = measure(a, b, halves, k, found), len(a) + len(b)
     sum(track(steps, count * (count - 1) // 2, int, noun="pairs") if progress else steps)
 
@@ -130,13 +138,16 @@ def _shared_scores(results: list[Embeddings]) -> list[str]:
 
 
 def _most_different(results: list[Embeddings], scores: list[str], seed: int) -> dict[str, list[Any]]:
-    ranked = []
+    ranked, images = [], _images(results[1])
     for name in scores:
-        a, b = (values[~np.isnan(values)] for values in (result.numbers(name) for result in results))
+        a, b = (result.numbers(name) for result in results)
+        a, b, images_of_b = a[~np.isnan(a)], b[~np.isnan(b)], images[~np.isnan(b)]
         if len(a) and len(b) > 1:
-            ranked.append((name, _largest_gap(a, b), _largest_gap(*(b[half] for half in _halves(len(b), seed)))))
+            first, second = (b[half] for half in _halves(images_of_b, seed))
+            ranked.append((name, _largest_gap(a, b), _largest_gap(first, second) if len(second) else None))
     ranked = sorted(ranked, key=lambda entry: -entry[1])[:_COLUMNS]
-    return dict(zip(("columns", "columns_ks", "columns_ks_halves"), map(list, zip(*ranked, strict=True)), strict=False))
+    names = "columns", "columns_ks", "columns_ks_halves"
+    return {name: [entry[k] for entry in ranked] for k, name in enumerate(names)} if ranked else {}
 
 
 def _largest_gap(a: Array, b: Array) -> float:

@@ -9,7 +9,7 @@ import xxhash
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
-from pixmetrics.core.errors import require
+from pixmetrics.core.errors import PixmetricsError, require
 from pixmetrics.curation.duplicates_search import Directions, Evidence, Hashes, Identical
 from pixmetrics.embeddings.stored import Embeddings
 from pixmetrics.kernels.team import Array
@@ -17,6 +17,7 @@ from pixmetrics.pipeline.choice import choose
 from pixmetrics.results.provenance import Provenance
 from pixmetrics.results.reading import Result, text_of
 from pixmetrics.statistics.comparable import require_alike
+from pixmetrics.statistics.observations import repeats
 
 HASH_COLUMNS = ("content_hash", "perceptual_hash", "miniature")
 METHODS = ("auto", "exact", "hash", "embedding")
@@ -39,8 +40,8 @@ def duplicates(
         result: A result with the ``hash`` metric, or embeddings as :func:`pixmetrics.similar` takes them, or both.
         against: Another result. Then only copies of its images are sought, and none of those is kept.
         method: ``exact`` finds equal pixels. ``hash`` adds copies that were compressed, resized, brightened or made
-            grey. ``embedding`` finds crops too. ``auto`` uses what the results have. Given both, it trusts
-            embeddings only for images of different sizes.
+            grey. ``embedding`` finds crops too. ``auto`` uses what the results have. Beside hashes, it uses
+            only ``fc6`` or the named embedding, and only for images of different sizes.
         embedding: The column or the layer to use, if there are several.
         where, table: A condition on the rows of ``result``, and a table that it may use.
         device: Where embeddings are compared: ``auto``, ``cpu``, ``cuda`` or ``cuda:N``.
@@ -82,6 +83,13 @@ def originals_of(
     results: list[Result], method: str, embedding: str | None = None, device: str = "cpu", progress: bool = False
 ) -> Array:
     """For each row of the first result, the number of the row that is kept for it. A second result's rows count on."""
+    for result in results:
+        whole = f"{result.name} has a row for each of its {repeats(result)}, and copies are sought among whole images"
+        require(not repeats(result), whole)
+    masked = {"mask" in result.settings for result in results if "size" in result.settings}
+    require(
+        len(masked) < 2, "only one of the results was scored with masks, so no copy would be found: score them alike"
+    )
     own, *others = orders = [_best_first(result) for result in results]
     evidence = _evidence(results, [len(order) for order in orders], method, embedding, device, progress)
     order = np.concatenate([*(len(own) + other for other in others), own])
@@ -95,19 +103,23 @@ def _evidence(
     wanted = HASH_COLUMNS[:1] if method == "exact" else HASH_COLUMNS
     lacking = [(result.name, name) for result in results for name in wanted if not result.find(name)]
     sets = [Embeddings(result, embedding=embedding) for result in results]
-    column = sets[0].column if method in ("auto", "embedding") and all(each.column for each in sets) else None
+    # Any other list, such as a histogram, would group different images that the hashes tell apart.
+    is_trusted = embedding or all(any(name.startswith("fc6") for name in each.schema.names) for each in sets)
+    is_wanted = method == "embedding" or (method == "auto" and (lacking or is_trusted))
+    column = sets[0].column if is_wanted and all(each.column for each in sets) else None
     whose = " and ".join(result.name for result in results)
     require(column or method != "embedding", f"no embedding is stored throughout {whose}: score with -m fc6")
-    for name, absent in [] if column else lacking:
-        require(False, f"{name} has no column {absent}: make it with pixmetrics score -m hash -o FILE.parquet")
+    if lacking and not column:
+        name, absent = lacking[0]
+        raise PixmetricsError(f"{name} has no column {absent}: make it with pixmetrics score -m hash -o FILE.parquet")
 
     evidence: list[Evidence] = []
     if not lacking and method != "embedding":
+        require_alike(results, list(HASH_COLUMNS), any_size=method == "exact")
         contents = _digits(results, "content_hash", 32)
         numbers = pc.dictionary_encode(contents).indices.fill_null(-1)
         evidence.append(same := Identical(np.asarray(numbers)))
         if method != "exact":
-            require_alike(results, list(HASH_COLUMNS))
             digits = _digits(results, "perceptual_hash", 64).fill_null("0" * 64)
             pieces = ("".join(digits[k : k + (1 << 16)].to_pylist()) for k in range(0, len(digits), 1 << 16))
             words = np.frombuffer(b"".join(map(bytes.fromhex, pieces)), np.uint64).reshape(-1, 4).T.copy()
@@ -154,7 +166,7 @@ def _matrix(sets: list[Embeddings], counts: list[int], dtype: type) -> Array:
 
 def _best_first(result: Result) -> Array:
     """The rows, by the most pixels, colour, the fewest faults, and then their order."""
-    count = len(result.read(result.schema.names[:1]))
+    count = result.count()
 
     def values(name: str) -> Array:
         return np.nan_to_num(result.numbers(name)) if name in result.schema.names else np.zeros(count)

@@ -13,7 +13,7 @@ from pixmetrics.kernels.team import Array
 from pixmetrics.results.provenance import Provenance
 from pixmetrics.results.reading import Result
 from pixmetrics.statistics.comparable import Names, shared_columns
-from pixmetrics.statistics.observations import BY_IMAGE, codes_of, has_tiles, images_of
+from pixmetrics.statistics.observations import by_image_note, codes_of, images_of, repeats, scores_of
 from pixmetrics.statistics.samples import LEVEL, Z
 
 
@@ -33,7 +33,7 @@ def summary(
         by: The column, or columns, whose values make the groups. Without one, all the rows are one group.
         metrics: Which metrics or columns. The default is every score.
         unit: A column whose rows are not independent. Within a group, each of its values counts once, by its median.
-            For tiles, the default is their image.
+            For tiles or surrogates, the default is their image.
 
     Returns:
         A row for each group, in rising order: the columns of ``by``, its ``n`` rows, how many of them ``failed``, and
@@ -52,16 +52,16 @@ def summary(
     found = {"n": np.bincount(codes, minlength=count), "failed": np.bincount(codes[result.failed()], minlength=count)}
 
     units = None
-    if unit is not None or has_tiles(result):
+    if unit is not None or repeats(result):
         if unit is None:
-            warn(BY_IMAGE)
+            warn(by_image_note(result))
         own = images_of(result) if unit is None else codes_of([result], unit)[0]  # −1 is a failed row, with no scores
         width = int(own.max(initial=0)) + 2
         pairs, numbers = np.unique(codes.astype(np.int64) * width + own + 1, return_inverse=True)
         units, codes = Groups(numbers, len(pairs)), pairs // width
     groups = Groups(codes, count)
     for column in columns:
-        values = result.numbers(column)
+        values = scores_of(result, column)
         estimates = _medians(groups, values if units is None else _medians(units, values)["median"])
         found |= {f"{column}_{name}": cells for name, cells in estimates.items()}
 

@@ -13,11 +13,16 @@ import pyarrow as pa
 from pixmetrics.api.scoring import score
 from pixmetrics.core.errors import PixmetricsError, require
 from pixmetrics.core.text import warn
+from pixmetrics.embeddings.rank_sum import greater_p
 from pixmetrics.embeddings.stored import Embeddings, digest
 from pixmetrics.images.arrays import is_array
+from pixmetrics.kernels.team import Array
 from pixmetrics.nets.options import names_module
 from pixmetrics.results.output import atomically
 from pixmetrics.results.reading import is_stored
+from pixmetrics.statistics.comparable import unlike_images
+from pixmetrics.statistics.comparison import assumptions
+from pixmetrics.statistics.observations import by_image_note, images_of, repeats
 from pixmetrics.tables.notebook import fields_html
 
 FORMAT = 2
@@ -77,9 +82,6 @@ class Ensemble:
         Returns:
             The ensemble.
         """
-        from pixmetrics.embeddings.rank_sum import greater_p
-        from pixmetrics.statistics.comparison import assumptions
-
         require(0 < alpha < 1, "alpha must lie between 0 and 1")
         require(test in ("both", "rank-sum"), f"the test must be both or rank-sum, not {test!r}")
         targets, contrast = (
@@ -87,10 +89,16 @@ class Ensemble:
             for given, name in ((targets, "the set of targets"), (contrast, "the contrast"))
         )
         targets.require_like(contrast)
-        sets, classic = (targets.matrix(), contrast.matrix()), test == "rank-sum"
-        for note in assumptions(["the targets", "the contrast"], list(map(len, sets)), classic=classic):
+        sets, classic = [targets, contrast], test == "rank-sum"
+        rows, vectors = zip(*(each.numbered_matrix() for each in sets), strict=True)
+        p, notes = greater_p(*vectors, classic=classic), unlike_images(sets)
+        if any(map(repeats, sets)):
+            # The rows must pass too: a mean of many can outrank a mean of few, where most responses are 0.
+            vectors = tuple(map(_image_means, sets, rows, vectors))
+            p = np.maximum(p, greater_p(*vectors, classic=classic))
+            notes += dict.fromkeys(map(by_image_note, filter(repeats, sets)))
+        for note in notes + assumptions(["the targets", "the contrast"], list(map(len, vectors)), classic=classic):
             warn(note)
-        p = greater_p(*sets, classic=classic)
         cure = "use more images, another layer or a larger alpha"
         require(
             p.min() < alpha,
@@ -184,3 +192,12 @@ class Ensemble:
         table = table.append_column("ensemble", pa.array(scores, mask=np.isnan(scores)))
         record = {"units": self.units, "scale": digest(sd)}
         return table.replace_schema_metadata(embeddings.as_scored().metadata(ensemble=record))
+
+
+def _image_means(result: Embeddings, rows: Array, vectors: Array) -> Array:
+    """One vector for each image, from those of these rows."""
+    if not repeats(result):
+        return vectors
+    _, images, counts = np.unique(images_of(result)[rows], return_inverse=True, return_counts=True)
+    sums = np.add.reduceat(vectors[images.argsort(kind="stable")], counts.cumsum() - counts, dtype=np.float64)
+    return np.asarray(sums / counts[:, None], np.float32)

@@ -16,7 +16,7 @@ from pixmetrics.kernels.team import Array
 from pixmetrics.results.reading import Result
 from pixmetrics.results.tables import TILE
 from pixmetrics.statistics import means
-from pixmetrics.statistics.comparable import require_alike, unlike_sizes
+from pixmetrics.statistics.comparable import require_alike, unlike_images
 from pixmetrics.statistics.comparison import assumptions
 from pixmetrics.statistics.observations import Observations, has_tiles
 
@@ -176,7 +176,7 @@ def similarity_test(
 
     classic, sizes = test == "difference", [len(sums) for sums, _ in samples]
     notes = observations.notes + assumptions([result.name for result in results], sizes, classic=classic)
-    for note in unlike_sizes(results) + notes:
+    for note in unlike_images(results) + notes:
         warn(note)
     greater, less = means.tails(samples[0], samples[1], permutations, seed, classic=classic)
     mean_a, mean_b = (float(sums.sum() / counts.sum()) for sums, counts in samples)

@@ -91,7 +91,8 @@ class Embeddings(Result):
             layer = module_name(self._stored_network.get("model", ""), named)
             of_layer = [column for column, own in self._layers.items() if own == layer]
             found = next(iter(of_layer), None) or self.find(named) or (named if named in self._stems else None)
-            require(found, f"{self.name} has no column {named!r}" + f", only {self._choices}" * bool(self._choices))
+            others = f", only {self._choices}" if self._choices else ""
+            require(found, f"{self.name} has no column {named!r}{others}")
             return found
         if fc6 := self.find("fc6"):
             return fc6
@@ -108,9 +109,13 @@ class Embeddings(Result):
 
     @property
     def _candidates(self) -> list[str]:
-        """Lists of floats that no built-in metric made. Only in a table with no scores can numbered columns be it."""
-        lists = [field.name for field in self.schema if field.name not in _OURS and self._holds_floats(field)]
+        """Lists of floats, or in a table with no scores also numbered columns.
+
+        Beside scores, a list that came with the input is used only if it is named: it may as well be a bounding box.
+        """
         has_scores = self.settings or _OURS & {*self.schema.names}
+        others = {*_OURS, "nearest_similarity", *(self.kept if has_scores else ())}
+        lists = [field.name for field in self.schema if field.name not in others and self._holds_floats(field)]
         return lists if lists or has_scores else list(self._stems)
 
     def _holds_floats(self, field: pa.Field) -> bool:
@@ -208,8 +213,8 @@ class Embeddings(Result):
                 block: Array = values.astype(dtype if values.dtype.kind != "f" else np.float32, copy=False)
                 is_whole = np.isfinite(np.einsum("ij->i", block))
             if not is_whole.all():
-                for row in numbers[~is_whole & ~np.isnan(block).all(axis=1)][:1]:
-                    which = f"{self.name} has values that are missing or infinite, first in row {row + 1:,}"
+                if len(broken := numbers[~is_whole & ~np.isnan(block).all(axis=1)]):
+                    which = f"{self.name} has values that are missing or infinite, first in row {broken[0] + 1:,}"
                     raise PixmetricsError(f"{which}: leave out those rows")
                 numbers, block = numbers[is_whole], block[is_whole]
             if len(numbers):
@@ -220,7 +225,8 @@ class Embeddings(Result):
         matrix: Array = np.empty((self.count(), self.width), dtype)  # joining blocks would need it twice
         rows, filled = [np.empty(0, np.int64)], 0
         for numbers, block in self.blocks(dtype):
-            matrix[filled : (filled := filled + len(block))] = block
+            matrix[filled : filled + len(block)] = block
+            filled += len(block)
             rows.append(numbers)
         return np.concatenate(rows), matrix[:filled]
 
@@ -229,7 +235,8 @@ class Embeddings(Result):
         return self.numbered_matrix()[1]
 
     def _raw_blocks(self, rows: int) -> Iterator[tuple[Array, Array]]:
-        cure = "make them with pixmetrics score -m fc6 -o FILE.parquet, or give lists or columns named v1, v2, …"
+        own = "name a column of lists with --embedding" if self.settings else "give lists or columns named v1, v2, …"
+        cure = f"make them with pixmetrics score -m fc6 -o FILE.parquet, or {own}"
         require(self.column, f"{self.name} has no embeddings: {cure}")
         if self.array is not None or not self.find(column := str(self.column)):
             matrix = self.array if self.array is not None else self._side_by_side

@@ -3,7 +3,8 @@
 import io
 
 import numpy as np
-from PIL import Image
+import PIL
+from PIL import Image, features
 
 from pixmetrics.images.arrays import to_host
 from pixmetrics.kernels.quality import block_steps, blockiness, faults
@@ -83,7 +84,7 @@ def quality(planes: Planes) -> Values:
         meaning="The image's size as a PNG, over its raw size. It is near 0 for flat graphics and 1 for noise.",
     ),
     cost=60,
-    version=1,
+    version=f"1 with Pillow {PIL.__version__} and zlib {features.version('zlib')}",  # their releases differ by up to 8%
     uses_seed=False,
     in_region="a file holds the whole rectangle",
 )

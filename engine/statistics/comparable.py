@@ -8,13 +8,14 @@ import numpy as np
 from pixmetrics.core.errors import require
 from pixmetrics.core.options import unknown
 from pixmetrics.core.text import listed
+from pixmetrics.kernels.team import Array
 from pixmetrics.metrics.builtin import KNOWN, SETS
 from pixmetrics.results.provenance import differences
 from pixmetrics.results.reading import Result
 
 Names = str | Iterable[str] | None
 
-_SCALE_RATIO = 1.5  # of the groups' median sides, from which they are said to differ
+_SCALE_RATIO = 1.5  # of the groups' median sides or areas, from which they are said to differ
 
 
 def shared_columns(results: list[Result], metrics: Names, exclude: Iterable[str | None] = ()) -> list[str]:
@@ -42,7 +43,7 @@ def shared_columns(results: list[Result], metrics: Names, exclude: Iterable[str 
     return list(dict.fromkeys(chosen))
 
 
-def require_alike(results: Sequence[Result], columns: list[str]) -> None:
+def require_alike(results: Sequence[Result], columns: list[str], *, any_size: bool = False) -> None:
     """Refuse results that differ in a setting on which these columns depend."""
     recorded = [result for result in results if result.settings]
     scales = {result.settings.get("ensemble", {}).get("scale", result.name) for result in recorded}
@@ -52,15 +53,16 @@ def require_alike(results: Sequence[Result], columns: list[str]) -> None:
     for result in recorded:
         if all(result.settings != other.settings for other in distinct):
             for other in distinct:
-                changed = differences(_deciding(other.settings, columns), _deciding(result.settings, columns))
+                changed = differences(*(_deciding(each.settings, columns, any_size) for each in (other, result)))
                 require(not changed, f"{other.name} was scored with {changed}, unlike {result.name}: score them alike")
             distinct.append(result)
 
 
-def _deciding(settings: dict[str, Any], columns: list[str]) -> dict[str, Any]:
+def _deciding(settings: dict[str, Any], columns: list[str], any_size: bool) -> dict[str, Any]:
     """Those settings on which the values of ``columns`` depend."""
     idle = {name for name, metric in KNOWN.items() if not any(column.name in columns for column in metric.columns)}
-    idle -= {"fc6"} if {"similarity", "ensemble"} & set(columns) else set()
+    if "similarity" in columns or "ensemble" in columns:
+        idle.discard("fc6")
     harmless = ("max_pixels", "value_range", "weights")  # these say how to read the input, or where a file is
     options = {
         group: {name: value for name, value in values.items() if name not in harmless}
@@ -69,8 +71,8 @@ def _deciding(settings: dict[str, Any], columns: list[str]) -> dict[str, Any]:
     }
     if "similarity" in columns:  # the targets are known by their hash, since their name may be anything
         options["similar"] = {k: value for k, value in settings.get("similar", {}).items() if k != "targets"}
-    keys = ["size", "tiles"] + ["seed"] * ("parts" not in idle)
-    record = {key: settings[key] for key in keys if key in settings}
+    matters = {"size": not any_size, "tiles": True, "frame": True, "seed": "parts" not in idle}
+    record = {key: value for key, value in settings.items() if matters.get(key)}
     record["versions"] = {name: text for name, text in settings.get("versions", {}).items() if name not in idle}
     return record | {"options": options, "percentiles_of": settings.get("percentiles_of")}
 
@@ -81,22 +83,55 @@ def unchecked(results: Sequence[Result]) -> list[str]:
     for result in results:
         if not result.settings:
             notes.append(f"{result.name} does not record its settings, so they were not checked.")
-        if result.find("error") and (failed := len(errors := result.text("error")) - errors.null_count):
+        if failed := result.failed().sum():
             notes.append(f"Failed rows left out of {result.name}: {failed:,}.")
     return notes
 
 
-def unlike_sizes(results: Sequence[Result]) -> list[str]:
-    """A note, if the images of one result were much larger than those of another."""
-    sides = []
-    for result in results:
-        if result.find("width") and result.find("height"):
-            shorter = np.minimum(result.numbers("width"), result.numbers("height"))
-            if not np.isnan(shorter).all():
-                sides.append((np.nanmedian(shorter), result.name))
-    if not sides or max(sides)[0] < _SCALE_RATIO * min(sides)[0]:
+def unlike_images(results: Sequence[Result]) -> list[str]:
+    """Notes on differences in size and in masks, which are allowed but change the scores."""
+    return _unlike_sizes(results) + _unlike_masks(results)
+
+
+def _unlike_sizes(results: Sequence[Result]) -> list[str]:
+    medians = _unlike_medians(
+        {each.name: _sides(each) for each in results if each.find("width") and each.find("height")}
+    )
+    if not medians:
         return []
     size = next((result.settings.get("size", "native") for result in results if result.settings), "native")
     how = "differ much in size" if size == "native" else f"were scaled very differently to reach {size} pixels"
-    medians = " and ".join(f"{side:,.0f} in {name}" for side, name in (min(sides), max(sides)))
-    return [f"The images {how}: the median shorter side is {medians}. That alone changes most scores."]
+    side = "side of the frame" if any(map(_frames_objects, results)) else "shorter side"
+    sides = " and ".join(f"{median:,.0f} in {name}" for median, name in medians)
+    return [f"The images {how}: the median {side} is {sides}. That alone changes most scores."]
+
+
+def _unlike_masks(results: Sequence[Result]) -> list[str]:
+    recorded = [result for result in results if "size" in result.settings]
+    masked = [result for result in recorded if "mask" in result.settings]
+    if 0 < len(masked) < len(recorded):
+        return [f"Masks were used only for {listed([each.name for each in masked])}. That alone changes many scores."]
+    areas = {r.name: r.numbers("region_area") for r in masked if r.find("region_area") and not _frames_objects(r)}
+    if medians := _unlike_medians(areas):
+        shares = " and ".join(f"{median:.1%} in {name}" for median, name in medians)
+        return [f"The masks differ much in size: the median area is {shares}. That alone changes some scores."]
+    return []
+
+
+def _frames_objects(result: Result) -> bool:
+    return result.settings.get("frame") == "object"
+
+
+def _sides(result: Result) -> Array:
+    """Of the squares that were scored, before their resizing. That around an object is estimated from its area."""
+    width, height = result.numbers("width"), result.numbers("height")
+    if _frames_objects(result) and result.find("region_area"):
+        return np.asarray(np.sqrt(result.numbers("region_area") * width * height))
+    return np.asarray(np.minimum(width, height))
+
+
+def _unlike_medians(by_name: dict[str, Array]) -> list[tuple[float, str]]:
+    """The least and the greatest median, each with its name, if they are far apart."""
+    medians = [(float(np.nanmedian(values)), name) for name, values in by_name.items() if not np.isnan(values).all()]
+    are_apart = medians and max(medians)[0] > 0 and max(medians)[0] >= _SCALE_RATIO * min(medians)[0]
+    return [min(medians), max(medians)] if are_apart else []

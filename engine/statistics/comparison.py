@@ -15,11 +15,11 @@ from pixmetrics.core.text import listed, warn
 from pixmetrics.kernels.team import Array
 from pixmetrics.results.provenance import Provenance
 from pixmetrics.results.reading import Result
-from pixmetrics.results.tables import IDENTITY, from_rows
+from pixmetrics.results.tables import TILE, from_rows
 from pixmetrics.statistics import independent, matched, several
-from pixmetrics.statistics.comparable import Names, require_alike, shared_columns, unchecked, unlike_sizes
+from pixmetrics.statistics.comparable import Names, require_alike, shared_columns, unchecked, unlike_images
 from pixmetrics.statistics.equivalence import check_margin, equivalence_p, standardized_difference
-from pixmetrics.statistics.observations import Observations
+from pixmetrics.statistics.observations import Observations, scores_of
 from pixmetrics.statistics.samples import FEW, median_and_error
 
 _ADJUSTMENTS = ("benjamini-hochberg", "bonferroni")
@@ -52,7 +52,7 @@ def compare(
         a, b, more: Results of scoring: tables, files or folders. Their settings must agree.
         by: A column that divides ``a`` alone into the groups, in the order of their first rows.
         unit: A column whose rows are not independent. Each of its values becomes one observation, their median.
-            In a result that lacks the column, each row is a unit. For tiles, the default is their image.
+            In a result that lacks the column, each row is a unit. The default for tiles or surrogates is their image.
         pair_by: A column that matches each row, or each unit, with one in every other group.
         metrics: Which metrics or columns. The default is every score that the results share.
         test: ``"brunner-munzel"`` allows for unequal spreads and heavy ties. ``"rank-sum"`` does not, and gives the
@@ -90,7 +90,7 @@ def compare(
         counts.append(list(map(len, groups)))
     for result, most in zip(results, np.max(counts, axis=0), strict=True):
         require(pair_by or most, f"{result.name} has no row with a score")
-    notes = unchecked(given_results) + unlike_sizes(results) + observations.notes
+    notes = unchecked(given_results) + unlike_images(results) + observations.notes
     if pair_by is None:
         fewest = np.where(counts, counts, FEW).min(axis=0).tolist()
         notes += assumptions([result.name for result in results], fewest, classic=classic)
@@ -123,7 +123,7 @@ def percentiles(
         where, table: A condition, and further columns for it. They apply to the images, and not to the reference.
 
     Returns:
-        A row for each image, with its ``source``, ``id`` and ``error``, and each column from 0 to 100.
+        A row for each image or tile, with its ``source``, ``id`` and ``error``, and each column from 0 to 100.
 
     Example:
         >>> corpus = pm.score([np.full((256, 256, 3), level, np.uint8) for level in (0, 50, 100, 200)], "luminance")
@@ -134,12 +134,13 @@ def percentiles(
     results = [Result(images, "the images", where=where, table=table), Result(reference, "the reference")]
     columns = shared_columns(results, metrics)
     require_alike(results, columns)
-    for note in unchecked(results) + unlike_sizes(results):
+    for note in unchecked(results) + unlike_images(results):
         warn(note)
-    names = results[0].read([name for name in IDENTITY[:3] if name in results[0].schema.names])
+    naming = "source", "id", "error", *TILE, "surrogate"
+    names = results[0].read([name for name in naming if name in results[0].schema.names])
     found = dict(zip(names.column_names, names.columns, strict=True))
     for column in columns:
-        values, corpus = (result.numbers(column) for result in results)
+        values, corpus = (scores_of(result, column) for result in results)
         corpus = np.sort(corpus[~np.isnan(corpus)])
         twice = np.searchsorted(corpus, values) + np.searchsorted(corpus, values, "right")
         found[column] = pa.array(50 * twice / max(len(corpus), 1), mask=np.isnan(values) | (not len(corpus)))

@@ -5,7 +5,6 @@ from collections.abc import Callable
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from pixmetrics.core.errors import PixmetricsError, require
 from pixmetrics.kernels.team import Array
@@ -16,7 +15,6 @@ from pixmetrics.statistics.equivalence import Sample
 
 Reduction = Callable[[Array, Array], tuple[Array, Array]]
 
-BY_IMAGE = "The tiles of one image are not independent, so each image counts once."
 _UNEVEN = 2  # times as many rows in one group's units as in another's
 
 
@@ -24,9 +22,9 @@ class Observations:
     def __init__(self, results: list[Result], unit: str | None, pair_by: str | None) -> None:
         self.results, self.are_matched = results, pair_by is not None
         self.notes: list[str] = []
-        having = [result for result in results if unit and result.find(unit)] or list(filter(has_tiles, results))
-        self.keeper = results.index(having[0]) if having else 0  # of pairs' units
-        self.units = self._units(unit) if unit is not None or having else None
+        with_units = [result for result in results if unit and result.find(unit)] or list(filter(repeats, results))
+        self.leader = results.index(with_units[0]) if with_units else 0  # the group whose units serve for pairs
+        self.units = self._units(unit) if unit is not None or with_units else None
         self.rows: list[Array] | None = None  # of each group, in matching order
         self.matched_units: list[Array] | None = None  # the same, if it is whole units that match
         if pair_by is None:
@@ -48,18 +46,21 @@ class Observations:
 
     def _units(self, unit: str | None) -> list[Array]:
         """Each row's unit. Those of one group may be its single rows, as a corpus's are beside some experiments."""
-        having = [] if unit is None else [result for result in self.results if result.find(unit)] or self.results
-        codes, units = iter([] if unit is None else codes_of(having, unit)), []
+        with_column = [] if unit is None else [result for result in self.results if result.find(unit)] or self.results
+        codes = dict(zip(with_column, codes_of(with_column, unit), strict=True)) if unit is not None else {}
+        units = []
         for result in self.results:
-            if result in having:
-                units.append(next(codes))
-            elif has_tiles(result):
+            if result in codes:
+                units.append(codes[result])
+            elif repeats(result):
                 units.append(images_of(result))
-                self.notes += [BY_IMAGE] * (BY_IMAGE not in self.notes)
+                if (note := by_image_note(result)) not in self.notes:
+                    self.notes.append(note)
             else:
                 units.append(np.arange(result.count()))
-                how = "takes its partner's" if self.are_matched else "is a unit of its own"
-                self.notes += [f"{result.name} has no column {unit}, so each of its rows {how}."] * bool(unit)
+                if unit is not None:
+                    how = "takes its partner's" if self.are_matched else "is a unit of its own"
+                    self.notes.append(f"{result.name} has no column {unit}, so each of its rows {how}.")
         return units
 
     def _match_units(self, keys: list[Array], units: list[Array], pair_by: str) -> list[Array]:
@@ -74,14 +75,14 @@ class Observations:
 
     def of(self, column: str, reduction: Reduction | None = None) -> tuple[list[Array], list[int]]:
         """Each group's observations, and how many of its rows are not behind any. By default a unit is its median."""
-        values = [result.numbers(column) for result in self.results]
+        values = [scores_of(result, column) for result in self.results]
         sizes, units = list(map(len, values)), self.units
         if self.rows:
             complete = functools.reduce(
                 np.logical_and, (~np.isnan(v[r]) for v, r in zip(values, self.rows, strict=True))
             )
             values = [v[rows[complete]] for v, rows in zip(values, self.rows, strict=True)]
-            units = units and [units[self.keeper][self.rows[self.keeper][complete]]] * len(values)
+            units = units and [units[self.leader][self.rows[self.leader][complete]]] * len(values)
         counts = [(~np.isnan(v)).sum() for v in values]
         if units:
             values, members = map(list, zip(*map(reduction or unit_medians, values, units), strict=True))
@@ -119,7 +120,7 @@ class Observations:
                 places = np.full(units.max(initial=0) + 2, -1)
                 places[self.matched_units[number]] = np.arange(len(self.matched_units[number]))
                 units = places[units]
-            values = result.numbers(column)
+            values = scores_of(result, column)
             usable = ~np.isnan(values) & (units >= 0)
             sides.append((values[usable], units[usable]))
         test = matched.rows_p if self.are_matched else independent.rows_p
@@ -128,6 +129,23 @@ class Observations:
 
 def has_tiles(result: Result) -> bool:
     return all(map(result.find, (*TILE, "id")))
+
+
+def repeats(result: Result) -> str | None:
+    """What the rows are, if each image has several: its ``tiles`` or its ``surrogates``."""
+    if has_tiles(result):
+        return "tiles"
+    return "surrogates" if result.find("surrogate") and result.find("id") else None
+
+
+def by_image_note(result: Result) -> str:
+    return f"The {repeats(result)} of one image are not independent, so each image counts once."
+
+
+def scores_of(result: Result, column: str) -> Array:
+    """A column's numbers, with NaN in the rows that failed. Those can still have values that came with the input."""
+    values = result.numbers(column)
+    return np.where(result.failed(), np.nan, values) if result.find(column) in result.kept else values
 
 
 def images_of(result: Result) -> Array:
@@ -163,8 +181,7 @@ def codes_of(results: list[Result], column: str) -> list[Array]:
     for result in results:
         labels = result.text(column).cast(pa.large_string())
         if labels.null_count:
-            failed = result.text("error").is_valid() if result.find("error") else False
-            require(pc.all(pc.or_(labels.is_valid(), failed)).as_py(), f"some rows of {result.name} have no {column}")
+            require(result.failed()[np.asarray(labels.is_null())].all(), f"some rows of {result.name} have no {column}")
         texts.append(labels)
     joined = pa.chunked_array([chunk for text in texts for chunk in text.chunks], pa.large_string()).combine_chunks()
     codes = joined.dictionary_encode().indices.fill_null(-1).to_numpy()
