@@ -14,7 +14,7 @@ from sklearn.linear_model import LinearRegression
 from sklearn.model_selection import PredefinedSplit, cross_val_predict
 
 import pixmetrics as pm
-from pixmetrics.responses import permuting, regression
+from pixmetrics.responses import drawing, permuting, regression
 from tests.commands import run
 from tests.responses import scores, trials
 
@@ -151,3 +151,8 @@ def test_complexity_rises_in_real_evolutions(tmp_path):
     (row,) = csv.DictReader(io.StringIO(done.stdout))
     assert (row["metric"], row["units"]) == ("complexity", "24") and float(row["p"]) < 1e-4
     assert float(row["last"]) == pytest.approx(0.168, abs=0.001) and "generation" in (tmp_path / "f.svg").read_text()
+
+
+def test_a_site_with_no_repeats_still_has_its_dot():
+    found = pa.table({"r2": [0.9, 0.5], "ceiling": [0.95, None], "p_adjusted": [0.001, 0.001], "share_a": [0.9, 0.5]})
+    assert drawing.relations(found).axes[0].collections[0].get_offsets().tolist() == [[1, 0.9], [2, 0.5]]

@@ -294,7 +294,8 @@ def test_groups_are_compared_with_the_last():
 
     groups = {name: {"x": np.arange(20) + shift} for name, shift in (("far", 8), ("near", 1), ("base", 0))}
     p = pm.compare(groups["far"], groups["base"])["p"][0].as_py()
-    assert f"the adjusted p is {number(2 * p, 2)}." in words(page(groups))  # over both groups
+    assert f"the adjusted p is {number(2 * p, 2)}." in (said := words(page(groups)))  # over both groups
+    assert "for far against base." in said
 
     a, b = table[:130], table[40:]
     expected = pm.compare(a, b, metrics="luminance").to_pylist()[0]
@@ -303,6 +304,24 @@ def test_groups_are_compared_with_the_last():
     assert "The median difference is 0, and the adjusted p is 1." in words(page([a, b], pair_by="id"))
     with pytest.raises(pm.PixmetricsError, match="table 1 has no column 'monkey'"):
         page([a, b], unit="monkey")
+
+
+def test_with_a_unit_the_medians_are_those_that_were_compared():
+    a = {"x": [0] * 9 + [10, 11, 12], "monkey": [1] * 9 + [2, 3, 4]}
+    b = {"x": [4, 5, 6, 7], "monkey": [5, 6, 7, 8]}
+    said = words(section(page({"a": a, "b": b}, unit="monkey", figure="x.svg"), "x"))
+    assert re.findall(r"median by monkey is ([\d.]+),", said) == ["10.5", "5.5"]
+    assert "median by monkey" in Path("x.svg").read_text("utf-8")
+    assert "The median is 0," in words(page({"a": a, "b": b}))
+
+
+@pytest.mark.parametrize("command", ["report", "match", "relate"])
+def test_a_figure_does_not_replace_a_scored_image(command):
+    table = pm.score(folder(files=dict(list(FILES.items())[:8])), **QUICK)
+    arguments = {"report": (), "match": ("source", "luminance"), "relate": ({"id": ["000.png"], "response": [1]},)}
+    with pytest.raises(pm.PixmetricsError, match="would replace an input"):
+        getattr(pm, command)(table, *arguments[command], figure="images/003.png")
+    assert Path("images/003.png").read_bytes() == FILES["003.png"]
 
 
 def test_results_with_other_settings_are_shown_but_not_compared():

@@ -172,4 +172,4 @@ def test_the_command_prints_and_writes_the_same_figures(tmp_path):
     assert list(record["stages"]) == FROM_FILES and record["settings"]["metrics"] == ["luminance"]
     for name, rate in record["stages"].items():
         assert float(rows[name][1].replace(",", "")) == pytest.approx(rate, rel=0.01)
-    assert Image.open(tmp_path / "a.png").width == 2400
+    assert Image.open(tmp_path / "a.png").width == 2160

@@ -3,7 +3,7 @@
 import base64
 import html
 import io
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import IO, TYPE_CHECKING
 
@@ -35,6 +35,13 @@ def check_figure(path: str | Path | None, inputs: Iterable[object] = ()) -> None
     check_file(path, inputs, ENDINGS)
 
 
+def check_not_scored(path: str | Path, sources: Iterable[Path], ids: Iterable[str | None]) -> None:
+    """Refuse a figure that would replace one of a result's images, which lie in its ``sources`` under their ``ids``."""
+    name = Path(path).name.casefold()
+    alike = {image for image in ids if image and image.casefold().endswith(name)}
+    check_figure(path, (source / image for source in sources for image in alike))
+
+
 def save_figure(figure: "Figure", path: str | Path) -> None:
     """Write a figure whole or not at all, in the format that the name ends with."""
     with atomically(Path(path)) as file:
@@ -59,6 +66,19 @@ def figure_html(figure: "Figure", description: str) -> str:
     """For a result that shows a figure in a notebook."""
     width, url = round(100 * figure.get_figwidth()), figure_url(figure, "png")
     return f'<div><img alt="{html.escape(printable(description))}" width="{width}" src="{url}"></div>'
+
+
+def add_legend(figure: "Figure", marks: Sequence[tuple[str, str, str]]) -> None:
+    """Above the panels: each name, beside a mark of its colour and shape."""
+    from matplotlib.lines import Line2D
+
+    keys = [Line2D([], [], color=colour, marker=shape, markersize=4, ls="") for _, colour, shape in marks]
+    columns = legend_columns(figure.get_figwidth())
+    figure.legend(keys, [name for name, *_ in marks], loc="outside upper center", ncols=columns, handletextpad=0.1)
+
+
+def legend_columns(width: float) -> int:
+    return int(width / 1.7)
 
 
 def drawable(name: object, most: int = 40) -> str:

@@ -13,12 +13,11 @@ import pyarrow as pa
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.gridspec import GridSpec
-from matplotlib.lines import Line2D
 from PIL import Image
 
 from pixmetrics.core.colours import FAINT, INK, RULE
 from pixmetrics.core.errors import require
-from pixmetrics.core.figures import ONE_COLUMN, TWO_COLUMNS, drawable, new_figure
+from pixmetrics.core.figures import ONE_COLUMN, TWO_COLUMNS, add_legend, drawable, new_figure
 from pixmetrics.core.options import unknown
 from pixmetrics.core.text import counted, number
 from pixmetrics.pictures.contents import Contents, Pictures
@@ -43,8 +42,9 @@ def chart_of(contents: Contents, plot: Sequence[str]) -> Chart:
     require(len(plot) <= 2, f"plot takes one name or two, not {len(plot)}")
     chosen = [scores[found] for name in plot if (found := find(list(scores), name))]
     if len(plot) == 2:
-        for name in (name for name in plot if not find(list(scores), name)):
-            raise unknown("score", name, scores)
+        for name in plot:
+            if not find(list(scores), name):
+                raise unknown("score", name, scores)
         return lambda _: _scatter(contents, *chosen)
     if chosen:
         return functools.partial(_score, contents, chosen[0])
@@ -86,11 +86,10 @@ def _heading(contents: Contents, group: Group) -> str:
 
 def _legend(figure: Figure, contents: Contents, groups: Sequence[Group], *, medians: bool = False) -> None:
     keys = [(_name(contents, g), _colour(contents, g), "o") for g in groups if len(contents.groups) > 1]
-    keys += [("median", INK, "^")] if medians else []
+    if medians:
+        keys.append((drawable(contents.comparison.median_name), INK, "^"))
     if keys:
-        marks = [Line2D([], [], color=colour, marker=marker, markersize=4, ls="") for _, colour, marker in keys]
-        columns = int(figure.get_figwidth() / 1.7)
-        figure.legend(marks, [key[0] for key in keys], loc="outside upper center", ncols=columns, handletextpad=0.1)
+        add_legend(figure, keys)
 
 
 def _histogram(axes: Axes, contents: Contents, score: Score, *, is_labelled: bool = True) -> None:
@@ -99,11 +98,12 @@ def _histogram(axes: Axes, contents: Contents, score: Score, *, is_labelled: boo
     edges, is_stacked = score.axis.edges, len(contents.groups) > 2
     shares = {group: 100 * score.axis.counts(d) / d.count for group, d in score.of_group.items()}
     step = 1.1 * max(map(max, shares.values())) if is_stacked else 0
-    for group, d in score.of_group.items():
+    for group in score.of_group:
         floor, colour = -step * contents.groups.index(group), _colour(contents, group)
         axes.stairs(floor + shares[group], edges, baseline=floor, fill=True, color=colour, alpha=0.4, linewidth=0)
         axes.stairs(floor + shares[group], edges, baseline=floor, color=colour, linewidth=0.7)
-        axes.plot(d.median, floor, "^", color=INK, markerfacecolor=colour, ms=4, mew=0.5, clip_on=False, zorder=3)
+        median = contents.comparison.median(group, score)
+        axes.plot(median, floor, "^", color=INK, markerfacecolor=colour, ms=4, mew=0.5, clip_on=False, zorder=3)
     beyond = sum(map(score.axis.beyond, score.of_group.values()))
     axes.set(xlim=edges[[0, -1]], xlabel=drawable(score.name) + (f"\n({beyond:,} off the scale)" if beyond else ""))
     axes.set_ylabel(f"% of {contents.noun}s" if is_labelled else "")
@@ -145,12 +145,15 @@ def _scatter(contents: Contents, across: Score, up: Score) -> Figure:
     dots = np.hstack([np.vstack([pair, np.full(pair.shape[1], k)]) for k, pair in enumerate(pairs)])
     dots = dots[:, ~np.isnan(dots).any(axis=0)]
     x, y, members = dots[:, np.random.default_rng(0).permutation(dots.shape[1])[:CORRELATED_ROWS]]
-    figure = new_figure(ONE_COLUMN, 3.2 + 0.16 * math.ceil(len(groups) / 2) * (len(groups) > 1))
+    legend_rows = math.ceil(len(groups) / 2) if len(groups) > 1 else 0
+    figure = new_figure(ONE_COLUMN, 3.2 + 0.16 * legend_rows)
     axes = figure.add_subplot(xlabel=drawable(across.name), ylabel=drawable(up.name))
     colours = np.array([_colour(contents, group) for group in groups])[members.astype(int)]
     size = np.clip(5000 / max(len(x), 1), 0.5, 12)
     axes.scatter(x, y, size, colours, alpha=0.7, linewidths=0, rasterized=len(x) > _MOST_VECTOR_DOTS)
-    remark = counted(len(x), contents.noun) + f" at random, of {dots.shape[1]:,}" * (len(x) < dots.shape[1])
+    remark = counted(len(x), contents.noun)
+    if len(x) < dots.shape[1]:
+        remark += f" at random, of {dots.shape[1]:,}"
     if len(groups) == 1 and (found := correlations({"x": x, "y": y}, "xy")):
         remark += f"; Spearman's \N{GREEK SMALL LETTER RHO} = {number(found['x', 'y'], 2)}"
     axes.set_title(remark, loc="right", size=7, color=FAINT)
@@ -223,7 +226,7 @@ def _across(strips: list[_Strip]) -> int:
 
 
 def _height(strips: list[_Strip]) -> float:
-    return sum(TWO_COLUMNS / _across(strips) + 0.22 + 0.2 * bool(heading) for heading, _ in strips)
+    return sum(TWO_COLUMNS / _across(strips) + (0.42 if heading else 0.22) for heading, _ in strips)
 
 
 def _draw_strips(figure: Figure, grid: GridSpec, strips: list[_Strip], fetch: _Fetch) -> None:

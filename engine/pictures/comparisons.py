@@ -10,9 +10,11 @@ import pyarrow.compute as pc
 
 from pixmetrics.core.errors import PixmetricsError, require
 from pixmetrics.core.text import warn
-from pixmetrics.pictures.groups import Group, groups_of, listed
+from pixmetrics.pictures.groups import Group, groups_of, results_in
+from pixmetrics.pictures.summaries import Score
 from pixmetrics.results.reading import Result, is_stored
 from pixmetrics.statistics.comparison import adjusted, compare
+from pixmetrics.statistics.observations import has_tiles
 from pixmetrics.surrogates.null import Null
 
 _BY_MEDIANS = (
@@ -41,7 +43,7 @@ class Comparison:
     def of(
         cls, results: Any, by: str | None, unit: str | None, pair_by: str | None, where: str | None, table: Any
     ) -> "Comparison":
-        given = listed(results)
+        given = results_in(results)
         if any(map(_is_null_run, given)):
             require(len(given) == 1, "a null run is reported alone: to use its images' scores, give its observed/")
             require(not (by or unit or pair_by), "a null run has its own groups: drop --by, --unit and --pair-by")
@@ -90,6 +92,25 @@ class Comparison:
                 "significant": (p <= 0.05).sum(),
             }
         return self
+
+    @property
+    def counts_units(self) -> bool:
+        """Whether the tests took several rows as one observation, as they do the tiles of an image."""
+        return bool(self.effects) and (bool(self.unit) or any(has_tiles(group.result) for group in self.groups))
+
+    def median(self, group: Group, score: Score) -> float:
+        """The one to show beside the tests. If they count units, it is the median of the units' medians."""
+        if self.counts_units:
+            for (compared, name), row in self.effects.items():
+                if name == score.name and group in (compared, self.groups[-1]):
+                    return float(row["median_a" if group is compared else "median_b"])
+        return float(score.of_group[group].median)
+
+    @property
+    def median_name(self) -> str:
+        if not self.counts_units:
+            return "median"
+        return f"median by {self.unit or 'image'}"
 
     def _add(self, group: Group, table: pa.Table) -> None:
         self.effects |= {(group, r["metric"]): r for r in table.to_pylist() if r["simple_difference"] is not None}

@@ -3,17 +3,16 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
 from pixmetrics.core.colours import FAINT, RULE
 from pixmetrics.core.errors import require
-from pixmetrics.core.figures import ONE_COLUMN, TWO_COLUMNS, drawable, new_figure
+from pixmetrics.core.figures import ONE_COLUMN, TWO_COLUMNS, add_legend, drawable, legend_columns, new_figure
 from pixmetrics.core.options import unknown
 from pixmetrics.core.text import number
 from pixmetrics.kernels.team import Array
@@ -73,8 +72,9 @@ class Estimates:
         """These scores, which are a comparison's rows and any other table's panels. No names means all."""
         known = list(self.measures if self.p is None else dict.fromkeys(self.places))
         names = [] if self.p is not None and list(names) == ["effects"] else names
-        for name in (name for name in names if name not in known):
-            raise unknown("score", name, known)
+        for name in names:
+            if name not in known:
+                raise unknown("score", name, known)
         if not names or self.p is None:
             return replace(self, measures={name: self.measures[name] for name in names or self.measures})
         rows = [row for name in dict.fromkeys(names) for row, place in enumerate(self.places) if place == name]
@@ -100,9 +100,10 @@ class Estimates:
         across = min(len(self.measures), 4 if names else 3)
         down = math.ceil(len(self.measures) / across)
         height = 0.55 + len(names) * (0.06 + 0.11 * sharing.max()) if names else 2.2 if across == 1 else 1.6
-        width = TWO_COLUMNS if across > 1 else ONE_COLUMN + 1.2 * (self.p is not None)
-        shown, columns = np.unique(members), int(width / 1.7)
-        figure = new_figure(width, down * height + 0.25 + 0.17 * math.ceil(len(shown) / columns) * (len(order) > 1))
+        width = TWO_COLUMNS if across > 1 else ONE_COLUMN if self.p is None else ONE_COLUMN + 1.2
+        shown = np.unique(members)
+        legend_rows = math.ceil(len(shown) / legend_columns(width)) if len(order) > 1 else 0
+        figure = new_figure(width, down * height + 0.25 + 0.17 * legend_rows)
         for k, measure in enumerate(self.measures.values()):
             axes = figure.add_subplot(down, across, k + 1)
             for member in shown:
@@ -112,18 +113,17 @@ class Estimates:
             else:
                 axes.set(xlabel=drawable(self.along), ylabel=measure.label)
                 axes.xaxis.set_major_locator(MaxNLocator(5, integer=not (distinct % 1).any()))
-        if len(order) > 1:
-            marks = [Line2D([], [], markersize=4, ls="", **_style(member)) for member in shown]
-            labels = [drawable(order[member], 28) for member in shown]
-            figure.legend(marks, labels, loc="outside upper center", ncols=columns, handletextpad=0.1)
-        is_lacking = any(measure.lacking.any() for measure in self.measures.values())
-        remark = f"{self.title}, with 95% intervals." + " An open mark has none." * is_lacking
+        if legend_rows:
+            add_legend(figure, [(drawable(order[member], 28), COLOURS[member], _marker(member)) for member in shown])
+        remark = f"{self.title}, with 95% intervals."
+        if any(measure.lacking.any() for measure in self.measures.values()):
+            remark += " An open mark has none."
         figure.supxlabel(remark, size=7, color=FAINT, x=0.99, ha="right")
         return figure
 
     def _name_rows(self, axes: Axes, measure: Measure, names: list[str], places: Array, *, is_first: bool) -> None:
         axes.set_yticks(range(len(names)), [drawable(name, 30) if is_first else "" for name in names])
-        axes.set(ylim=(len(names) - 0.5, -0.5), xlabel=measure.label, ylabel=drawable(self.along) * is_first)
+        axes.set(ylim=(len(names) - 0.5, -0.5), xlabel=measure.label, ylabel=drawable(self.along) if is_first else "")
         axes.set_yticks(np.arange(1, len(names)) - 0.5, minor=True)
         axes.grid(axis="y", which="minor", color=RULE, linewidth=0.4)
         axes.tick_params("y", which="both", length=0, pad=4)
@@ -142,8 +142,8 @@ def _p_text(p: float) -> str:
     return "" if np.isnan(p) else "< 0.001" if p < 0.001 else number(p, 2)
 
 
-def _style(member: int) -> dict[str, Any]:
-    return {"color": COLOURS[member], "marker": _MARKERS[member % len(_MARKERS)]}
+def _marker(member: int) -> str:
+    return _MARKERS[member % len(_MARKERS)]
 
 
 def _draw(axes: Axes, measure: Measure, places: Array, rows: Array, member: int, *, is_upright: bool) -> None:
@@ -151,7 +151,8 @@ def _draw(axes: Axes, measure: Measure, places: Array, rows: Array, member: int,
     lines(places[rows], measure.low[rows], measure.high[rows], color=COLOURS[member], linewidth=0.9)
     for chosen, fill in (rows & ~measure.lacking, COLOURS[member]), (rows & measure.lacking, "none"):
         dots = (places[chosen], measure.value[chosen])
-        axes.plot(*(dots if is_upright else dots[::-1]), ls="", ms=3.2, mew=0.6, mfc=fill, **_style(member))
+        x, y = dots if is_upright else dots[::-1]
+        axes.plot(x, y, _marker(member), color=COLOURS[member], ms=3.2, mew=0.6, mfc=fill)
 
 
 def _texts(result: Result, column: str) -> list[str]:
@@ -181,7 +182,7 @@ def _of_success(result: Result) -> Estimates:
         "rise": Measure("Rise in response", *_interval(result, "rise", "rise"), is_difference=True),
         "convergence": Measure("Generation at half of the rise", halfway, halfway, halfway),
     }
-    return Estimates("Rises", measures, runs, series, "run" * bool(result.find("run")), order=[*_VERDICTS.values()])
+    return Estimates("Rises", measures, runs, series, "run" if result.find("run") else "", order=[*_VERDICTS.values()])
 
 
 def _of_summary(result: Result, scores: list[str]) -> Estimates:

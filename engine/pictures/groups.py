@@ -98,7 +98,7 @@ def _are_named(results: Any) -> bool:
     )
 
 
-def listed(results: Any) -> list[Any]:
+def results_in(results: Any) -> list[Any]:
     if _are_named(results):
         return list(results.values())
     return list(results) if isinstance(results, list | tuple) else [results]
@@ -108,7 +108,7 @@ def groups_of(
     results: Any, by: str | None, *labels: str | None, where: str | None = None, table: Any = None
 ) -> list[Group]:
     """``labels`` are further columns that are used as names."""
-    given = listed(results)
+    given = results_in(results)
     names = (r if isinstance(r, str | Path) else f"table {k}" for k, r in enumerate(given, 1))
     named = list(zip(map(str, results if _are_named(results) else names), given, strict=True))
     require(1 <= len(named) <= MOST_GROUPS, f"a report takes from 1 to {MOST_GROUPS} results")

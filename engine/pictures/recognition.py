@@ -71,7 +71,8 @@ def _tiles(pipeline: Pipeline, one: Rows, wanted: Sequence[Wanted]) -> Iterator[
         return
     tiles = tiled(Pixels(done.groups[0]["pixels"], masks=done.groups[0].get("mask")), pipeline.settings)
     for each in wanted:
-        tile = tiles[(k := each.row["tile_row"] * grid[1] + each.row["tile_column"]) : k + 1]
+        number = each.row["tile_row"] * grid[1] + each.row["tile_column"]
+        tile = tiles[number : number + 1]
         shown: Columns = {"pixels": tile.array} | ({} if tile.masks is None else {"mask": tile.masks})
         yield done._replace(groups=[shown | pipeline.measure(tile.array, tile.notes, tile.masks)])
 

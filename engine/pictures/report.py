@@ -9,19 +9,21 @@ from typing import Any
 from matplotlib.figure import Figure
 
 from pixmetrics.core.errors import require
-from pixmetrics.core.figures import check_figure, save_figure
+from pixmetrics.core.figures import check_figure, check_not_scored, save_figure
 from pixmetrics.core.files import atomically, check_file
 from pixmetrics.core.text import warn
+from pixmetrics.curation.select import sources_of
 from pixmetrics.pictures.charts import chart_of
 from pixmetrics.pictures.comparisons import Comparison
 from pixmetrics.pictures.contents import Contents
 from pixmetrics.pictures.estimates import Estimates
-from pixmetrics.pictures.groups import listed
+from pixmetrics.pictures.groups import results_in
 from pixmetrics.pictures.lookup import mask_files
 from pixmetrics.pictures.page import Page, page_of, page_of_estimates
 from pixmetrics.pictures.recognition import Thumbnail
 from pixmetrics.pictures.thumbnails import Whereabouts
 from pixmetrics.pipeline.settings import Options
+from pixmetrics.results.reading import text_of
 
 _MOST_THUMBNAILS, _MOST_POINTS = 24, 5000
 _MOST_BYTES = 9_500_000
@@ -75,11 +77,15 @@ def report(
     require(0 <= (thumbnails or 0) <= _MOST_THUMBNAILS, f"thumbnails must be from 0 to {_MOST_THUMBNAILS}")
     require(0 <= points <= _MOST_POINTS, f"points must be from 0 to {_MOST_POINTS:,}")
     require(figure or not plot, "--plot chooses what --figure draws: name the figure's file too")
-    check_file(output, listed(results), (".html", ".htm"))
+    check_file(output, results_in(results), (".html", ".htm"))
     check_figure(figure, mask_files(mask))
     given = Whereabouts.of(images, mask, options)
     names = [name.strip() for name in plot.split(",")] if isinstance(plot, str) else plot
     comparison = Comparison.of(results, by, unit, pair_by, where, table)
+    for group in comparison.groups:
+        if figure and group.result.find("id"):
+            sources = [*sources_of(group.result), *map(Path, given.places)]
+            check_not_scored(figure, sources, text_of(group.table, "id").to_pylist())
     if len(comparison.groups) == 1 and (estimates := Estimates.of(result := comparison.groups[0].result)):
         drawn = estimates.only(names).figure()
         return _write(output, page_of_estimates(result, estimates.title, drawn), figure, drawn)

@@ -35,7 +35,7 @@ def _allowing_for_skew(cells: Cells, p: Array) -> Array:
     With sparse counts or outliers, and above all with unequal repeats, one high trial can pass for selectivity. The
     sum of squares between stimuli is then referred to a gamma distribution with the moments that shuffling gives it.
     """
-    sites, deviations = cells.places // cells.shape[1], cells.deviations[1]
+    sites, deviations = cells.places // cells.shape[1], cells.deviations
     squares = deviations * deviations
     cubes = squares * deviations
     second, third, fourth, sixth = (
@@ -83,12 +83,10 @@ def _gamma(
     offsets = shares - (cells.stimuli / cells.trials)[:, None]
     weighted = counts * offsets * offsets
     variance = weighted.sum(axis=1) * (fourth - 1) + 2 * pairs.sum(axis=1)
-    third = (weighted * offsets).sum(axis=1) * (sixth - 3 * fourth + 2) + 12 * (offsets * pairs).sum(axis=1) * (
-        fourth - 1
-    )
-    third += (pairs * (6 * weighted + 4 * shares)).sum(axis=1) * skew_squared + 8 * (pairs * (1 - 2 * shares)).sum(
-        axis=1
-    )
+    third = (weighted * offsets).sum(axis=1) * (sixth - 3 * fourth + 2)
+    third += 12 * (offsets * pairs).sum(axis=1) * (fourth - 1)
+    third += (pairs * (6 * weighted + 4 * shares)).sum(axis=1) * skew_squared
+    third += 8 * (pairs * (1 - 2 * shares)).sum(axis=1)
     scale = (third / (2 * variance)).clip(1e-3)
     return variance * (1 - 1 / cells.stimuli) / scale**2, scale
 

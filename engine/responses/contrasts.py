@@ -70,7 +70,7 @@ def _equal_contrasts(cells: Cells, sets: list[Array], random: np.random.Generato
     """
     order = np.lexsort((cells.responses, cells.places))  # so that the order of the table's rows does not matter
     order = order[np.argsort(cells.places[order] + random.random(len(order)))]
-    totals, size = np.append(0, cells.deviations[1][order].cumsum()), min(map(len, sets))
+    totals, size = np.append(0, cells.deviations[order].cumsum()), min(map(len, sets))
     starts = cells.counts.cumsum().reshape(cells.shape) - cells.counts
     for _ in range(_DRAWS):
         pairs = np.array([random.permutation(images)[:size] for images in sets])

@@ -37,8 +37,10 @@ def _numbers(table: pa.Table, *names: str) -> Array:
     return np.array([table[name].to_numpy() for name in names], float)
 
 
-def _p(p: float | None) -> str:
-    return "no test" if p is None else "p < 0.001" if p < 0.001 else f"p = {p:.2g}"
+def _p(p: float | None, name: str = "adj. p") -> str:
+    if p is None:
+        return "no test"
+    return f"{name} < 0.001" if p < 0.001 else f"{name} = {p:.2g}"
 
 
 def _examples(strengths: Array, most: int) -> Array:
@@ -79,12 +81,13 @@ def trends(table: pa.Table, courses: dict[str, list[Course]], over: str) -> "Fig
 
 
 def relations(table: pa.Table) -> "Figure":
-    """Each site's R² against its ceiling, and the shares of the columns that matter most."""
+    """Each site's R² against its ceiling, or else its rank, and the shares of the columns that matter most."""
     names = [name for name in table.column_names if name.startswith("share_")]
     figure = new_figure(TWO_COLUMNS, max(2.8, 0.8 + 0.15 * min(len(names), _COLUMNS)))
     left, right = figure.subplots(1, 2)
     r2, ceiling, p = _numbers(table, "r2", "ceiling", "p_adjusted")
-    is_found, has_ceiling = p <= LEVEL, not np.isnan(ceiling).all()
+    is_found, is_fitted = p <= LEVEL, ~np.isnan(r2)
+    has_ceiling = is_fitted.any() and not np.isnan(ceiling[is_fitted]).any()  # or some sites would have no dot
     across = ceiling if has_ceiling else np.argsort(-r2).argsort() + 1
     for chosen, colour, words in (is_found, PALETTE[0], f"≤ {LEVEL}"), (p > LEVEL, FAINT, f"> {LEVEL}"):
         label = f"adjusted p {words} ({chosen.sum():,})"
@@ -96,7 +99,7 @@ def relations(table: pa.Table) -> "Figure":
     left.legend(loc="upper left" if has_ceiling else "upper right", handletextpad=0)
     left.set_title("Each site")
 
-    shares = _numbers(table, *names)[:, is_found if is_found.any() else ~np.isnan(r2)]
+    shares = _numbers(table, *names)[:, is_found if is_found.any() else is_fitted]
     order = np.argsort(-shares.sum(axis=1))[:_COLUMNS]
     offsets = np.random.default_rng(0).uniform(-0.25, 0.25, shares.shape[1])
     for place, own in enumerate(shares[order] if shares.size else []):
@@ -105,7 +108,8 @@ def relations(table: pa.Table) -> "Figure":
     right.axvline(0, color=RULE, linewidth=0.6, zorder=0)
     right.set_yticks(range(len(order)), [drawable(names[k].removeprefix("share_"), 24) for k in order])
     right.set(xlabel="Own share of R², and its mean", ylim=(len(order) - 0.5, -0.5))
-    right.set_title("Each column, at the sites that are explained" if is_found.any() else "Each column, at all sites")
+    which = "Each column" if len(order) == len(names) else f"The top {len(order)} of {len(names)} columns"
+    right.set_title(f"{which}, at {'explained' if is_found.any() else 'all'} sites")
     return figure
 
 
@@ -116,7 +120,7 @@ def similarity(table: pa.Table, embedded: Array, recorded: Array) -> "Figure":
     cells.set(edgecolor="face", linewidth=0.1)
     figure.colorbar(cells, label="Pairs of images")
     panel.set(xlabel=f"Distance in {drawable(row['embedding'])} (1 − r)", ylabel="Distance in responses (1 − r)")
-    panel.set_title(f"\N{GREEK SMALL LETTER RHO} = {number(row['rho'], 2)}, {_p(row['p'])}")
+    panel.set_title(f"\N{GREEK SMALL LETTER RHO} = {number(row['rho'], 2)}, {_p(row['p'], 'p')}")
     return figure
 
 
@@ -138,7 +142,7 @@ def fields(table: pa.Table, cells: Cells, places: Array) -> "Figure":
     shape = float(np.clip(np.ptp(ys) / np.ptp(xs), 0.4, 1.2))
     figure, panels = _panels(count, 0.45 + shape * (2.4 if count < 3 else 1.5), 3)
     for panel, site in zip(panels, chosen, strict=False):
-        means = np.where(cells.counts[site] > 0, cells.means[site] + cells.deviations[0][site], np.nan)
+        means = np.where(cells.counts[site] > 0, cells.means[site] + cells.site_means[site], np.nan)
         if len(xs) * len(ys) <= 4 * len(places):
             grid = np.full((len(ys), len(xs)), np.nan)
             grid[up, across] = means
@@ -146,9 +150,7 @@ def fields(table: pa.Table, cells: Cells, places: Array) -> "Figure":
         else:
             drawn = panel.scatter(*places.T, 6, means, cmap="Blues", linewidths=0)
         figure.colorbar(drawn, cax=panel.inset_axes((1.03, 0, 0.04, 1)))
-        panel.set(
-            **limits, facecolor=RULE if np.isnan(means).any() else "white"
-        )  # which shows where there was no trial
+        panel.set(**limits, facecolor=RULE if np.isnan(means).any() else "white")  # grey where there was no trial
         outline(panel, rows[site], 1, color=PALETTE[1], linewidth=0.9)
         outline(panel, rows[site], 2, color=PALETTE[1], linewidth=0.6, linestyle="--")
         fit = "no field" if rows[site]["x"] is None else f"R² = {rows[site]['r2']:.2f}"
@@ -177,12 +179,10 @@ def selectivity(table: pa.Table, cells: Cells, angles: Array | None, sets: list[
     for panel, site in zip(panels, chosen, strict=False):
         seen = np.flatnonzero(cells.counts[site])
         seen = seen[np.argsort(-cells.means[site, seen] if angles is None else angles[seen])]
-        means, errors = (
-            cells.means[site, seen] + cells.deviations[0][site],
-            cells.noise[site] / cells.counts[site, seen],
-        )
+        means = cells.means[site, seen] + cells.site_means[site]
+        errors = np.sqrt(cells.noise[site] / cells.counts[site, seen])
         across = np.arange(1, len(seen) + 1) if angles is None else angles[seen]
-        panel.fill_between(across, means - errors**0.5, means + errors**0.5, alpha=0.25, linewidth=0)
+        panel.fill_between(across, means - errors, means + errors, alpha=0.25, linewidth=0)
         panel.plot(across, means, linewidth=1, marker="o" if len(seen) < 25 else "", markersize=2.5)
         panel.set_title(f"{_site(rows[site])}: {_p(rows[site]['p_adjusted'])}", fontsize=7)
         panel.set(xlabel="Image, by rank" if angles is None else "Orientation (°)", ylabel="Response")

@@ -71,7 +71,7 @@ def receptive_field(
     require(is_mapped.any(), f"a field needs {PARAMETERS + 1} or more places, with three or more values of x and of y")
     grid, is_single, spreads = Grid(places), cells.trials == cells.stimuli, np.sqrt(cells.between)
     tests = anova(_with_neighbours(cells, grid, is_single) if is_single.any() else cells, test)
-    varies = spreads > 1e-12 * abs(cells.levels)
+    varies = spreads > 1e-12 * abs(cells.greatest)
     remark = "With one trial at each place, {} can have no intervals, and p takes neighbouring places as repeats."
     trials.note_sites(is_single & is_mapped & varies & trials.has_noise, remark)
     sites = np.flatnonzero(is_mapped & varies & (is_single | (tests["p_adjusted"] <= alpha)))
@@ -89,7 +89,8 @@ def receptive_field(
         "wider than the map": found["sd_major"] > grid.span / 2,
     }
     for name, values in found.items():
-        values[is_single & name.endswith(("_low", "_high"))] = np.nan
+        if name.endswith(("_low", "_high")):
+            values[is_single] = np.nan
     caution = np.select(list(cautions.values()), np.array(list(cautions), object), None)  # type: ignore[call-overload]
     first = {name: found[name] for name in _FIRST} | {name: tests[name] for name in ("p", "p_adjusted")}
     fields = trials.table(
@@ -133,7 +134,9 @@ def _fitted(grid: Grid, cells: Cells, sites: Array, spreads: Array) -> dict[str,
             for name, values in grid.estimates(fits, means[part], counts[part], scatter[part]).items():
                 found.setdefault(name, np.full(len(spreads), np.nan))[sites[part]] = values
     for name, values in found.items():
-        values *= spreads if name.startswith(("height", "baseline")) else 1
-        values += cells.deviations[0] if name.startswith("baseline") else 0
+        if name.startswith(("height", "baseline")):
+            values *= spreads
+        if name.startswith("baseline"):
+            values += cells.site_means
         values[np.isinf(values)] = np.nan
     return found

@@ -64,7 +64,8 @@ def probe(
     if stimuli not in _KINDS:
         raise unknown("kind of probe", stimuli, _KINDS)
     patch = step if patch is None else patch
-    size, patch, step, seed = map(convert, ("size", "patch", "step", "seed"), [int] * 4, (size, patch, step, seed))
+    size, patch = convert("size", int, size), convert("patch", int, patch)
+    step, seed = convert("step", int, step), convert("seed", int, seed)
     require(_SIDES[0] <= size <= _SIDES[1], f"the size must be from {_SIDES[0]} to {_SIDES[1]} pixels")
     require(0 < patch <= size and step > 0, f"the patch must be from 1 to {size} pixels, and the step 1 or more")
     require(seed >= 0, "the seed must be 0 or more")

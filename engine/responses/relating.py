@@ -7,8 +7,9 @@ import numpy as np
 import pyarrow as pa
 
 from pixmetrics.core.errors import require
-from pixmetrics.core.figures import check_figure, save_figure
+from pixmetrics.core.figures import check_figure, check_not_scored, save_figure
 from pixmetrics.core.threads import cores, in_order
+from pixmetrics.curation.select import sources_of
 from pixmetrics.embeddings.stored import Embeddings
 from pixmetrics.kernels.team import Array
 from pixmetrics.responses import drawing, geometry
@@ -73,6 +74,7 @@ def relate(
         require(not embedding, "choose either a trend or an embedding")
         require(unit, "a trend needs --unit: the column that names each experiment, whose images are not independent")
         scores = Result.of(result, "the result", where=where, table=tables or None)
+        _protect(scores, figure)
         found, courses = trends(scores, shared_columns([scores], metrics, exclude=(trend, unit)), trend, str(unit))
         if figure:
             save_figure(drawing.trends(found, courses, trend), figure)
@@ -83,10 +85,12 @@ def relate(
     facts = tables[1:] or None
     if embedding:
         require(metrics is None, "choose either metrics or an embedding")
-        shown = Shown(trials, Embeddings(result, "the result", embedding=embedding, where=where, table=facts), unit)
-        found, pairs = _similarity(shown, embedding, permutations, random)
+        vectors = Embeddings(result, "the result", embedding=embedding, where=where, table=facts)
+        _protect(vectors, figure)
+        found, pairs = _similarity(Shown(trials, vectors, unit), embedding, permutations, random)
     else:
         scores = Result.of(result, "the result", where=where, table=facts)
+        _protect(scores, figure)
         cure = "for those, give --embedding"
         require(scores.measures or not scores.find("fc6"), f"{scores.name} has no scores but embeddings: {cure}")
         shown = Shown(trials, scores, unit, shared_columns([scores], metrics, exclude=(unit,)))
@@ -94,6 +98,11 @@ def relate(
     if figure:
         save_figure(drawing.similarity(found, *pairs) if embedding else drawing.relations(found), figure)
     return Provenance.new(relate={"unit": unit, "permutations": permutations, "seed": seed}).mark(found)
+
+
+def _protect(result: Result, figure: str | Path | None) -> None:
+    if figure and result.find("id"):
+        check_not_scored(figure, sources_of(result), result.text("id").to_pylist())
 
 
 def _regression(shown: Shown, permutations: int, random: np.random.Generator, workers: int | None) -> pa.Table:

@@ -104,12 +104,12 @@ def _tuning(cells: Cells, angles: Array) -> dict[str, Array]:
     influence = np.linalg.pinv((cells.counts > 0)[..., None] * design)
     influence[cells.stimuli < 3] = np.nan
     level, cosine, sine = (influence @ cells.means[..., None])[..., 0].T
-    height, level = np.hypot(cosine, sine), level + cells.deviations[0]
+    height, level = np.hypot(cosine, sine), level + cells.site_means
     preferred = np.where(height > 0, np.degrees(np.arctan2(sine, cosine)).round(9) / 2 % 180, np.nan)
     sideways = (cosine[:, None] * influence[:, 2] - sine[:, None] * influence[:, 1]) / height[:, None]
     error = np.sqrt(cells.noise * (sideways**2 / cells.counts.clip(1)).sum(axis=1))
     half = half_arc(special.stdtrit(cells.trials - cells.stimuli, 1 - LEVEL / 2) * error, height)
-    is_rate = (cells.means.min(axis=1) + cells.deviations[0] >= -1e-9 * height) & (level > 0)
+    is_rate = (cells.means.min(axis=1) + cells.site_means >= -1e-9 * height) & (level > 0)
     tuning = np.where(is_rate, (height / (2 * level)).clip(max=1), np.nan)
     return {
         "preferred": preferred,

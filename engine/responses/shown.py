@@ -46,8 +46,9 @@ class Shown:
 
         is_seen = self.weights > 0
         self.counts = is_seen.sum(axis=1)
-        greatest, least = ((sign * self.means).max(axis=1, where=is_seen, initial=-np.inf) for sign in (1, -1))
-        is_usable = (self.counts >= _FEWEST) & (greatest + least > 1e-12 * abs(cells.levels))
+        greatest = self.means.max(axis=1, where=is_seen, initial=-np.inf)
+        least = self.means.min(axis=1, where=is_seen, initial=np.inf)
+        is_usable = (self.counts >= _FEWEST) & (greatest - least > 1e-12 * abs(cells.greatest))
         trials.note_sites(~is_usable, f"There is no result for {{}}, with equal means or fewer than {_FEWEST} {noun}.")
         self.sites = np.flatnonzero(is_usable)
 

@@ -60,29 +60,38 @@ class Cells:
         return np.asarray(self.counts.sum(axis=1))
 
     @cached_property
-    def levels(self) -> Array:
+    def greatest(self) -> Array:
         """Each site's greatest response. Less that, the responses of a site that never changes are exactly 0."""
-        levels = np.full(self.shape[0], -np.inf)
-        np.maximum.at(levels, self.places // self.shape[1], self.responses)
-        return levels
+        greatest = np.full(self.shape[0], -np.inf)
+        np.maximum.at(greatest, self.places // self.shape[1], self.responses)
+        return greatest
 
     @cached_property
-    def deviations(self) -> tuple[Array, Array]:
-        """Each site's mean over all its trials, and each trial less that."""
+    def _centred(self) -> tuple[Array, Array]:
         sites = self.places // self.shape[1]
-        lowered = self.responses - self.levels[sites]
+        lowered = self.responses - self.greatest[sites]
         means = np.bincount(sites, lowered, self.shape[0]) / self.trials.clip(1)
-        return means + self.levels, lowered - means[sites]
+        return means + self.greatest, lowered - means[sites]
+
+    @property
+    def site_means(self) -> Array:
+        """Each site's mean over all its trials."""
+        return self._centred[0]
+
+    @property
+    def deviations(self) -> Array:
+        """Each trial's response less its site's mean."""
+        return self._centred[1]
 
     @cached_property
     def means(self) -> Array:
         """Less the site's mean."""
-        return np.asarray(self.sums(self.deviations[1]) / self.counts.clip(1))
+        return np.asarray(self.sums(self.deviations) / self.counts.clip(1))
 
     @cached_property
     def scatter(self) -> Array:
         """The sum of squares of a cell's trials about their mean."""
-        return self.sums((self.deviations[1] - self.means.ravel()[self.places]) ** 2)
+        return self.sums((self.deviations - self.means.ravel()[self.places]) ** 2)
 
     @cached_property
     def noise(self) -> Array:
@@ -149,7 +158,8 @@ class Trials:
         self.name, names = rows.name, ", ".join(rows.schema.names)
         cure = "it needs a row for each trial, with site, response and what was shown"
         cure += ". If several columns hold responses, name them, as in --wide 'unit*'"
-        cure += ". For the scores' trend, use relate --trend generation" * bool(rows.find("generation"))
+        if rows.find("generation"):
+            cure += ". For the scores' trend, use relate --trend generation"
         require(rows.find("response"), f"{self.name} has no column response, only {names}: {cure}")
         self._key, self.has_noise = _key(rows), "probe" not in rows.settings  # a network's responses have none
         if given[1:] and not rows.find("id"):  # tables are joined by that name
@@ -229,7 +239,7 @@ class Trials:
         """``remark`` has a ``{}`` for the sites of which this is true."""
         if sites.any():
             names = [str(name) for name in self.sites.filter(sites).to_pylist()]
-            warn(remark.replace("{}", f"site{'s' * (len(names) > 1)} {listed(names)}"))
+            warn(remark.replace("{}", f"{'sites' if len(names) > 1 else 'site'} {listed(names)}"))
 
     def table(self, columns: dict[str, Any]) -> pa.Table:
         """A row for each site, in which NaN is null."""

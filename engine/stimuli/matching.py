@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from pixmetrics.core.errors import PixmetricsError, require
-from pixmetrics.core.figures import check_figure, save_figure
+from pixmetrics.core.figures import check_figure, check_not_scored, save_figure
 from pixmetrics.core.text import counted, listed, warn
 from pixmetrics.curation.groups import By, names_in
 from pixmetrics.curation.select import rows_of, sources_of
@@ -91,6 +91,8 @@ def match(
     facts, wants_images = Facts(table), output is not None and is_folder(str(output))
     given = Result.of(result, where=where, table=None if table is None else facts)
     _check_outputs(chain([result], facts.files, sources_of(given)), output, balance, figure)
+    if figure and given.find("id"):
+        check_not_scored(figure, sources_of(given), given.text("id").to_pylist())
 
     if has_tiles(given):
         cure = "score without --tiles, or take one tile of each with --where"
@@ -149,8 +151,8 @@ def _roles(result: Result, by: list[str], on: list[str], differ: str | None) -> 
     """The part that each column plays: first those that were named, and then every other score."""
     varied, matched = _columns(result, [differ] if differ else []), _columns(result, on)
     require(len(varied) < 2, f"--differ takes one column, and {differ} has {len(varied)}")
-    for column in filter(matched.__contains__, [*varied, *map(result.find, by)]):
-        raise PixmetricsError(f"the groups cannot both differ in {column} and match in it: take it out of --on")
+    for name in [*varied, *map(result.find, by)]:
+        require(name not in matched, f"the groups cannot both differ in {name} and match in it: take it out of --on")
     others = [column for column in result.measures if column not in (*result.kept, *map(result.find, by), "pair")]
     named = dict.fromkeys(varied, VARIED) | dict.fromkeys(matched, MATCHED)
     return named | {column: UNMATCHED for column in others if column not in named}
@@ -193,10 +195,11 @@ def _found(search: Search, n: int | None, columns: list[str], pools: dict[str, A
         cause = f"the means of {columns[worst]} stay {attempt.differences[worst]:.2g} SD apart"
     else:
         cause = f"the distributions of {columns[attempt.gaps.argmax()]} stay unlike"
-    largest = search.largest(min(n - 1, search.most) if n else search.most - 1)
+    largest = search.largest(min(n or search.most, search.most + 1))
     if largest and n is None:
         return largest
-    cure = f"match on fewer columns, raise --{'caliper or --' * bool(search.caliper)}tolerance, or add images"
+    limits = "--caliper or --tolerance" if search.caliper else "--tolerance"
+    cure = f"match on fewer columns, raise {limits}, or add images"
     offer = (
         f"An n of {largest.rows.shape[1]:,} does match. For more, {cure}"
         if largest
@@ -208,10 +211,8 @@ def _found(search: Search, n: int | None, columns: list[str], pools: dict[str, A
 def _rows(result: Result, chosen: Array, added: dict[str, pa.Array], record: dict[str, Any]) -> pa.Table:
     """In this order, with the added columns last. A column that had one of their names gives way."""
     narrowed = result.only(np.bincount(chosen, minlength=result.count()) > 0)
-    rows, joined = (
-        rows_of(narrowed, result.schema.names).take(chosen.argsort().argsort()),
-        result.settings.get("joined", []),
-    )
+    rows = rows_of(narrowed, result.schema.names).take(chosen.argsort().argsort())
+    joined = result.settings.get("joined", [])
     for name, column in added.items():
         while (old := Result(rows).find(name)) is not None:
             new = f"input_{old}"

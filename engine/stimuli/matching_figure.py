@@ -66,15 +66,16 @@ def _differences(panel: Axes, rows: list[dict[str, Any]], margin: float, omitted
         panel.plot(after, place, ">" if row["after"] > most else "o", ms=4, color=colour, clip_on=False, zorder=4)
     if named < len(rows):
         panel.axhline(named - 0.2, color=FAINT, lw=0.5, ls=":")
-    stars = [" *" * (row["p_equivalent"] is not None and row["p_equivalent"] < LEVEL) for row in rows]
+    stars = [" *" if row["p_equivalent"] is not None and row["p_equivalent"] < LEVEL else "" for row in rows]
     panel.set_yticks(places, [drawable(row["metric"], 24) + star for row, star in zip(rows, stars, strict=True)])
     for label in panel.get_yticklabels()[:named]:
         label.set_fontweight("bold")
     panel.tick_params(axis="y", length=0, pad=5)
     remarks = [
-        f"* equivalent within {margin:g} SD (shaded)" if any(stars) else f"The margin of {margin:g} SD is shaded",
-        *[f"{omitted:,} more columns are not shown"] * bool(omitted),
+        f"* equivalent within {margin:g} SD (shaded)" if any(stars) else f"The margin of {margin:g} SD is shaded"
     ]
+    if omitted:
+        remarks.append(f"{omitted:,} more columns are not shown")
     panel.set(xlim=(0, most), ylim=(places[-1] + 0.7, -0.7), xlabel="\n".join(["Difference of means (SD)", *remarks]))
 
 

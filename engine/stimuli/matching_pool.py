@@ -1,5 +1,6 @@
 """The rows to choose from: their groups, and which of them lie where the groups overlap."""
 
+import numba
 import numpy as np
 import pyarrow as pa
 from scipy import special
@@ -54,13 +55,28 @@ def levels_of(values: Array, levels: int, usable: Array) -> dict[str, Array]:
 
 
 def binned(values: Array, reference: Array, bins: int) -> Array:
-    """Each value's bin, of bins that divide the same column of ``reference`` equally. No bin parts equal values."""
+    """Each value's bin, of bins that divide the same column of ``reference`` equally. No bin parts equal values.
+
+    There are at most 256 bins. A value that equals several edges takes the middle one of their bins.
+    """
     edges = np.sort(reference, axis=0)[np.arange(1, bins) * len(reference) // bins]
-    twice = [np.searchsorted(e, v) + np.searchsorted(e, v, "right") for e, v in zip(edges.T, values.T, strict=True)]
-    return np.asarray(np.column_stack(twice) // 2)
+    return np.asarray(_bins_of(np.ascontiguousarray(values), np.ascontiguousarray(edges.T)))
 
 
-def by_promise(values: Array, groups: list[Array], random: np.random.Generator) -> list[Array]:
+@numba.njit(cache=True, nogil=True)  # type: ignore[untyped-decorator]
+def _bins_of(values: Array, edges: Array) -> Array:
+    """Counting the edges takes no branches, and so is several times as quick as a binary search."""
+    found = np.empty(values.shape, np.uint8)
+    for row in range(len(values)):
+        for k in range(values.shape[1]):
+            value, twice = values[row, k], 0
+            for place in range(edges.shape[1]):
+                twice += int(edges[k, place] < value) + int(edges[k, place] <= value)
+            found[row, k] = twice // 2
+    return found
+
+
+def by_overlap(values: Array, groups: list[Array], random: np.random.Generator) -> list[Array]:
     """Each group's rows in a random order, in which those that resemble the other groups tend to come first.
 
     The rows are divided into cells, and drawn by their cells' overlap weights (Li, Morgan & Zaslavsky 2018). That is

@@ -11,7 +11,7 @@ from scipy import spatial
 from pixmetrics.kernels.team import Array
 from pixmetrics.statistics.equivalence import Sample
 from pixmetrics.stimuli.matching_balance import difference_of, gap_of
-from pixmetrics.stimuli.matching_pool import SHORTLIST, binned, by_promise
+from pixmetrics.stimuli.matching_pool import SHORTLIST, binned, by_overlap
 from pixmetrics.stimuli.matching_swaps import BINS, swap_rows, swap_tuples
 
 FEWEST = 2
@@ -38,7 +38,7 @@ class Search:
         self.tolerance, self.caliper, self.seed = tolerance, caliper, seed
         self.values, self.most = values, min(map(len, groups))
         self.spread = _spread([values[rows] for rows in groups])
-        self.orders = by_promise(values, groups, np.random.default_rng(seed))
+        self.orders = by_overlap(values, groups, np.random.default_rng(seed))
         self._tuples = functools.lru_cache(1)(self._close_tuples)
 
     def widest_gap(self, n: int) -> float:
@@ -49,9 +49,10 @@ class Search:
         random, listed = np.random.default_rng([self.seed, n]), max(10 * n, SHORTLIST)
         return self._in_tuples(n, listed, random) if self.caliper else self._in_sets(n, listed, random)
 
-    def largest(self, most: int) -> Attempt | None:
-        """The match with the greatest n up to this, to within 2%."""
-        n, failed, found = most, most + 1, None
+    def largest(self, failed: int) -> Attempt | None:
+        """The match with the greatest n below one that has ``failed``, to within 2%."""
+        is_slow = SHORTLIST < failed <= self.most  # and one row fewer would hardly help
+        n, found = failed * 2 // 3 if is_slow else failed - 1, None
         while n >= FEWEST:
             if (attempt := self.attempt(n)).is_match:
                 found = attempt
@@ -90,8 +91,8 @@ class Search:
             if stage >= len(_HEATS) - 2:
                 if (found := self._judged(np.sort(rows[order[places]]), n)).is_match or self._is_hopeless(found, n):
                     break
-                of_means *= _pressed(found.differences / self.tolerance)
-                of_gaps *= _pressed(found.gaps / self.widest_gap(n))
+                of_means *= _extra_weight(found.differences / self.tolerance)
+                of_gaps *= _extra_weight(found.gaps / self.widest_gap(n))
         return found
 
     def _in_tuples(self, n: int, listed: int, random: np.random.Generator) -> Attempt:
@@ -107,7 +108,7 @@ class Search:
                 found = self._judged(members[members[:, 0].argsort()].T, n)
                 if found.is_match or len(members) < n:
                     break
-                weights *= _pressed(found.differences / self.tolerance)
+                weights *= _extra_weight(found.differences / self.tolerance)
         return found
 
     def _is_hopeless(self, attempt: Attempt, n: int) -> bool:
@@ -145,7 +146,7 @@ def _stages() -> list[tuple[float, float]]:
     return [*itertools.pairwise(_HEATS), *[(_HEATS[2], _HEATS[-1])] * _RETRIES]
 
 
-def _pressed(excess: Array) -> Array:
+def _extra_weight(excess: Array) -> Array:
     """How much more weight to give to what is this many times its limit."""
     return np.asarray(np.where(excess > 1, 4 * np.minimum(excess, 4), 1))
 

@@ -58,7 +58,7 @@ def swap_rows(
             change = features[new, k] - features[old, k]
             rise += change * (2 * (sums[group, k] - sums[groups, k]) + own * change)
         for k in range(columns):
-            a, b = bins[old, k], bins[new, k]
+            a, b = np.int64(bins[old, k]), np.int64(bins[new, k])
             pull = distances[group, k, a] - distances[groups, k, a] - distances[group, k, b] + distances[groups, k, b]
             rise += weights[k] * (pull + own * abs(a - b)) / BINS
         if not _is_taken(rise, temperature, random.random()):
@@ -68,8 +68,9 @@ def swap_rows(
             sums[group, k] += features[new, k] - features[old, k]
             sums[groups, k] += (features[new, k] - features[old, k]) / groups
         for k in range(columns):
+            a, b = np.int64(bins[old, k]), np.int64(bins[new, k])
             for place in range(BINS):
-                change = abs(place - bins[new, k]) - abs(place - bins[old, k])
+                change = abs(place - b) - abs(place - a)
                 distances[group, k, place] += change
                 distances[groups, k, place] += change / groups
 

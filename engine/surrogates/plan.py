@@ -164,13 +164,14 @@ class Plan:
             if not numbers:
                 continue
             keys = draws.keys(b"%d %b" % (pipeline.settings.seed, one.digest), numbers)
-            batches = np.split(keys, range(step := self._batch(pipeline, one), len(keys), step))
+            step = self._batch(pipeline, one)
+            batches = np.split(keys, range(step, len(keys), step))
             waiting = iter(numbers)
             start = Start(self.start, one.codes.generator.sigma) if one.codes else Start()
             mask = None if one.mask is None or one.mask.all() else pipeline.device.put(one.mask)
             for made in kind.make(pipeline.device.put(one.content), batches, start, mask):
-                images, place = self._images(pipeline, one, made), slice(row, row := row + len(made.errors))
-                pixels = images.array
+                images, place = self._images(pipeline, one, made), slice(row, row + len(made.errors))
+                pixels, row = images.array, place.stop
                 if kind.takes_codes:
                     done.sizes[place] = images.sizes
                 done.errors[place] = made.errors

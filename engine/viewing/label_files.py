@@ -47,7 +47,8 @@ def _spelled_alike(found: dict[str, set[str]]) -> dict[str, set[str]]:
     sets = spellings(label for label, _ in uses.most_common())
     if not sets:
         return dict(found)
-    warn(f"Spellings taken as one: {'; '.join(' and '.join(alike) for alike in sets[:5])}{'; …' * (len(sets) > 5)}.")
+    examples = "; ".join(" and ".join(alike) for alike in sets[:5])
+    warn(f"Spellings taken as one: {examples}{'; …' if len(sets) > 5 else ''}.")
     usual = {label: alike[0] for alike in sets for label in alike}
     return {image: {usual.get(label, label) for label in labels} for image, labels in found.items()}
 
@@ -59,7 +60,9 @@ def _json_rows(labels: Any) -> Iterator[tuple[str, str | None, Any]]:
         yield str(image), None, None
         if isinstance(entries, Mapping):
             entries = list(entries.items())
-        for entry in entries if isinstance(entries, list | tuple | set) else [entries] * (entries is not None):
+        elif not isinstance(entries, list | tuple | set):
+            entries = [] if entries is None else [entries]
+        for entry in entries:
             match entry:
                 case (str() | int()) as label:
                     yield str(image), str(label).strip(), None

@@ -196,4 +196,4 @@ def _result(
 
 
 def _some(names: list[str]) -> str:
-    return f"{counted(len(names), 'image')} ({', '.join(names[:3])}{', …' * (len(names) > 3)})"
+    return f"{counted(len(names), 'image')} ({', '.join(names[:3])}{', …' if len(names) > 3 else ''})"

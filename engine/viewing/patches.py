@@ -60,7 +60,7 @@ def cut(trials: list[Trial], drawn: Collection[Trial], side: float, down: int, s
         elif trial in centres and not _fits(abs(centres[trial]) + side / 2, extents[trial]):
             (x, y), (width, height) = centres[trial] * (1, down), extents[trial]
             where = f"at ({x:.1f}°, {y:.1f}°) in {width:.3g}° × {height:.3g}°"
-            hint = "; check --centre, --per-degree and --lost" * bool(abs(x) > width or abs(y) > height)
+            hint = "; check --centre, --per-degree and --lost" if abs(x) > width or abs(y) > height else ""
             trial.leave_out(f"patch outside the photograph: {where}{hint}")
         elif trial not in result.donors:
             trial.leave_out("no control: no other usable trial shows a different photograph that holds its square")

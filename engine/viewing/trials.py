@@ -118,7 +118,9 @@ def _listed(listed: Roles, units: Units, images: Path, from_first: bool) -> list
     sides = [role for role in sides if role in listed.given] or sides or ["size"]
     is_clear = "size" not in sides or len(sides) == 1
     require(is_clear, f"{listed.name} has {' and '.join(sides)}: name the one in degrees, as {listed.flag} size=size")
-    roles = ["onset"] * (not from_first) + ["offset_x", "offset_y", *sides] + ["duration"] * ("duration" in listed)
+    roles = ["offset_x", "offset_y", *sides] if from_first else ["onset", "offset_x", "offset_y", *sides]
+    if "duration" in listed:
+        roles.append("duration")
     columns = {role: listed.numbers(role) for role in roles}
     trials = []
     for row, (name, file) in enumerate(zip(names.to_pylist(), files, strict=True)):
