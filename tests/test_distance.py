@@ -5,7 +5,7 @@ import pyarrow as pa
 import pytest
 
 import pixmetrics as pm
-from pixmetrics.curation import distance_pairs
+from pixmetrics.curation import neighbours
 from pixmetrics.curation.distance import MEASURES, _halves
 from pixmetrics.synthetic import dead_leaves, noise
 
@@ -43,7 +43,7 @@ def peers(a, b, k=5):
 @pytest.mark.filterwarnings("ignore::UserWarning")
 @pytest.mark.parametrize(("count", "dimensions", "k", "offset"), [(400, 24, 5, 0), (60, 200, 3, 0), (300, 24, 1, 50)])
 def test_it_equals_prdc_and_torchmetrics(count, dimensions, k, offset, monkeypatch):
-    monkeypatch.setattr(distance_pairs, "BLOCK", 70)
+    monkeypatch.setattr(neighbours, "BLOCK", 70)
     a, b = features(count, 0.4, dimensions, 1) + offset, features(count, 0, dimensions, 2) + offset
     found = row(a, b, k=k, device="cpu")
     for ending, expected in (
@@ -56,7 +56,7 @@ def test_it_equals_prdc_and_torchmetrics(count, dimensions, k, offset, monkeypat
 
 
 def test_sets_of_unequal_size_with_ties_follow_the_definitions(device, monkeypatch):
-    monkeypatch.setattr(distance_pairs, "BLOCK", 100)
+    monkeypatch.setattr(neighbours, "BLOCK", 100)
     a, b = np.rint(features(150, 0.4, seed=1)).astype(np.int64), np.rint(features(333)).astype(np.int64)
     aa, bb, ab = (np.square(x[:, None] - y).sum(2) for x, y in [(a, a), (b, b), (a, b)])
     in_b, in_a = ab < np.sort(bb)[:, 5], ab < np.sort(aa)[:, 5, None]

@@ -10,7 +10,7 @@ import pytest
 from PIL import Image, ImageEnhance
 
 import pixmetrics as pm
-from pixmetrics.curation import distance_pairs
+from pixmetrics.curation import neighbours
 from pixmetrics.results.output import write
 from pixmetrics.synthetic import dead_leaves
 from tests.commands import run
@@ -118,7 +118,7 @@ def test_the_search_reaches_the_limit_of_bits_among_many_rows_and_crowds():
 
 
 def test_embeddings_find_what_stands_out_from_its_neighbours(device, monkeypatch):
-    monkeypatch.setattr(distance_pairs, "BLOCK", 40)
+    monkeypatch.setattr(neighbours, "BLOCK", 40)
     originals, changes = np.random.default_rng(0).normal(size=(2, 100, 200))
     originals[70:] = originals[70] + 0.25 * originals[:30] + 0.25 * changes[70:]
     originals[:30] = changes[30:60]  # so the last thirty are a family, at cosines of about 0.9

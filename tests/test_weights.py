@@ -11,12 +11,12 @@ from huggingface_hub.errors import EntryNotFoundError, LocalEntryNotFoundError
 from torchvision import models
 
 import pixmetrics as pm
-from pixmetrics.nets import weights
+from pixmetrics.nets import loading, weights
 
 
 def loaded(model, state, path):
     (safetensors.torch.save_file if path.suffix == ".safetensors" else torch.save)(state, path)
-    return weights.load_classifier(model, str(path), weights.sha256(path))
+    return loading.load_classifier(model, str(path), weights.sha256(path))
 
 
 def same(found, expected):

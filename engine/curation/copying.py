@@ -22,7 +22,8 @@ from pixmetrics.corpus.pack import PackedBytes
 from pixmetrics.corpus.part import Part
 from pixmetrics.corpus.pool import Pool
 from pixmetrics.corpus.run import run
-from pixmetrics.curation.origins import Chosen, Origins, leads_outside, with_bytes
+from pixmetrics.curation.chosen import Chosen, with_bytes
+from pixmetrics.curation.origins import Origins, leads_outside
 from pixmetrics.pipeline.settings import Settings
 from pixmetrics.results.manifest import NAME, Manifest, digest
 from pixmetrics.results.output import plain, write_parquet
@@ -50,24 +51,25 @@ def copy_images(
     require(shard_size > 0, "the shard size must be above 0")
     record, folder = result.settings, Path(output).resolve()
     require(not ({"null", "codes"} & record.keys()), f"the images of {result.name} were generated, so have no files")
-    given = {"image": record.get("options", {}).get("image", {}) | {"jpeg": "cpu"}}
-    if record.get("options", {}).get("image", {}).get("jpeg") == "scaled":
-        given["image"]["jpeg"] = "scaled"  # with which pixels may have been packed
+    image_options = record.get("options", {}).get("image", {})
+    jpeg = "scaled" if image_options.get("jpeg") == "scaled" else "cpu"  # pixels may have been packed so
+    given = {"image": image_options | {"jpeg": jpeg}}
     settings = Settings.of(
         None, given, record.get("size", 256), column=record.get("column"), root=root, measuring=False
     )
     inputs = Inputs([], settings)
-    inputs.sources = [*(sources := chosen_sources(result, rows, Origins(result, images, settings)))]
+    sources = chosen_sources(result, rows, Origins(result, images, settings))
+    inputs.sources = list(sources)
     for place in (result.name, *(source.location for source in sources if source.location)):
         require(not folder.is_relative_to(Path(place).resolve()), f"the output would change {place}: choose another")
 
-    is_loose = all(isinstance(source.whole, Files) for source in sources)
-    as_files = layout == "files" or (layout == "auto" and is_loose)
+    are_files = all(isinstance(source.whole, Files) for source in sources)
+    as_files = layout == "files" or (layout == "auto" and are_files)
     own, features = _own_columns(sources)
     image = sources[0].image
     own = own.remove(own.get_field_index(image)) if as_files else own
     rows = rows.drop_columns([name for name in record.get("keep", []) if name in own.names and name in result.kept])
-    rows = rows.drop_columns([_COPY] if _COPY in rows.column_names and "selection" in record and is_loose else [])
+    rows = rows.drop_columns([_COPY] if _COPY in rows.column_names and "selection" in record and are_files else [])
     write_parquet(rows.replace_schema_metadata(), content := io.BytesIO())
     common = settings, "cpu", shard_size * 1e6, rows, digest(content.getvalue()), own, image
     product = _Files(*common, _file_names(rows)) if as_files else _Shards(*common, features)
@@ -123,11 +125,11 @@ def _file_names(rows: pa.Table) -> list[str]:
         names = [f"{plain(Path(source).name) or '_'}/{name}" for source, name in zip(sources, names, strict=True)]
     counts = Counter(name.casefold() for name in names)
 
-    def will_do(name: str) -> bool:
+    def is_usable(name: str) -> bool:
         is_odd = leads_outside(name) or re.search(r'[\\:*?"<>|\0-\x1f]|(^|/)(\.|/|\d{9}-)|[^/]{200}', name)
         return counts[name.casefold()] == 1 and name.lower().endswith(IMAGE_SUFFIXES) and not is_odd
 
-    return [name if will_do(name) else f"{row:09}-{plain(name)}" for row, name in enumerate(names)]
+    return [name if is_usable(name) else f"{row:09}-{plain(name)}" for row, name in enumerate(names)]
 
 
 def _has_its_files(part: Path) -> bool:
@@ -161,7 +163,8 @@ class _Copy(PackedBytes):
                 rows.carried[f.name].cast(f.type) if f.name in known else pa.nulls(len(rows), f.type) for f in self.own
             ]
             columns = pa.table(own, schema=self.own)
-            yield numbers[start : (start := start + len(rows))], rows.ids, files, list(filter(None, errors)), columns
+            yield numbers[start : start + len(rows)], rows.ids, files, list(filter(None, errors)), columns
+            start += len(rows)
 
 
 def _beside(first: pa.Table, second: pa.Table, prefix: str, taken: tuple[str, ...] = ()) -> pa.Table:
@@ -187,10 +190,8 @@ class _Shards(_Copy):
         was_other = self.image not in features or features[self.image].get("_type") not in (None, "Image")
         if was_other and pa.types.is_struct(self.own.field(self.image).type):  # such as a path, or a list of images
             features[self.image] = {"_type": "Image"}
-        schema, failures = (
-            schema.with_metadata({FEATURE_KEY: json.dumps({"info": {"features": features}})}),
-            list[str](),
-        )
+        schema = schema.with_metadata({FEATURE_KEY: json.dumps({"info": {"features": features}})})
+        failures: list[str] = []
         with pa.ipc.new_file(file, schema) as writer:
             for numbers, ids, files, errors, own in self._copied(part):
                 filled = with_bytes(own[self.image], ids, files)
@@ -213,7 +214,8 @@ class _Files(_Copy):
         for numbers, _, files, errors, own in self._copied(part):
             pairs = zip(numbers, files, strict=True)
             copies = [None if data is None else _save(data, self.names[k], part.task.path.parent) for k, data in pairs]
-            rows = _beside(self.rows.take(numbers).select([]), self.rows.take(numbers), "input_", (_COPY,))
+            chosen = self.rows.take(numbers)
+            rows = _beside(chosen.select([]), chosen, "input_", (_COPY,))  # which renames a column called copy
             tables.append(_beside(rows.append_column(_COPY, pa.array(copies, pa.string())), own, "input_"))
             failures += errors
         table = pa.concat_tables(tables).replace_schema_metadata(self.rows.schema.metadata)

@@ -6,10 +6,10 @@ import numpy as np
 import pyarrow as pa
 
 from pixmetrics.core.errors import require
-from pixmetrics.core.progress import track
 from pixmetrics.core.text import counted, warn
 from pixmetrics.curation.distance_frechet import Moments, frechet
 from pixmetrics.curation.distance_pairs import MOST_NEIGHBOURS, measure
+from pixmetrics.curation.neighbours import run_through
 from pixmetrics.embeddings.stored import Embeddings
 from pixmetrics.kernels.team import Array
 from pixmetrics.pipeline.choice import choose
@@ -86,7 +86,7 @@ def distance(
     for note in unlike_images(results):
         warn(note)
     record = {"a": names[0], "b": names[1], "k": int(k), "seed": int(seed), "where": where}
-    record |= {"embedding": next(iter(columns), None), "scored_with": [result.settings for result in results]}
+    record |= {"embedding": columns[0], "scored_with": [result.settings for result in results]}
     return Provenance.new(distance=record, device=chosen.kind).mark(found)
 
 
@@ -119,8 +119,7 @@ def _halves(images: Array, seed: int) -> list[Array]:
 def _distances(a: Array, b: Array, halves: list[Array], k: int, progress: bool) -> dict[str, float]:
     found: dict[str, float] = {"n_a": len(a), "n_b": len(b)}
     halves = halves if min(map(len, halves)) > k else [np.arange(len(b))]
-    steps, count = measure(a, b, halves, k, found), len(a) + len(b)
-    sum(track(steps, count * (count - 1) // 2, int, noun="pairs") if progress else steps)
+    run_through(measure(a, b, halves, k, found), len(a) + len(b), progress=progress)
 
     parts = [Moments.of(b, half) for half in halves]
     if len(parts) == 2:

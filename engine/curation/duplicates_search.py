@@ -6,7 +6,7 @@ from typing import Protocol
 import numpy as np
 
 from pixmetrics.core.progress import track
-from pixmetrics.curation.distance_pairs import Cloud
+from pixmetrics.curation.neighbours import PointSet, run_through
 from pixmetrics.kernels.team import Array
 from pixmetrics.pipeline.devices import Device
 
@@ -98,13 +98,12 @@ class Directions:
         self.vectors, self.rows, self.sizes = vectors, same.distinct, sizes
         self.needed = np.full(len(vectors), LEAST_COSINE)
         self.neighbours = np.broadcast_to(self.rows, (len(self.rows), len(self.rows)))
-        if (count := len(self.rows)) > NEIGHBOURS:
+        if len(self.rows) > NEIGHBOURS:
             with device.active():
-                cloud = Cloud(device.put(vectors), device.put(np.zeros(vectors.shape[1])), NEIGHBOURS)
-                steps = cloud.explore(self.rows)
-                sum(track(steps, count * (count - 1) // 2, int, noun="pairs") if progress else steps)
-            self.neighbours = cloud.neighbours[self.rows]
-            usual = 1 - cloud.gaps[same.originals].max(axis=1) / cloud.scale**2
+                points = PointSet(device.put(vectors), device.put(np.zeros(vectors.shape[1])), NEIGHBOURS)
+                run_through(points.find_neighbours(self.rows), len(self.rows), progress=progress)
+            self.neighbours = points.neighbours[self.rows]
+            usual = 1 - points.gaps[same.originals].max(axis=1) / points.scale**2
             self.needed[same.rows] = (usual + MARGIN).clip(LEAST_COSINE, SURE_COSINE)
 
     def candidates(self) -> Iterator[tuple[Array, Array]]:

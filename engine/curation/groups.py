@@ -60,6 +60,7 @@ class Groups:
         """Each group's values in rising order, with NaN last, and how many of them are not NaN."""
         ordered, start = np.append(values[self._rows], np.nan), 0
         for size, count in zip(*np.unique(self.sizes, return_counts=True), strict=True):
-            ordered[start : (start := start + size * count)].reshape(count, size).sort(axis=1)
+            ordered[start : start + size * count].reshape(count, size).sort(axis=1)
+            start += size * count
         gaps = np.flatnonzero(np.isnan(ordered))
         return ordered, self.sizes - (gaps.searchsorted(self.starts + self.sizes) - gaps.searchsorted(self.starts))

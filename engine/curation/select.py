@@ -89,8 +89,10 @@ def select(
     metadata = given.metadata(selection=[*given.settings.get("selection", []), record]) if given.settings else None
 
     def rows(columns: list[str]) -> pa.Table:
-        found = rows_of(chosen, columns) if columns else pa.table([pa.nulls(chosen.count())], [""]).select([])
-        return (found if of is None else found.take(order)).replace_schema_metadata(metadata) if columns else found
+        if not columns:  # a table that has only a length
+            return pa.table([pa.nulls(chosen.count())], [""]).select([])
+        found = rows_of(chosen, columns)
+        return (found if of is None else found.take(order)).replace_schema_metadata(metadata)
 
     every = chosen.schema.names
     wanted = rows(every if returning is None else list(returning))
@@ -125,8 +127,9 @@ def _passing(result: Result, condition: Condition | None) -> Result:
 def rows_of(result: Result, columns: list[str]) -> pa.Table:
     """With numbers as numbers, even from a table such as CSV, where all is text."""
     found = result.read(columns)
-    for place, name in enumerate(() if result.settings else columns):
-        found = found if name in ("source", "id") else found.set_column(place, name, typed(found.select([name]))[0])
+    for place, name in enumerate(columns):
+        if not result.settings and name not in ("source", "id"):
+            found = found.set_column(place, name, typed(found.select([name]))[0])
     return found
 
 

@@ -94,5 +94,5 @@ def _medians(groups: Groups, values: Array) -> dict[str, Array]:
 def _outside(counts: Array) -> Array:
     """The most values that may lie beyond each end of the interval, by the binomial. It is −1 if none will do."""
     near = np.floor((counts - Z * np.sqrt(counts)) / 2).astype(int)[:, None] + np.arange(-3, 3)
-    will_do = (near >= 0) & (special.bdtr(near.clip(0, counts[:, None]), counts[:, None], 0.5) <= LEVEL / 2)
-    return np.asarray(np.where(will_do, near, -1).max(axis=1))
+    is_allowed = (near >= 0) & (special.bdtr(near.clip(0, counts[:, None]), counts[:, None], 0.5) <= LEVEL / 2)
+    return np.asarray(np.where(is_allowed, near, -1).max(axis=1))

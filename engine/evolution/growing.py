@@ -151,7 +151,7 @@ class _Growth:
     def generation(self, number: int, codes: Array, *, is_final: bool) -> pa.Table:
         """The scores of (runs, population, length) codes: those that are stored, or else new ones."""
         if self.history and number <= self.history.count:
-            return self._recalled(self.history, number, codes, is_final)
+            return self._from_history(self.history, number, codes, is_final)
         if self.history:
             self.history.begin(number)
         runs = [self._scored(number, run, population) for run, population in enumerate(codes)]
@@ -165,7 +165,7 @@ class _Growth:
             self.history.end(number, codes.reshape(-1, *self.source.generator.sides), table)
         return table
 
-    def _recalled(self, history: History, number: int, codes: Array, is_final: bool) -> pa.Table:
+    def _from_history(self, history: History, number: int, codes: Array, is_final: bool) -> pa.Table:
         table = history.read(number, codes)
         scores = table["score"].to_numpy().reshape(codes.shape[:2])
         for run, population in enumerate(codes):

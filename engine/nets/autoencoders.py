@@ -69,18 +69,18 @@ class Decoder(torch.nn.Module):
                 )
         except Exception as error:
             raise PixmetricsError(f"{name} cannot be loaded: {one_line(error)[:200]}") from error
-        for missing in sorted(faults["missing_keys"]):  # diffusers would leave them random
-            raise PixmetricsError(f"the weights of {name} lack {missing}")
+        if missing := faults["missing_keys"]:  # diffusers would leave them random
+            raise PixmetricsError(f"the weights of {name} lack {min(missing)}")
         del self.model.encoder
         self.to(dtype=torch.float32, memory_format=torch.channels_last).eval()
 
     def forward(self, codes: Any) -> Any:
-        said = self.model.config
-        latents = codes / said.scaling_factor
-        if said.get("latents_mean") and said.get("latents_std"):
-            mean, sd = (codes.new_tensor(said[name])[:, None, None] for name in ("latents_mean", "latents_std"))
+        config = self.model.config
+        latents = codes / config.scaling_factor
+        if config.get("latents_mean") and config.get("latents_std"):
+            mean, sd = (codes.new_tensor(config[name])[:, None, None] for name in ("latents_mean", "latents_std"))
             latents = latents * sd + mean
-        latents = latents + (said.get("shift_factor") or 0)
+        latents = latents + (config.get("shift_factor") or 0)
         blocks = latents.split(self.autoencoder.block(codes.shape[1:]))
         return torch.cat([self.model.decode(block).sample for block in blocks])
 
@@ -92,8 +92,8 @@ def _file(name: str, file: str) -> Path:
         return Path(name, file)
     require(not Path(name).is_absolute() and not name.startswith("."), f"no such folder: {name!r}")
     owner, model, *folders = name.split("/")
-    place, tells = "/".join([*folders, file]), file == _WEIGHTS
-    return weights.from_hugging_face(name, f"{owner}/{model}", [place], "main", "codes.generator", tells)
+    place, announce = "/".join([*folders, file]), file == _WEIGHTS
+    return weights.from_hugging_face(name, f"{owner}/{model}", [place], "main", "codes.generator", announce)
 
 
 def fetch_any(name: str) -> tuple[str, Path]:

@@ -13,8 +13,8 @@ from pixmetrics.core.options import unknown
 from pixmetrics.kernels.team import Array, namespace
 from pixmetrics.nets import models
 from pixmetrics.nets.options import USUAL, Fc6Options
-from pixmetrics.nets.running import beside, blaming
-from pixmetrics.nets.tuning import fold_batch_norms, output_sizes, portion, tune
+from pixmetrics.nets.running import beside, reporting_errors
+from pixmetrics.nets.tuning import batch_size, fold_batch_norms, output_sizes, tune
 from pixmetrics.nets.weights import is_transformers
 
 _MOST_EXTRA_TOKENS = 8  # class tokens and registers, which come before the patches
@@ -29,7 +29,7 @@ def embed(pixels: Array, options: Fc6Options) -> list[Array]:
     xp = namespace(pixels)
     if not len(pixels):  # on a GPU, torch cannot resize an empty batch
         return [vectors[:0] for vectors in embed(xp.zeros((1, *pixels.shape[1:]), pixels.dtype), options)]
-    with beside(pixels) as device, blaming(options.model):
+    with beside(pixels) as device, reporting_errors(options.model):
         images = torch.from_dlpack(pixels.copy("K")).permute(0, 3, 1, 2)
         return [xp.from_dlpack(vectors) for vectors in _network(options, device)(images)]
 
@@ -45,20 +45,21 @@ class _Embedder:
                 self.model = models.own(options.module)
         network = self.model.network.to(device, self.dtype)
         modules = {name: module for name, module in network.named_modules() if name}
-        for name in {*options.layers} - {USUAL, *modules}:
-            raise unknown(f"layer of {options.model}", name, [name for name in modules if name.count(".") < 3][:60])
+        if absent := {*options.layers} - {USUAL, *modules}:
+            shallow = [name for name in modules if name.count(".") < 3]
+            raise unknown(f"layer of {options.model}", min(absent), shallow[:60])
         self.modules = {name: modules[name] for name in options.layers if name != USUAL}
         spread = self.model.mean, self.model.sd
         self.mean, self.sd = (255 * torch.tensor(values, device=device).float()[:, None, None] for values in spread)
 
     def __call__(self, images: Tensor) -> list[Tensor]:
         if not self.is_tuned:
-            self._rehearse(images[:1])
-        size = portion(self._input(images[:1]), self.width)
+            self._tune(images[:1])
+        size = batch_size(self._input(images[:1]), self.width)
         parts = [self._pass(self._input(some)) for some in images.split(size)]
         return [torch.cat(layer) for layer in zip(*parts, strict=True)]
 
-    def _rehearse(self, image: Tensor) -> None:
+    def _tune(self, image: Tensor) -> None:
         with torch.random.fork_rng([]):
             if self.options.module is None:  # a user's could take another path with other images
                 fold_batch_norms(self.model.network, lambda: self._pass(self._input(image).contiguous()))

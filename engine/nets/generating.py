@@ -18,7 +18,7 @@ from pixmetrics.images.arrays import as_batch, is_array, to_host, unwrap
 from pixmetrics.images.options import ImageOptions
 from pixmetrics.kernels.levels import to_levels
 from pixmetrics.kernels.team import Array, namespace, on_gpu
-from pixmetrics.nets import weights
+from pixmetrics.nets import loading, weights
 from pixmetrics.nets.autoencoders import Autoencoder, Decoder
 from pixmetrics.nets.codes import BLOCK, LENGTH, CodeOptions, names_autoencoder
 from pixmetrics.nets.deepsim import DeePSiM
@@ -163,5 +163,5 @@ def _loaded(model: Any, file: str | None, sha256: str, version: object, device: 
         return copy.deepcopy(model).eval().to(device)
     with torch.device("meta"):
         network = DeePSiM()
-    network = weights.load_into(network, weights.DEEPSIM, file, sha256)
+    network = loading.load_into(network, weights.DEEPSIM, file, sha256)
     return network.to(device, torch.float32, memory_format=torch.channels_last)

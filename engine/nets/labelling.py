@@ -10,8 +10,8 @@ from torch import Tensor
 from pixmetrics.kernels.team import Array, namespace
 from pixmetrics.nets import transformers_models, weights
 from pixmetrics.nets.options import LabelOptions
-from pixmetrics.nets.running import beside, blaming
-from pixmetrics.nets.tuning import portion, tune
+from pixmetrics.nets.running import beside, reporting_errors
+from pixmetrics.nets.tuning import batch_size, tune
 
 
 def label_scores(pixels: Array, options: LabelOptions) -> Array:
@@ -19,7 +19,7 @@ def label_scores(pixels: Array, options: LabelOptions) -> Array:
     xp = namespace(pixels)
     if not len(pixels):
         return xp.zeros((0, len(options.names)), "float32")  # type: ignore[no-any-return]
-    with beside(pixels) as device, blaming(options.model):
+    with beside(pixels) as device, reporting_errors(options.model):
         images = torch.from_dlpack(pixels.copy("K")).permute(0, 3, 1, 2)
         scores = torch.stack(list(_network(options, device)(images)))
         return xp.from_dlpack(scores * (scores >= options.least_score))  # type: ignore[no-any-return]
@@ -39,7 +39,7 @@ class _Labeller:
         if not self.is_tuned:
             tune(self.network, lambda: self.network(**first))
             self.is_tuned = True
-        for some in images.split(portion(first["pixel_values"])):
+        for some in images.split(batch_size(first["pixel_values"])):
             for classes, scores in self._found(self.network(**self._inputs(some)), [some.shape[2:]] * len(some)):
                 best = torch.zeros(len(self.options.names), device=images.device)
                 yield best.scatter_reduce_(0, self.places[classes], scores.to(best), "amax")

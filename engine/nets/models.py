@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 from pixmetrics.core.errors import PixmetricsError, require
 from pixmetrics.core.options import imported
-from pixmetrics.nets import weights
+from pixmetrics.nets import loading, weights
 
 Pass = Callable[[Any, Tensor], Any]
 """A function of a network and its input."""
@@ -38,7 +38,7 @@ def published(name: str, given: str | None, expected: str) -> Model:
         folder = weights.unchanged(weights.locate(name, given), expected)
         return _of_transformers(transformers_models.network(folder), str(folder))
     usual = _before_classifier if weights.torchvision_weights(name) else _before_logits
-    return Model(*weights.load_classifier(name, given, expected), usual)
+    return Model(*loading.load_classifier(name, given, expected), usual)
 
 
 def own_module(model: Any, file: str | None) -> nn.Module:
@@ -53,7 +53,7 @@ def own_module(model: Any, file: str | None) -> nn.Module:
     module = getattr(module, "_orig_mod", module)  # of torch.compile
     if file:
         digest = weights.sha256(weights.locate("", file))
-        module = weights.load_into(copy.deepcopy(module), type(module).__name__, file, digest)
+        module = loading.load_into(copy.deepcopy(module), type(module).__name__, file, digest)
     return module
 
 

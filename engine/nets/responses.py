@@ -8,7 +8,7 @@ from torch.nn.utils import fuse_conv_bn_eval
 
 from pixmetrics.kernels.resize import resize_pixels
 from pixmetrics.kernels.team import Array, namespace
-from pixmetrics.nets import weights
+from pixmetrics.nets import loading
 from pixmetrics.nets.options import PERCEIVER, PERCEIVER_SHA256
 from pixmetrics.nets.running import beside
 
@@ -38,7 +38,7 @@ def responses(pixels: Array, file: str | None = None) -> Array:
 def _network(file: str | None, device: Any) -> tuple[Any, Any, Any]:
     """The network, with its batch norms folded into their convolutions, and its input's mean and SD in levels."""
     with torch.random.fork_rng([]):  # building a model draws from the user's generator
-        network, _, *spread = weights.load_classifier(PERCEIVER, file, PERCEIVER_SHA256)
+        network, _, *spread = loading.load_classifier(PERCEIVER, file, PERCEIVER_SHA256)
     for module in list(network.modules()):
         for convolution, norm in ("conv1", "bn1"), ("conv2", "bn2"), ("0", "1"):
             if isinstance(getattr(module, norm, None), torch.nn.BatchNorm2d):

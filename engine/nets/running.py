@@ -43,7 +43,7 @@ def seeded_by(codes: Any) -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def blaming(model: str) -> Iterator[None]:
+def reporting_errors(model: str) -> Iterator[None]:
     """What a network raises on input that does not suit it, as our error. The pipeline deals with a lack of memory."""
     try:
         yield

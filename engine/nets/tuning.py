@@ -14,7 +14,7 @@ _AREA = 4 * 224 * 224  # pixels that one thread takes through a network at a tim
 _USUAL_WIDTH = 16  # values in ResNet's widest layer, for each pixel of its input
 
 
-def portion(images: Tensor, values_a_pixel: float = _USUAL_WIDTH) -> int:
+def batch_size(images: Tensor, values_a_pixel: float = _USUAL_WIDTH) -> int:
     """How many of these (N, 3, H, W) inputs should go through together, given the network's widest layer."""
     area = images.shape[2] * images.shape[3]
     if images.is_cuda:
@@ -33,7 +33,7 @@ def output_sizes(network: nn.Module) -> Iterator[list[int]]:
         yield sizes
 
 
-def tune(network: nn.Module, rehearse: Callable[[], object]) -> bool:
+def tune(network: nn.Module, trial: Callable[[], object]) -> bool:
     """Put the channels last, and pack the weights. False, and undone, if it then fails, as one with ``view`` can."""
     has_onednn = torch.backends.mkldnn.is_available() and torch.backends.mkldnn.enabled
     can_pack = has_onednn and torch.backends.cpu.get_cpu_capability().startswith("AVX")
@@ -44,7 +44,7 @@ def tune(network: nn.Module, rehearse: Callable[[], object]) -> bool:
     for weight in kernels:
         weight.data = weight.data.contiguous(memory_format=torch.channels_last)
     try:
-        rehearse()
+        trial()
     except RuntimeError:
         for layer in layers:
             vars(layer).pop("forward", None)
@@ -54,8 +54,8 @@ def tune(network: nn.Module, rehearse: Callable[[], object]) -> bool:
     return True
 
 
-def fold_batch_norms(network: nn.Module, rehearse: Callable[[], object]) -> None:
-    """Fold each into the convolution before it, if a rehearsal shows that nothing else reads what passes between."""
+def fold_batch_norms(network: nn.Module, trial: Callable[[], object]) -> None:
+    """Fold each into the convolution before it, if a trial run shows that nothing else reads what passes between."""
     norms = [layer for layer in network.modules() if type(layer) is nn.BatchNorm2d and layer.track_running_stats]
     convolutions = [layer for layer in network.modules() if type(layer) is nn.Conv2d]
     if not norms or convolutions[0].weight.dtype != torch.float32:
@@ -69,7 +69,7 @@ def fold_batch_norms(network: nn.Module, rehearse: Callable[[], object]) -> None
     with contextlib.ExitStack() as hooks, readers:
         for layer in (*norms, *convolutions):
             hooks.enter_context(layer.register_forward_hook(note))
-        rehearse()
+        trial()
     runs = Counter(layer for layer, _ in calls)
     for norm, between in calls:
         convolution = makers.get(between)

@@ -97,16 +97,16 @@ def compare(
     for note in notes:
         warn(note)
 
-    each = len(results) - 1  # rows for each column
-    columns_p = adjusted([row["p"] for row in rows[::each]], adjust)
-    for row, p in zip(rows, columns_p.repeat(each), strict=True):
+    per_column = len(results) - 1  # rows
+    columns_p = adjusted([row["p"] for row in rows[::per_column]], adjust)
+    for row, p in zip(rows, columns_p.repeat(per_column), strict=True):
         row["p_adjusted"] = p
     for name in {"p_pair", "p_equivalent"} & rows[0].keys():
         for row, p in zip(rows, adjusted([row[name] for row in rows], adjust), strict=True):
             row[f"{name}_adjusted"] = p
     pair_test, test_of_all = _TITLES[pair_by is not None, classic]
     record = {
-        "groups": [result.name for result in results], "test": pair_test if each == 1 else test_of_all,
+        "groups": [result.name for result in results], "test": pair_test if per_column == 1 else test_of_all,
         "pair_test": pair_test, "unit": unit, "pair_by": pair_by, "notes": notes, "adjust": adjust, "margin": margin,
     }  # fmt: skip
     return from_rows(rows).replace_schema_metadata(Provenance.new(comparison=record).metadata())

@@ -84,7 +84,7 @@ def _tail(a: Array, b: Array, merged: Merged) -> float:
         tail = min(tail, math.exp(fewest * (entropy - math.log(2))))
     if fewest < FEW:
         return tail
-    # Pooling hides a group's own spread where it has few distinct placements, so their signs are turned as well.
+    # Pooling hides a group's own spread where it has few distinct placements, so their signs are flipped as well.
     own = sign * placements.in_other(a, b), -sign * placements.in_other(b, a)
     return max(tail, by_t, *(symmetric_tail(scores) for scores in own))
 

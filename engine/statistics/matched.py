@@ -82,6 +82,6 @@ def standing_tails(standing: Array, variance: Array, units: Array | None = None)
     means, least = np.bincount(unit, standing[known]) / sizes, (np.bincount(unit, variance[known]) / sizes**2).sum()
     if not least:
         return 1.0, 1.0
-    # Turning signs allows for units, and the variance of the ranks for nulls in which nearly all values tie.
+    # Flipping signs allows for units, and the variance of the ranks for nulls in which nearly all values tie.
     above, below = (max(symmetric_tail(x), float(special.ndtr(-x.sum() / least**0.5))) for x in (means, -means))
     return above, below

@@ -82,7 +82,8 @@ class Observations:
                 np.logical_and, (~np.isnan(v[r]) for v, r in zip(values, self.rows, strict=True))
             )
             values = [v[rows[complete]] for v, rows in zip(values, self.rows, strict=True)]
-            units = units and [units[self.leader][self.rows[self.leader][complete]]] * len(values)
+            if units:
+                units = [units[self.leader][self.rows[self.leader][complete]]] * len(values)
         counts = [(~np.isnan(v)).sum() for v in values]
         if units:
             values, members = map(list, zip(*map(reduction or unit_medians, values, units), strict=True))
@@ -190,7 +191,7 @@ def codes_of(results: list[Result], column: str) -> list[Array]:
 
 def _repeated(key: Array) -> int | None:
     """A row whose key another has too."""
-    rows = np.flatnonzero(np.bincount(key + 1)[key + 1] * (key >= 0) > 1)
+    rows = np.flatnonzero((key >= 0) & (np.bincount(key + 1)[key + 1] > 1))
     return int(rows[0]) if len(rows) else None
 
 

@@ -25,11 +25,11 @@ def independent_p(groups: list[Array], *, classic: bool = False) -> float:
         return 1.0
     if classic:
         return float(scipy.stats.kruskal(*groups).pvalue)
-    observed, freedom = float(_discord([runs[None] for runs in members], lengths)[0]), len(groups) - 1
+    observed, freedom = float(_statistic([runs[None] for runs in members], lengths)[0]), len(groups) - 1
     p, sizes = float(special.chdtrc(freedom, observed)), tuple(sorted(map(len, groups)))
     # χ² is too cautious for small groups. But with heavy ties, pooling would hide a group's own spread.
     if sum(sizes) <= _MOST_PERMUTED and sizes[0] < (FEW if 4 * lengths.max() > sum(sizes) else MANY):
-        sampled = sampled_tail(functools.partial(_random_discords, sizes, lengths.tobytes()), observed)
+        sampled = sampled_tail(functools.partial(_random_statistics, sizes, lengths.tobytes()), observed)
         p = sampled if sampled > LEAST_SAMPLED else min(sampled, p)
         observed = float(special.chdtri(freedom, p))
     return p if sizes[-1] < FEW else max(p, _box(observed / freedom, _freedom(members, lengths)))
@@ -48,7 +48,7 @@ def matched_p(groups: list[Array], *, classic: bool = False) -> float:
     def shuffled(draws: int) -> Array:
         return _squared_lengths(np.sum([random.permuted(np.tile(row, (draws, 1)), axis=1) for row in ranks], axis=0))
 
-    def turned(draws: int) -> Array:
+    def sign_flipped(draws: int) -> Array:
         return _squared_lengths(random.choice([-1.0, 1.0], (draws, len(ranks))) @ ranks)
 
     if len(ranks) < FEW and not classic:
@@ -56,7 +56,7 @@ def matched_p(groups: list[Array], *, classic: bool = False) -> float:
     if n < FEW or classic:
         return p
     # So far, all groups were taken to be equally spread and equally alike. These two use the ranks' own variance.
-    if len(ranks) < MANY and (sampled := sampled_tail(turned, observed)) > LEAST_SAMPLED:
+    if len(ranks) < MANY and (sampled := sampled_tail(sign_flipped, observed)) > LEAST_SAMPLED:
         return max(p, sampled)
     product = ranks.T @ ranks if k < len(ranks) else ranks @ ranks.T
     variance = max(((product**2).sum() - (squares**2).sum()) / squares.sum() ** 2, 1 / (k - 1))
@@ -73,7 +73,7 @@ def _box(ratio: float, freedom: float) -> float:
 
 
 def _freedom(members: list[Array], lengths: Array) -> float:
-    """How many independent terms :func:`_discord` is worth.
+    """How many independent terms :func:`_statistic` is worth.
 
     Narrow groups all move together when a wide one falls high or low by chance. The covariances of the groups' mean
     placements come from their histograms, in two factors, so that nothing grows as the square of their number.
@@ -92,7 +92,7 @@ def _freedom(members: list[Array], lengths: Array) -> float:
     return float(np.clip((len(members) - 1) ** 2 / squares, 1, len(members) - 1))
 
 
-def _discord(groups: list[Array], lengths: Array) -> Array:
+def _statistic(groups: list[Array], lengths: Array) -> Array:
     """Kruskal and Wallis's sum over the groups, but with each group's own variance. A group has a row for each trial.
 
     A group may by chance hold nothing but the commonest value. So its variance is never taken to be less than the
@@ -100,21 +100,21 @@ def _discord(groups: list[Array], lengths: Array) -> Array:
     """
     total, most = lengths.sum(), max(members.shape[1] for members in groups)
     pooled = (1 - ((lengths / total) ** 3).sum()) / 3
-    least, discord = pooled * lengths.max() / total, np.zeros(len(groups[0]))
+    least, statistic = pooled * lengths.max() / total, np.zeros(len(groups[0]))
     for members in groups:
         m, n = members.shape[1], total - members.shape[1]
         share, own, rest = placements.sums(members, lengths, m)
         if most < FEW and total <= _MOST_PERMUTED:  # no group can tell its own, and the permutations are exact anyway
             own = rest = np.full_like(own, pooled)
-        discord += n / total * share**2 / (np.maximum(own, least) / m + np.maximum(rest, least) / n)
-    return discord
+        statistic += n / total * share**2 / (np.maximum(own, least) / m + np.maximum(rest, least) / n)
+    return statistic
 
 
 @functools.lru_cache(4)
-def _random_discords(sizes: tuple[int, ...], key: bytes, draws: int) -> Array:
+def _random_statistics(sizes: tuple[int, ...], key: bytes, draws: int) -> Array:
     lengths = np.frombuffer(key, np.intp)
     runs = np.arange(len(lengths), dtype=np.int32).repeat(lengths)
-    return _discord([runs[places] for places in _random_places(sizes, draws)], lengths)
+    return _statistic([runs[places] for places in _random_places(sizes, draws)], lengths)
 
 
 @functools.lru_cache(2)
