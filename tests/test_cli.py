@@ -4,6 +4,7 @@ import csv
 import io
 import json
 import os
+import re
 
 import numpy as np
 import pandas as pd
@@ -14,7 +15,7 @@ import scipy.io
 from PIL import Image
 
 import pixmetrics as pm
-from pixmetrics.cli import curation, display
+from pixmetrics.cli import curation, display, responses
 from pixmetrics.core import progress
 from pixmetrics.metrics.builtin import METRICS
 from pixmetrics.results import output
@@ -131,6 +132,16 @@ def test_info_describes_a_metric_or_a_column():
     assert [line for line in run("info", "entropy").stdout.splitlines() if line[:1].strip()] == ["entropy", "energy"]
     assert "tamura" in run("info", "coarseness").stdout
     assert "did you mean coarseness" in run("info", "coarsness", status=2).stderr
+
+
+def test_a_terminal_is_told_which_scores_a_site_needs(monkeypatch):
+    monkeypatch.setenv("COLUMNS", "120")
+    up, down, idle, noise = np.random.default_rng(0).normal(size=(4, 60))
+    ids = [f"{k}.png" for k in range(60)]
+    trials = {"site": ["driven"] * 60 + ["deaf"] * 60, "id": ids * 2, "response": [*(2 * up - down), *noise]}
+    found = pm.relate({"id": ids, "up": up, "down": down, "idle": idle}, trials)
+    rows = {line.split()[0]: line for line in responses._fit_lines(found)}
+    assert re.search(r"  up ↑ [\d.]+, down ↓ [\d.]+$", rows["driven"]) and rows["deaf"].endswith("  -")
 
 
 def test_a_summary_on_a_terminal(monkeypatch):

@@ -63,6 +63,33 @@ def test_a_mistyped_command_gets_a_hint():
     assert run("equalise", status=2).stderr == "pixmetrics: No such command 'equalise'. Did you mean 'equalize'?\n"
 
 
+@pytest.mark.parametrize(
+    "line, cure",
+    [
+        ("select s.csv --where 'a > 1' --where 'b > 1'", "--where .* join the conditions with AND"),
+        ("compare s.csv --by a --by=b", "--by .* give it once"),
+        ("ensemble score u.json a/ -o a.csv --output b.csv", "--output .* give it once"),
+    ],
+)
+def test_a_repeated_flag_does_not_silently_replace_the_first(line, cure):
+    with pytest.raises(typer.TyperException, match=cure):
+        parsed(line)
+
+
+def test_lists_and_switches_may_be_repeated():
+    given = parsed("score a/ b/ -m parts -m tamura --strict --strict").params
+    assert list(given["metrics"]) == ["parts", "tamura"] and given["strict"]
+
+
+def test_help_is_a_word_too_and_names_no_python_types():
+    shown = run("help", "score").stdout
+    assert "Example: pixmetrics score" in shown and re.search(r"SOURCE +Images", shown) and "--strict" in shown
+
+
+def test_a_missing_flag_says_what_it_takes():
+    assert "phase, phase-histogram or pixels" in run("null", "photos/", status=2).stderr
+
+
 def test_the_overview_imports_no_arrays():
     command = [sys.executable, "-X", "importtime", "-m", "pixmetrics", "--help"]
     imported = subprocess.run(command, capture_output=True, text=True, check=True).stderr

@@ -43,20 +43,32 @@ def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        arguments = sys.argv[1:] + ["--help"] * (sys.argv[1:] in ([], ["ensemble"]))
-        status = app(arguments, prog_name="pixmetrics", standalone_mode=False)
+        status = app(_with_help(sys.argv[1:]), prog_name="pixmetrics", standalone_mode=False)
     except (PixmetricsError, OSError, MemoryError, typer.TyperException) as error:
         if isinstance(error, IncompleteError):
             lines, status = [*error.reasons, "pixmetrics: the job is incomplete. What did not need these was done."], 3
         elif isinstance(error, MemoryError):
             lines, status = [f"pixmetrics: out of memory ({one_line(error)}): try fewer --workers"], 2
         else:
-            lines, status = [f"pixmetrics: {getattr(error, 'format_message', error.__str__)()}"], 2
+            lines, status = [f"pixmetrics: {_message(error)}"], 2
         print(*map(printable, lines), sep="\n", file=sys.stderr, flush=True)
     finally:
         if _interrupted.is_set():  # compiled code can turn the interrupt into another error
             _leave()
     sys.exit(status)
+
+
+def _with_help(arguments: list[str]) -> list[str]:
+    if arguments[:1] == ["help"]:
+        return [*arguments[1:], "--help"]
+    return [*arguments, "--help"] if arguments in ([], ["ensemble"]) else arguments
+
+
+def _message(error: Exception) -> str:
+    """One that says a flag or an argument is missing or wrong goes on to say what it is for."""
+    message = getattr(error, "format_message", error.__str__)()
+    purpose = getattr(getattr(error, "param", None), "help", None)
+    return f"{message} {purpose}" if purpose else message
 
 
 def _interrupt(*_: object) -> None:

@@ -36,12 +36,20 @@ Root = Annotated[
 Device = Annotated[str, Option("--device", metavar="auto|cpu|cuda[:N]", help="auto takes CUDA where it works.")]
 Workers = Annotated[int | None, Option(metavar="N", help="How many cores to use. The default is all.")]
 Metrics = Annotated[list[str] | None, Option("-m", "--metrics", metavar="NAMES", help=_METRICS_HELP)]
+Columns = Annotated[
+    list[str] | None,
+    Option("-m", "--metrics", metavar="NAMES", help="Metrics or columns, with commas between. The default is all."),
+]
+Places = Annotated[
+    list[str] | None, Option(metavar="PLACE", help="A folder, shard or URL where the rows' images now are.")
+]
+ShardSize = Annotated[float, Option(metavar="MB", help="About the most that a shard holds.")]
 Scheduler = Annotated[str | None, Option(metavar="ADDRESS", help="Use this Dask cluster.")]
 Part = Annotated[str | None, Option(metavar="I/N", help="Do one of N shares of the work.")]
 Unit = Annotated[
     str | None, Option(metavar="COLUMN", help="Treat rows that share this, such as an experiment, as one observation.")
 ]
-By = Annotated[str | None, Option(metavar="COLUMN", help="Divide one result into groups by this column.")]
+By = Annotated[str | None, Option(metavar="COLUMN", help="Divide one result into groups by this one column.")]
 Where = Annotated[
     str | None, Option(metavar="CONDITION", help='Take only the rows for which this is true, as in "blur < 0.5".')
 ]
@@ -70,15 +78,21 @@ Strict = Annotated[bool, Option("--strict", help="Exit with status 1 if any imag
 Seed = Annotated[int, Option(metavar="N", help="Seeds the mean shift, and the codes of random:N.")]
 
 
-def keywords_of(assignments: list[str] | None, size: str, column: str | None, keep: list[str] | None) -> dict[str, Any]:
+def options_of(assignments: list[str] | None) -> dict[str, dict[str, str]]:
     options: dict[str, dict[str, str]] = {}
     for assignment in assignments or []:
         key, equals, value = assignment.partition("=")
         group, dot, name = key.strip().partition(".")
         require(equals and dot, f"--set takes GROUP.NAME=VALUE, such as entropy.bins=101, not {assignment!r}")
         options.setdefault(group, {})[name] = value.strip()
+    return options
+
+
+def keywords_of(
+    assignments: list[str] | None, size: str, column: str | None = None, keep: list[str] | None = None
+) -> dict[str, Any]:
     given = {"column": column, "keep": ",".join(keep or [])}  # which some commands lack
-    return {"options": options, "size": size, **{name: value for name, value in given.items() if value}}
+    return {"options": options_of(assignments), "size": size, **{name: value for name, value in given.items() if value}}
 
 
 def check_output(output: str | None, *inputs: str | None) -> None:

@@ -7,7 +7,20 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Option
 
 import pixmetrics as pm
-from pixmetrics.cli.common import Output, Root, Table, Unit, Where, Workers, check_output, deliver, say
+from pixmetrics.cli.common import (
+    Columns,
+    Output,
+    Places,
+    Root,
+    ShardSize,
+    Table,
+    Unit,
+    Where,
+    Workers,
+    check_output,
+    deliver,
+    say,
+)
 from pixmetrics.core.text import counted
 
 if TYPE_CHECKING:
@@ -39,10 +52,8 @@ def select(
     layout: Annotated[
         str, Option(metavar="auto|files|shards", help="With auto, files stay files, and all else becomes shards.")
     ] = "auto",
-    shard_size: Annotated[float, Option(metavar="MB", help="About the most that a shard holds.")] = 256,
-    images: Annotated[
-        list[str] | None, Option(metavar="PLACE", help="A folder, shard or URL where the images now are.")
-    ] = None,
+    shard_size: ShardSize = 256,
+    images: Places = None,
     root: Root = None,
     workers: Workers = None,
 ) -> None:
@@ -64,10 +75,7 @@ def summary(
     result: Scores,
     output: Output = None,
     by: Groups = None,
-    metrics: Annotated[
-        list[str] | None,
-        Option("-m", "--metrics", metavar="NAMES", help="Metrics or columns, with commas between. The default is all."),
-    ] = None,
+    metrics: Columns = None,
     unit: Unit = None,
     where: Where = None,
     table: Table = None,

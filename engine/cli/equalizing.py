@@ -13,11 +13,12 @@ from pixmetrics.cli.common import (
     Frame,
     ImageColumn,
     Mask,
+    Places,
     Root,
     Strict,
     Workers,
     close,
-    keywords_of,
+    options_of,
     say,
 )
 from pixmetrics.core.errors import require
@@ -29,6 +30,11 @@ if TYPE_CHECKING:
 _SOURCES_HELP = "Images, shards or folders, or the rows that `match` or `select` wrote."
 _METHOD_HELP = "luminance, histogram, radial or spectrum, or several with commas between. The default is histogram."
 _SIZE_HELP = "The side to which the central square is resized. By default only images of mixed sizes are, to 256."
+_MEANINGS = {
+    "change": "how far an image's L* moved, as a root mean square",
+    "correlation": "between its old and new L*",
+    "faded": "the share of its pixels that lost some colour",
+}
 
 
 def equalize(
@@ -47,9 +53,7 @@ def equalize(
     report: Annotated[
         str | None, Option(metavar="FILE", help="A .parquet, .csv or .mat file, in place of the folder's _report.csv.")
     ] = None,
-    images: Annotated[
-        list[str] | None, Option(metavar="PLACE", help="A folder, shard or URL where the rows' images now are.")
-    ] = None,
+    images: Places = None,
     assignments: Assignments = None,
     size: Annotated[str | None, Option(metavar="N|native", help=_SIZE_HELP)] = None,
     seed: Annotated[int, Option(metavar="N", help="Seeds the order of equal pixels.")] = 0,
@@ -70,7 +74,7 @@ def equalize(
     table = pm.equalize(
         images or given, ",".join(method or ["histogram"]), rows=given if images else None, output=output,
         report=report, target=target or None, mean=mean, sd=sd, grey=grey, mask=mask, frame=frame,
-        background=background, options=keywords_of(assignments, "", None, None)["options"], size=size, seed=seed,
+        background=background, options=options_of(assignments), size=size, seed=seed,
         column=column, root=root, device=device, workers=workers, progress=True, on_finish=outcomes.append,
     )  # fmt: skip
     say(_ranges(table))
@@ -89,4 +93,7 @@ def _ranges(table: "pa.Table") -> Iterator[str]:
         return None if ends["min"] is None else "{min:.2f} to {max:.2f}".format(**ends)
 
     names = [name for name in table.column_names[table.column_names.index("file") + 1 :] if "_before" not in name]
-    return blocks({"": names, "before": [span(f"{name}_before") for name in names], "after": list(map(span, names))})
+    yield from blocks(
+        {"": names, "before": [span(f"{name}_before") for name in names], "after": list(map(span, names))}
+    )
+    yield from (f"{name} is {meaning}." for name, meaning in _MEANINGS.items() if name in names)

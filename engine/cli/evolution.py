@@ -48,7 +48,7 @@ def evolve(
 
     Example: pixmetrics evolve unit:1234 --generations 50 --last 3 -o unit/
     """
-    keywords = keywords_of(assignments, size, None, None)
+    keywords = keywords_of(assignments, size)
     keywords.update(seed=seed, device=device, output=output, all_images=not best_only, minimize=minimize, start=start)
     keywords.update(last=last, sigma=sigma, metrics=",".join(metrics or []))
     outcomes: list[Outcome] = []

@@ -21,6 +21,7 @@ from pixmetrics.cli.common import (
     Root,
     Scheduler,
     Seed,
+    ShardSize,
     Size,
     Sources,
     Strict,
@@ -97,7 +98,7 @@ def pack(
     sources: Sources,
     output: Annotated[str, Option("-o", "--output", metavar="FOLDER", help="Where the shards go.")],
     pixels: Annotated[bool, Option("--pixels", help="Store prepared pixels, which need no decoding.")] = False,
-    shard_size: Annotated[float, Option(metavar="MB", help="About the most that a shard holds.")] = 256,
+    shard_size: ShardSize = 256,
     assignments: Assignments = None,
     size: Annotated[str, Option(metavar="N", help="The side of the prepared pixels.")] = "256",
     column: ImageColumn = None,
@@ -133,7 +134,7 @@ def generate(
 
     Example: pixmetrics generate random:8 --set codes.generator=stabilityai/sd-vae-ft-mse -o samples/
     """
-    keywords = keywords_of(assignments, "native", None, None)
+    keywords = keywords_of(assignments, "native")
     count = pm.save_images(sources, output, seed=seed, device=device, progress=True, **keywords)
     close("Saved", Outcome(count, 0, count, 0), strict=False)
 

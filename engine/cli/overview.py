@@ -6,7 +6,7 @@ from importlib import import_module
 from typing import Any
 
 import typer
-from typer.core import TyperGroup
+from typer.core import TyperCommand, TyperGroup
 
 # For each command: its module in cli/, an example that begins with its name, and what it is for.
 JOBS = {
@@ -55,6 +55,25 @@ JOBS = {
 _MODULES = {example.split()[0]: module for rows in JOBS.values() for module, example, _ in rows}
 
 
+class Command(TyperCommand):
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        """Typer would keep only the last of a repeated flag, so that the first of two conditions did nothing."""
+        _, _, given = self.make_parser(ctx).parse_args(args=list(args))
+        for flag in given:
+            if given.count(flag) > 1 and not (flag.multiple or getattr(flag, "is_flag", False)):
+                cure = "join the conditions with AND" if flag.name == "where" else "give it once"
+                ctx.fail(f"{flag.opts[-1]} takes one value here: {cure}")
+        return super().parse_args(ctx, args)
+
+    def format_options(self, ctx: Any, formatter: Any) -> None:
+        """Without the Python types that Typer puts after the arguments' names."""
+        for title, kind in ("Arguments", "argument"), ("Options", "option"):
+            records = (each.get_help_record(ctx) for each in self.get_params(ctx) if each.param_type_name == kind)
+            if rows := [(name.partition(" <")[0], text) for name, text in filter(None, records)]:
+                with formatter.section(title):
+                    formatter.write_dl(rows)
+
+
 class Commands(TyperGroup):
     def list_commands(self, ctx: Any) -> list[str]:
         return list(_MODULES)
@@ -70,6 +89,7 @@ class Commands(TyperGroup):
         if not is_group:
             app.command(name)(found)
         for each in app.registered_commands:  # \b keeps an example on one line, where it can be copied
+            each.cls = Command
             each.help = (inspect.getdoc(each.callback) or "").replace("\n\nExample:", "\n\n\b\nExample:")
         return typer.main.get_group(app) if is_group else typer.main.get_command(app)
 

@@ -13,12 +13,14 @@ from pixmetrics.cli.common import (
     ImageColumn,
     Mask,
     PairBy,
+    Places,
     Seed,
     Size,
     Table,
     Unit,
     Where,
     keywords_of,
+    options_of,
     say,
 )
 
@@ -39,9 +41,7 @@ def report(
     pair_by: PairBy = None,
     where: Where = None,
     table: Table = None,
-    images: Annotated[
-        list[str] | None, Option(metavar="PLACE", help="A folder, shard or URL where the images now are.")
-    ] = None,
+    images: Places = None,
     mask: Annotated[
         str | None, Option(metavar="FOLDER|FILE", help="The masks that were used in scoring, if the report asks.")
     ] = None,
@@ -63,7 +63,7 @@ def report(
 
     Example: pixmetrics report scores.parquet -o report.html
     """
-    options = keywords_of(assignments, "", None, None)["options"]
+    options = options_of(assignments)
     pm.report(
         results, output, by=by, unit=unit, pair_by=pair_by, where=where, table=table, images=images, mask=mask,
         thumbnails=thumbnails, points=points, figure=figure, plot=plot or (), options=options,
@@ -95,6 +95,6 @@ def explain(
     """
     pm.explain(
         image, output, id=name, map=",".join(columns or []), tiles=tiles, mask=mask, frame=frame, dpi=dpi, seed=seed,
-        **keywords_of(assignments, size, column, None),
+        **keywords_of(assignments, size, column),
     )  # fmt: skip
     say([f"Wrote {output}."], sys.stderr)

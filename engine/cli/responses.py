@@ -1,15 +1,19 @@
 """The commands for neurons' and units' responses."""
 
 import sys
-from typing import Annotated, Any
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
 import pixmetrics as pm
-from pixmetrics.cli.common import Device, Output, Table, Unit, Where, Workers, check_output, deliver, say
+from pixmetrics.cli.common import Columns, Device, Output, Table, Unit, Where, Workers, check_output, deliver, say
 from pixmetrics.core.errors import require
 from pixmetrics.core.figures import check_figure
 from pixmetrics.core.text import counted, printable
+
+if TYPE_CHECKING:
+    import pyarrow as pa
 
 _Responses = Annotated[str | None, Argument(metavar="[RESPONSES]", help="A row for each trial: site, id and response.")]
 _Figure = Annotated[str | None, Option(metavar="FILE", help="Draw a figure, as .png, .pdf or .svg.")]
@@ -113,10 +117,7 @@ def relate(
     result: Annotated[str, Argument(metavar="RESULT", help="A result of `score`.")],
     responses: _Responses = None,
     output: Output = None,
-    metrics: Annotated[
-        list[str] | None,
-        Option("-m", "--metrics", metavar="NAMES", help="Metrics or columns, with commas between. The default is all."),
-    ] = None,
+    metrics: Columns = None,
     embedding: Annotated[
         str | None, Option(metavar="COLUMN", help="Instead, give the representational similarity to these vectors.")
     ] = None,
@@ -142,7 +143,29 @@ def relate(
         result, tables, metrics=",".join(metrics) if metrics else None, embedding=embedding, trend=trend, unit=unit,
         where=where, wide=wide, permutations=permutations, seed=seed, figure=figure, workers=workers,
     )  # fmt: skip
-    deliver(found, output)
+    deliver(found, output, _fit_lines(found) if "r2" in found.column_names else None)
+
+
+def _fit_lines(found: "pa.Table") -> Iterator[str]:
+    """Each site's fit, and in place of two columns for every score, the few scores that it needs most."""
+    from pixmetrics.cli.display import blocks
+
+    scores = [name.removeprefix("share_") for name in found.column_names if name.startswith("share_")]
+
+    def needed(row: dict[str, Any]) -> str | None:
+        if row["p_adjusted"] is None or row["p_adjusted"] > 0.05 or (row["r2"] or 0) <= 0:
+            return None
+        best = sorted(((row[f"share_{name}"] or 0, name) for name in scores), reverse=True)[:3]
+        cells = (
+            f"{name} {'↑' if row[f'slope_{name}'] > 0 else '↓'} {fall:.2f}" for fall, name in best if fall >= 0.005
+        )
+        return ", ".join(cells) or "no one score"
+
+    fits = found.drop_columns([f"{kind}_{name}" for kind in ("share", "slope") for name in scores])
+    yield "r2 is the share of variance that the scores predict in held-out images, and ceiling is the most it could be."
+    yield "For sites with an adjusted p up to 0.05: how far r2 falls without a score, and ↑ if responses rise with it."
+    yield "-o writes the share and the slope of every score.\n"
+    yield from blocks(fits.to_pydict() | {"scores needed most": list(map(needed, found.to_pylist()))})
 
 
 def gabors(

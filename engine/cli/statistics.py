@@ -5,17 +5,14 @@ from typing import Annotated
 from typer import Argument, Option
 
 import pixmetrics as pm
-from pixmetrics.cli.common import By, Output, PairBy, Table, Unit, Where, check_output, deliver
+from pixmetrics.cli.common import By, Columns, Output, PairBy, Table, Unit, Where, check_output, deliver
 from pixmetrics.core.errors import require
 
 
 def compare(
     results: Annotated[list[str], Argument(metavar="A B [C]", help="Results of `score`. B is the baseline.")],
     output: Output = None,
-    metrics: Annotated[
-        list[str] | None,
-        Option("-m", "--metrics", metavar="NAMES", help="Metrics or columns, with commas between. The default is all."),
-    ] = None,
+    metrics: Columns = None,
     by: By = None,
     unit: Unit = None,
     pair_by: PairBy = None,

@@ -30,6 +30,6 @@ def bench(
 
     Example: pixmetrics bench photos/ -m default,quality -o times.png
     """
-    names, keywords = ",".join(metrics or ["default"]), keywords_of(assignments, size, column, None)
+    names, keywords = ",".join(metrics or ["default"]), keywords_of(assignments, size, column)
     keywords.update(sample=sample, seed=seed, root=root, device=device, workers=workers)
     say([str(pm.bench(sources or None, names, output=outputs or (), **keywords))])
