@@ -1,5 +1,6 @@
 """The help: every example in it must be a command that parses."""
 
+import inspect
 import re
 import shlex
 import subprocess
@@ -57,6 +58,15 @@ def test_the_overview_is_short_and_lacks_nothing():
 def test_a_function_has_a_command_of_its_name(name):
     assert callable(getattr(pm, name))
     assert f"{name} [OPTIONS]" in CliRunner().invoke(app, [name, "--help"]).output
+
+
+@pytest.mark.parametrize("name", [name for name in NAMES if callable(getattr(pm, name.replace("-", "_"), None))])
+def test_a_flag_has_the_default_of_its_keyword(name):
+    keywords = inspect.signature(getattr(pm, name.replace("-", "_"))).parameters
+    for flag in typer.main.get_command(app).get_command(None, name).params:
+        default = keywords[flag.name].default if flag.name in keywords else None
+        if isinstance(default, int | float | str) and flag.default is not None:
+            assert flag.default in (default, str(default)), flag.name
 
 
 def test_a_mistyped_command_gets_a_hint():

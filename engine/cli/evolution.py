@@ -77,14 +77,7 @@ def success(
     """
     check_output(output, responses, reference, *table or ())
     found = pm.success(
-        responses,
-        response=response,
-        generation=generation,
-        run=run,
-        reference=reference,
-        where=where,
-        table=table,
-        test=test,
-        seed=seed,
-    )
+        responses, response=response, generation=generation, run=run, reference=reference, where=where, table=table,
+        test=test, seed=seed,
+    )  # fmt: skip
     deliver(found, output)

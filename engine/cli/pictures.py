@@ -83,7 +83,7 @@ def explain(
     tiles: Annotated[str | None, Option(metavar="ROWSxCOLUMNS", help="The tiles of a map. The default is 8x8.")] = None,
     mask: Mask = None,
     frame: Frame = "centre",
-    dpi: Annotated[float, Option(metavar="N", help="Pixels to the inch.")] = 150,
+    dpi: Annotated[float, Option(metavar="N", help="Pixels to the inch.")] = 250,
     assignments: Assignments = None,
     size: Size = "256",
     seed: Seed = 0,

@@ -52,6 +52,7 @@ def gaze(
     draw: Annotated[
         list[str] | None, Option(metavar="TRIALS", help="Which to draw, with commas between. The default is three.")
     ] = None,
+    figure_format: Annotated[str, Option(metavar="png|pdf|svg", help="In which the pictures are saved.")] = "png",
     seed: Annotated[int, Option(metavar="N", help="Seeds ClusterFix and the choice of controls.")] = 0,
     workers: Workers = None,
     strict: Annotated[bool, Option("--strict", help="Exit with status 1 if any trial is left out.")] = False,
@@ -60,26 +61,13 @@ def gaze(
 
     Example: pixmetrics gaze eye.csv trials.csv --y up --time-unit ms -o viewing/
     """
-
+    drawn = [name.strip() for name in ",".join(draw).split(",") if name.strip()] if draw else None
     viewing = pm.gaze(
-        eye,
-        trials,
-        output,
-        y=y,
-        time_unit=time_unit,
-        per_degree=per_degree,
-        centre=centre,
-        lost=lost,
-        eye_columns=_names("--eye-columns", eye_columns),
-        trial_columns=_names("--trial-columns", trial_columns),
-        images=images,
-        patch=patch,
-        least_saccade=least_saccade,
-        draw=[name.strip() for name in ",".join(draw).split(",") if name.strip()] if draw else None,
-        seed=seed,
-        workers=workers,
-        progress=True,
-    )
+        eye, trials, output, y=y, time_unit=time_unit, per_degree=per_degree, centre=centre, lost=lost,
+        eye_columns=_names("--eye-columns", eye_columns), trial_columns=_names("--trial-columns", trial_columns),
+        images=images, patch=patch, least_saccade=least_saccade, draw=drawn, figure_format=figure_format, seed=seed,
+        workers=workers, progress=True,
+    )  # fmt: skip
     kept, total = len(viewing.viewed), len(viewing.trials)
     say(map(printable, _reason_lines(viewing.trials)), sys.stderr)
     require(kept, f"no trial has a patch: see trials.csv{' and the pictures' * bool(viewing.pictures)} in {output}")
@@ -130,6 +118,8 @@ def labels(
 
     Example: pixmetrics labels labels.parquet chosen/
     """
+    from pixmetrics.cli.display import table_lines
+
     require(not (among and versus), "--among is for enrichment, and cannot be used with --versus")
     check_output(output, file, chosen, among, versus, hierarchy, *table or ())
     keywords: dict[str, Any] = {"hierarchy": hierarchy, "least_score": least_score, "alpha": alpha}
@@ -138,8 +128,6 @@ def labels(
         tested = pm.category_contrast(file, chosen, versus, test=test, **keywords)
     else:
         tested = pm.label_enrichment(file, chosen, among=among, **keywords)
-    from pixmetrics.cli.display import table_lines
-
     first = tested[:_LISTED].drop_columns([name for name in tested.column_names if name.startswith("n_")])
     rest = [f"… and {len(tested) - _LISTED:,} more, which -o writes too"] * (len(tested) > _LISTED)
     deliver(tested, output, [*table_lines(first), *rest])
