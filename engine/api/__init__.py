@@ -1,1 +1,1 @@
-"""The functions that take images."""
+"""The functions that take images, and score or save them."""

@@ -76,12 +76,8 @@ def power_spectrum(
         >>> pm.power_spectrum(images).shape
         (2, 256, 256)
     """
-    return one_array(
-        images,
-        Settings.of(power_map, options, size, seed, value_range, column, (), root, mask=mask, frame=frame),
-        device,
-        workers,
-    )
+    settings = Settings.of(power_map, options, size, seed, value_range, column, (), root, mask=mask, frame=frame)
+    return _only_array(images, settings, device, workers)
 
 
 def segment(
@@ -114,13 +110,9 @@ def segment(
         >>> modes.shape, bool(modes[50, 45] == modes[50, 55])
         ((100, 100), False)
     """
-    return one_array(
-        images,
-        Settings.of(mode_map, options, size, seed, value_range, column, (), root, mask=mask, frame=frame),
-        device,
-        workers,
-    )
+    settings = Settings.of(mode_map, options, size, seed, value_range, column, (), root, mask=mask, frame=frame)
+    return _only_array(images, settings, device, workers)
 
 
-def one_array(images: Any, settings: Settings, device: str, workers: int | None) -> Any:
+def _only_array(images: Any, settings: Settings, device: str, workers: int | None) -> Any:
     return Job(images, settings, device, workers, repeats=True).arrays()[settings.columns[0].name]

@@ -67,7 +67,6 @@ Mask = Annotated[
     ),
 ]
 Frame = Annotated[str, Option(metavar="centre|object", help="Crop to the central square, or to the mask's.")]
-Tiles = Annotated[str | None, Option(metavar="ROWSxCOLUMNS", help="Score each tile by itself, as in 4x4.")]
 Redo = Annotated[bool, Option("--redo", help="Let a folder drop the scores of what has changed or gone.")]
 Timeout = Annotated[
     float, Option(metavar="SECONDS", help="The most that one image may take, for a folder. 0 is no limit.")

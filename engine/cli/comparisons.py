@@ -24,7 +24,9 @@ def comparison_lines(
         yield f"A small p of equivalence shows that the means are less than {margin:g} SD apart."
     if len(names) == 2:
         yield f"Brackets hold 95% intervals. p is by the {test} test."
-        yield "That also weighs the sizes of the pairs' differences, so it can find more.\n" * (test == "signed-rank")
+        if test == "signed-rank":
+            yield "That also weighs the sizes of the pairs' differences, so it can find more."
+        yield ""
         yield from blocks({"metric": [row["metric"] for row in rows], **_columns(rows, "p")})
         return
     yield f"Brackets hold 95% intervals. Each row's p is by the {pair_test} test, and that of all by the {test} test."

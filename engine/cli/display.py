@@ -80,7 +80,9 @@ def closing_line(verb: str, outcome: Outcome, seconds: float, noun: str) -> str:
         clauses.append(f"{counted(outcome.repeated, 'repeated file')} read once")
     if outcome.passed_over:
         clauses.append(f"{counted(outcome.passed_over, 'other file')} passed over")
-    return "; ".join(clauses + ["other shares remain"] * (not outcome.finished)) + "."
+    if not outcome.finished:
+        clauses.append("other shares remain")
+    return "; ".join(clauses) + "."
 
 
 def info_lines() -> Iterator[str]:

@@ -70,9 +70,10 @@ def gaze(
     )  # fmt: skip
     kept, total = len(viewing.viewed), len(viewing.trials)
     say(map(printable, _reason_lines(viewing.trials)), sys.stderr)
-    require(kept, f"no trial has a patch: see trials.csv{' and the pictures' * bool(viewing.pictures)} in {output}")
+    clues = "trials.csv and the pictures" if viewing.pictures else "trials.csv"
+    require(kept, f"no trial has a patch: see {clues} in {output}")
     closing = f"Found {counted(len(viewing.fixations), 'fixation')}, and cut patches from {kept:,} of"
-    advice = f" Look at the pictures in {output} before you score them." * bool(viewing.pictures)
+    advice = f" Look at the pictures in {output} before you score them." if viewing.pictures else ""
     say([printable(f"{closing} {counted(total, 'trial')}.{advice}")], sys.stderr)
     if strict and kept < total:
         raise typer.Exit(1)
@@ -129,7 +130,7 @@ def labels(
     else:
         tested = pm.label_enrichment(file, chosen, among=among, **keywords)
     first = tested[:_LISTED].drop_columns([name for name in tested.column_names if name.startswith("n_")])
-    rest = [f"… and {len(tested) - _LISTED:,} more, which -o writes too"] * (len(tested) > _LISTED)
+    rest = [f"… and {len(tested) - _LISTED:,} more, which -o writes too"] if len(tested) > _LISTED else []
     deliver(tested, output, [*table_lines(first), *rest])
     found, verb = sum(tested["significant"].to_pylist()), "Different" if versus else "Enriched"
     say([f"{verb}: {found:,} of {len(tested):,} {'categories' if hierarchy else 'labels'}, at {alpha:g}."], sys.stderr)
