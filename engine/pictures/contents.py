@@ -13,7 +13,7 @@ from pixmetrics.pictures.recognition import Thumbnail, Wanted
 from pixmetrics.pictures.sample import Sample
 from pixmetrics.pictures.spectra import Spectra
 from pixmetrics.pictures.summaries import Score
-from pixmetrics.pictures.thumbnails import Finder, Whereabouts
+from pixmetrics.pictures.thumbnails import Finder, ImageLocations
 from pixmetrics.results.reading import Result
 
 Pictures: TypeAlias = Mapping[Row, Thumbnail]
@@ -50,17 +50,17 @@ class Contents:
     def pictured(self) -> list[Row]:
         return list(dict.fromkeys([*self.shown, *self.sample.numbers])) if self.thumbnails else []
 
-    def pictures(self, given: Whereabouts, room: int) -> Pictures:
+    def pictures(self, given: ImageLocations, room: int) -> Pictures:
         """The more there are, the smaller they are, so that all of them fit in ``room`` bytes."""
         shown = set(self.shown)
         share = max(room, 0) // max(_WEIGHT * len(self.shown) + len(self.pictured) - len(shown), 1)
         return self._find(given, {row: share * _WEIGHT if row in shown else share for row in self.pictured})
 
-    def best_pictures(self, given: Whereabouts, rows: Iterable[Row]) -> Pictures:
+    def best_pictures(self, given: ImageLocations, rows: Iterable[Row]) -> Pictures:
         """For a figure, whose images need not shrink with the page's."""
         return self._find(given, dict.fromkeys(rows, _AMPLE))
 
-    def _find(self, given: Whereabouts, rooms: Mapping[Row, int]) -> Pictures:
+    def _find(self, given: ImageLocations, rooms: Mapping[Row, int]) -> Pictures:
         wanted: dict[Result, dict[tuple[str, int], Wanted]] = defaultdict(dict)
         keys = {}
         for (group, index), room in rooms.items():

@@ -1,6 +1,7 @@
 """A report's contents as one HTML page, which needs nothing beside it."""
 
 import base64
+import functools
 import hashlib
 import html
 import json
@@ -74,6 +75,7 @@ def _settings(groups: list[Group]) -> dict[str, dict[Result, str]]:
     return table
 
 
+@functools.cache
 def _template(name: str) -> jinja2.Template:
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader(_FOLDER),

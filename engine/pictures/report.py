@@ -21,7 +21,7 @@ from pixmetrics.pictures.groups import results_in
 from pixmetrics.pictures.lookup import mask_files
 from pixmetrics.pictures.page import Page, page_of, page_of_estimates
 from pixmetrics.pictures.recognition import Thumbnail
-from pixmetrics.pictures.thumbnails import Whereabouts
+from pixmetrics.pictures.thumbnails import ImageLocations
 from pixmetrics.pipeline.settings import Options
 from pixmetrics.results.reading import text_of
 
@@ -79,7 +79,7 @@ def report(
     require(figure or not plot, "--plot chooses what --figure draws: name the figure's file too")
     check_file(output, results_in(results), (".html", ".htm"))
     check_figure(figure, mask_files(mask))
-    given = Whereabouts.of(images, mask, options)
+    given = ImageLocations.of(images, mask, options)
     names = [name.strip() for name in plot.split(",")] if isinstance(plot, str) else plot
     comparison = Comparison.of(results, by, unit, pair_by, where, table)
     for group in comparison.groups:

@@ -42,7 +42,7 @@ UNNAMED = "The result has no source for them: say where they are with --images."
 UNSTORED = "They were scored from memory: pass them to pixmetrics.report as images."
 
 
-class Whereabouts(NamedTuple):
+class ImageLocations(NamedTuple):
     """What the user has said of the images: paths and URLs, images in memory, masks, and options for codes."""
 
     places: list[str]
@@ -51,7 +51,7 @@ class Whereabouts(NamedTuple):
     mask: Masks | None
 
     @classmethod
-    def of(cls, images: Any, mask: Any, options: Options) -> "Whereabouts":
+    def of(cls, images: Any, mask: Any, options: Options) -> "ImageLocations":
         require(set(options or {}) <= {"codes"}, "only the options of codes can be set: the rest are the result's own")
         codes = (options or {}).get("codes", {})
         build("codes", GROUPS["codes"], codes)
@@ -68,7 +68,7 @@ class Whereabouts(NamedTuple):
 class Finder:
     """Thumbnails for the rows of one result."""
 
-    def __init__(self, result: Result, given: Whereabouts) -> None:
+    def __init__(self, result: Result, given: ImageLocations) -> None:
         self.result, self.given = result, given
         self.null = result.settings.get("null")
         self.multiple = self.null["n"] if self.null else math.prod(result.settings.get("tiles", ()))

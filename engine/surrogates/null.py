@@ -1,13 +1,10 @@
 """A null run, in memory or as a resumable folder."""
 
-import contextlib
 import functools
-import os
-import shutil
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -19,16 +16,13 @@ from pixmetrics.core.progress import track
 from pixmetrics.core.text import listed, warn
 from pixmetrics.corpus import joining
 from pixmetrics.corpus.migration import inherited
-from pixmetrics.corpus.part import Part
 from pixmetrics.corpus.pool import TIMEOUT, Pool
 from pixmetrics.corpus.run import run
 from pixmetrics.corpus.scores import Scores
-from pixmetrics.kernels.team import Array
 from pixmetrics.pipeline.job import Job
 from pixmetrics.pipeline.settings import MetricNames, Options, Settings
-from pixmetrics.pipeline.stages import Pipeline
 from pixmetrics.results.facts import Facts
-from pixmetrics.results.manifest import FINISHED, Manifest
+from pixmetrics.results.manifest import FINISHED
 from pixmetrics.results.output import atomically, write
 from pixmetrics.results.parts import file_digests
 from pixmetrics.results.reading import Result
@@ -37,11 +31,11 @@ from pixmetrics.sources.code_files import load_codes
 from pixmetrics.sources.inputs import Inputs
 from pixmetrics.surrogates.kinds import KINDS
 from pixmetrics.surrogates.plan import Plan
+from pixmetrics.surrogates.storing import ANSWERS, IMAGES, Surrogates
 from pixmetrics.surrogates.summary import Summary
 from pixmetrics.tables.notebook import fields_html
 
-_FOLDERS, _ANSWERS = ("observed", "surrogates"), ("summary.parquet", "overall.parquet")
-_IMAGES = "images"
+_FOLDERS = ("observed", "surrogates")
 _FEWEST_SURROGATES, _FEWEST_INPUTS = 39, 6  # with which a two-sided p can be 0.05
 _MOST_SURROGATES = 1_000_000
 
@@ -135,7 +129,7 @@ def null(
         is_free = name != "surrogate" and all(name != column.name for column in KINDS[kind].columns)
         require(is_free, f"the name {name!r} is needed for a column about the surrogates")
     start = None if start is None else load_codes(start, settings.codes)
-    plan = Plan(kind, n, start, Path(output).resolve() / _IMAGES if output and save else None)
+    plan = Plan(kind, n, start, Path(output).resolve() / IMAGES if output and save else None)
     if KINDS[kind].is_exact and n < _FEWEST_SURROGATES:
         warn(f"With n = {n}, no single input's p can be under {2 / (n + 1):.2g}: 0.05 needs n = {_FEWEST_SURROGATES}.")
 
@@ -152,7 +146,7 @@ def null(
         inputs = Inputs(images, settings, avoid=folder.resolve())  # listed once, for both folders
         plan.check(inputs.sources)
         joining.rehearse(facts, inputs)
-        products = {"surrogates": _Surrogates(settings, device, plan), "observed": Scores(settings, device)}
+        products = {"surrogates": Surrogates(settings, device, plan), "observed": Scores(settings, device)}
 
         def do(name: str) -> Outcome:
             pool = Pool(client, workers, device, timeout, dashboard)
@@ -193,7 +187,7 @@ def _in_folder(folder: Path, do: Callable[[str], Outcome], facts: Facts, unit: s
             reasons.update(error.reasons)
     if reasons:
         raise IncompleteError(sorted(reasons))
-    paths = {name.partition(".")[0]: folder / name for name in (*_FOLDERS, *_ANSWERS)}
+    paths = {name.partition(".")[0]: folder / name for name in (*_FOLDERS, *ANSWERS)}
     # Looked up afresh, since a share that ran beside this one may have finished the surrogates meanwhile.
     finished = all((paths[name] / FINISHED).exists() for name in ("surrogates", "observed"))
     if finished:
@@ -218,46 +212,3 @@ def _require_same_files(observed: Path, surrogates: Path) -> None:
     first, second = file_digests(observed), file_digests(surrogates)
     if changed := [name for name, content in first.items() if second.get(name, content) != content]:
         raise IncompleteError([f"{listed(changed)} changed while the job was running: run it again with --redo"])
-
-
-@dataclass(frozen=True)
-class _Surrogates(Scores):
-    plan: Plan
-    kind = noun = "surrogates"
-    uses_seed = True
-
-    @property
-    def multiple(self) -> int:
-        return self.plan.n
-
-    def record(self) -> dict[str, Any]:
-        return super().record() | self.plan.record() | {"save": bool(self.plan.save)}
-
-    def facts(self) -> dict[str, Any]:
-        return {"null": self.plan.record()}
-
-    def clear(self, manifest: Manifest) -> None:
-        for name in _ANSWERS:
-            (manifest.folder.parent / name).unlink(missing_ok=True)
-        for saved in (manifest.folder.parent / _IMAGES).glob("part-*"):
-            if not self.plan.save or f"{saved.name}.parquet" not in manifest.parts:
-                shutil.rmtree(saved, ignore_errors=True)
-
-    def score(self, part: Part, pipeline: Pipeline, chosen: Array) -> pa.Table:
-        plan = replace(self.plan, save=self.plan.save and self.plan.save / part.task.path.stem)
-        results = part.through(functools.partial(plan.score, pipeline), chosen)
-        return plan.tabulate(results, pipeline.settings.columns, part.task.carried)
-
-    def write(self, part: Part, file: IO[bytes]) -> tuple[pa.Schema, pa.ChunkedArray]:
-        """A part whose surrogates are saved is made whole. Files from before are deleted last, since another job may
-        be writing the same ones."""
-        if not self.plan.save:
-            return super().write(part, file)
-        part.before, began = None, os.fstat(file.fileno()).st_mtime_ns  # by the file system's own clock
-        (saved := self.plan.save / part.task.path.stem).mkdir(parents=True, exist_ok=True)
-        written = super().write(part, file)
-        for path in (*saved.glob("*.png"), *saved.glob("*.npy")):
-            with contextlib.suppress(FileNotFoundError):
-                if path.stat().st_mtime_ns < began:
-                    path.unlink()
-        return written

@@ -110,7 +110,7 @@ def gaze(
 
     pictures = {}
     for trial in drawn:
-        files = [cut.files[trial, shower] for shower in (trial, cut.donors[trial])] if trial in cut.donors else []
+        files = [cut.files[trial, origin] for origin in (trial, cut.donors[trial])] if trial in cut.donors else []
         pictures[trial.name] = picture(trial, cut.photographs.get(trial), files, patch, units)
     settings = {"version": __version__, **vars(units), "patch": patch, "least_saccade": least_saccade, "seed": seed}
     settings |= {"eye_columns": recorded.names, "trial_columns": listed.names}
@@ -179,7 +179,7 @@ def _starts_in_first_fixation(trial: Trial) -> bool:
     return start <= _LONGEST_SACCADE and len(opening) > 0 and math.dist(np.median(opening, axis=0), place) < 1
 
 
-def _trial_table(trials: list[Trial], cut: patches.Cut) -> pa.Table:
+def _trial_table(trials: list[Trial], cut: patches.Patches) -> pa.Table:
     rows = []
     for trial in trials:
         donor = cut.donors.get(trial)
@@ -201,14 +201,14 @@ def _fixation_table(trials: list[Trial]) -> pa.Table:
     )
 
 
-def _shard(cut: patches.Cut, showers: dict[Trial, Trial], listed: Roles) -> pa.Table:
-    """Each trial's patch of the photograph that ``showers`` gives it, with its row of the table of trials."""
-    theirs = listed.carried().take(pa.array([t.row for t in showers], pa.int64()))
+def _shard(cut: patches.Patches, origins: dict[Trial, Trial], listed: Roles) -> pa.Table:
+    """Each trial's patch of the photograph that ``origins`` gives it, with its row of the table of trials."""
+    theirs = listed.carried().take(pa.array([t.row for t in origins], pa.int64()))
     own = {
-        "id": pa.array([trial.name for trial in showers], pa.string()),
-        "cut_from": pa.array([shower.image for shower in showers.values()], pa.string()),
-        "patch": pa.array([cut.files[pair] for pair in showers.items()], pa.large_binary()),
+        "id": pa.array([trial.name for trial in origins], pa.string()),
+        "cut_from": pa.array([origin.image for origin in origins.values()], pa.string()),
+        "patch": pa.array([cut.files[pair] for pair in origins.items()], pa.large_binary()),
     }
-    usual = {"trial": own["id"], "image": pa.array([trial.image for trial in showers], pa.string())}
+    usual = {"trial": own["id"], "image": pa.array([trial.image for trial in origins], pa.string())}
     names = [field.name for field in carried_fields(theirs.schema, own)]
     return pa.table({"id": own["id"]} | usual | dict(zip(names, theirs.columns, strict=True)) | own)

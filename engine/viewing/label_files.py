@@ -1,11 +1,11 @@
-"""Reading labels, hierarchies of them, and sets of images."""
+"""Reading labels, and hierarchies of them."""
 
 import ast
 import functools
 import json
 import os
 from collections import Counter, defaultdict
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -15,8 +15,6 @@ import yaml
 
 from pixmetrics.core.errors import PixmetricsError, one_line, require
 from pixmetrics.core.text import warn
-from pixmetrics.results.reading import is_stored
-from pixmetrics.sources.folders import SHARD_SUFFIXES, find_files
 from pixmetrics.tables.cells import as_text
 from pixmetrics.tables.names import as_seen, spellings
 from pixmetrics.tables.sheets import read_text
@@ -27,11 +25,11 @@ _SHAPE = 'an object from each image to its labels, such as {"a.jpg": ["cat", ["g
 
 def read_labels(labels: Any, columns: Names, least_score: float | None) -> dict[str, set[str]]:
     """Each image's labels. An image may have none."""
-    is_json = _suffix(labels) == ".json" or isinstance(labels, Mapping)
+    is_json = suffix_of(labels) == ".json" or isinstance(labels, Mapping)
     found: dict[str, set[str]] = defaultdict(set)
     seen = functools.cache(as_seen)
     for image, label, score in _json_rows(labels) if is_json else _table_rows(labels, columns, least_score):
-        held = found[_plain(image)]
+        held = found[plain_name(image)]
         if label and least_score is not None:
             has_score = isinstance(score, int | float) and score == score
             require(has_score, f"the label {label!r} of {image} has no score, so --least-score cannot be used")
@@ -54,7 +52,7 @@ def _spelled_alike(found: dict[str, set[str]]) -> dict[str, set[str]]:
 
 
 def _json_rows(labels: Any) -> Iterator[tuple[str, str | None, Any]]:
-    content = labels if isinstance(labels, Mapping) else _load(labels, json.loads)
+    content = labels if isinstance(labels, Mapping) else parsed(labels, json.loads)
     require(isinstance(content, Mapping), f"the labels must be {_SHAPE}")
     for image, entries in content.items():
         yield str(image), None, None
@@ -135,10 +133,10 @@ def read_hierarchy(hierarchy: Any) -> dict[str, set[str]]:
     """Each category's labels. In a tree, the categories are the nodes just above the labels."""
     if isinstance(hierarchy, Mapping):
         pairs = _leaves(hierarchy)
-    elif _suffix(hierarchy) == ".json":
-        pairs = _leaves(_load(hierarchy, json.loads))
-    elif _suffix(hierarchy) in (".yaml", ".yml"):  # this loader makes only text, so a label can be "no"
-        pairs = _leaves(_load(hierarchy, lambda data: yaml.load(data, yaml.BaseLoader)))
+    elif suffix_of(hierarchy) == ".json":
+        pairs = _leaves(parsed(hierarchy, json.loads))
+    elif suffix_of(hierarchy) in (".yaml", ".yml"):  # this loader makes only text, so a label can be "no"
+        pairs = _leaves(parsed(hierarchy, lambda data: yaml.load(data, yaml.BaseLoader)))
     else:
         table = Roles(hierarchy, "the hierarchy", ("category", "label"), None, "")
         require("category" in table and "label" in table, f"{table.name} needs the columns category and label")
@@ -166,63 +164,16 @@ def _leaves(node: Any, parent: str = "") -> Iterator[tuple[str, str]]:
         yield parent, str(node).strip()
 
 
-def read_names(sets: list[Any], column: str | None) -> list[list[str]]:
-    """The distinct names in each set: a folder of images, a text file, a table or result, or an iterable of names.
-
-    ``column`` holds them in the tables that have it, which at least one must.
-    """
-    opened = [_open_set(images) for images in sets]
-    is_found = not column or any(isinstance(table, Roles) and table.find(column) for table in opened)
-    require(is_found, f"no set of images is a table with the column {column!r}")
-    lists = [_names_in(names, column) if isinstance(names, Roles) else names for names in opened]
-    return [list(dict.fromkeys(filter(None, map(_plain, names)))) for names in lists]
-
-
-def _open_set(images: Any) -> list[str] | Roles:
-    is_path = isinstance(images, str | os.PathLike)
-    if is_path and Path(images).is_dir() and not is_stored(Path(images)):
-        return [name for name in find_files(Path(images))[0] if not name.lower().endswith(SHARD_SUFFIXES)]
-    if _suffix(images) == ".txt":
-        return list(_load(images, str.splitlines))
-    if not is_path and isinstance(images, Iterable) and not hasattr(images, "columns"):
-        return [str(name.as_py() if isinstance(name, pa.Scalar) else name) for name in images]
-    return Roles(images, "the set of images", (), None, "--id-column")
-
-
-def _names_in(table: Roles, column: str | None) -> list[str]:
-    found = [name for name in (column, "id", "image") if name and table.find(name)]
-    known = ", ".join(table.result.schema.names)
-    require(found, f"{table.name} has no column 'id' or 'image', only {known}: name one with --id-column")
-    cells = table[found[0]]
-    return list(as_text(cells.flatten() if is_list(cells) else cells).drop_null().to_pylist())
-
-
-def match(names: list[str], known: Collection[str]) -> dict[str, str]:
-    """The known name that each of these stands for, if any: the same, or the same but for leading folders."""
-    by_file = defaultdict(list)
-    for name in known if any(name not in known for name in names) else ():
-        by_file[name.rpartition("/")[2]].append(name)
-    owners: dict[str, str] = {}
-    for name in names:
-        near = [name] if name in known else by_file[name.rpartition("/")[2]]
-        found = [other for other in near if f"/{name}".endswith(f"/{other}") or other.endswith(f"/{name}")]
-        require(len(found) < 2, f"{name} could be {' or '.join(found[:2])} in the labels: give their folders too")
-        for other in found:
-            first = owners.setdefault(other, name)
-            require(first == name, f"{first} and {name} are both {other} in the labels: give their folders there too")
-    return {name: other for other, name in owners.items()}
-
-
-def _plain(name: str) -> str:
+def plain_name(name: str) -> str:
     """An image's name, the same whether Windows, macOS or Linux spelled it."""
     return as_seen(name.strip().replace("\\", "/"))
 
 
-def _suffix(source: Any) -> str:
+def suffix_of(source: Any) -> str:
     return Path(source).suffix.lower() if isinstance(source, str | os.PathLike) else ""
 
 
-def _load(path: Any, parse: Callable[[str], Any]) -> Any:
+def parsed(path: Any, parse: Callable[[str], Any]) -> Any:
     require(Path(path).is_file(), f"no such file: {str(path)!r}")
     text = read_text(Path(path))
     try:

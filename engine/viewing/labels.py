@@ -15,7 +15,8 @@ from pixmetrics.kernels.team import Array
 from pixmetrics.results.provenance import Provenance
 from pixmetrics.results.reading import Result
 from pixmetrics.statistics.counts import enrichment, fisher
-from pixmetrics.viewing.label_files import match, read_hierarchy, read_labels, read_names
+from pixmetrics.viewing.image_sets import known_names, read_names
+from pixmetrics.viewing.label_files import read_hierarchy, read_labels
 from pixmetrics.viewing.roles import Names
 
 
@@ -173,7 +174,7 @@ def _sets(sources: list[Any], known: Collection[str], column: str | None) -> lis
     for source, names in zip(sources, read_names(sources, column), strict=True):
         what = os.fspath(source) if isinstance(source, str | os.PathLike) else "a set"
         require(names, f"no images in {what}")
-        found = match(names, known)
+        found = known_names(names, known)
         require(found, f"no image of {what} is in the labels: it has {names[0]!r}, and they have {next(iter(known))!r}")
         if unlabelled := [name for name in names if name not in found]:
             warn(f"Left out of {what}, as not in the labels: {_some(unlabelled)}.")

@@ -20,13 +20,13 @@ from pixmetrics.viewing.trials import Trial
 Shape: TypeAlias = tuple[int, ...]
 
 
-class Cut(NamedTuple):
+class Patches(NamedTuple):
     donors: dict[Trial, Trial]  # each trial that has patches → the one whose photograph gives its control
     files: dict[tuple[Trial, Trial], bytes]  # by the trial, and the one that showed the photograph
     photographs: dict[Trial, Array]  # of the trials to draw
 
 
-def cut(trials: list[Trial], drawn: Collection[Trial], side: float, down: int, seed: int, workers: int) -> Cut:
+def cut(trials: list[Trial], drawn: Collection[Trial], side: float, down: int, seed: int, workers: int) -> Patches:
     """Cut squares of ``side`` degrees as PNG files, and leave out the trials that have none.
 
     Controls are drawn from what the photographs' headers say, so that each is decoded once. Only if one then proves
@@ -42,10 +42,10 @@ def cut(trials: list[Trial], drawn: Collection[Trial], side: float, down: int, s
         inside = [t for t in extents if _fits(abs(centres[t]) + side / 2, extents[t])]
         reaches = np.array([abs(centres[t]) + side / 2 for t in inside])
         numbers = _donors([shown[t] for t in inside], reaches, np.array([extents[t] for t in inside]), seed)
-        result = Cut({t: inside[n] for t, n in zip(inside, numbers, strict=True) if n >= 0}, {}, {})
-        orders = _orders(result.donors, shown, centres, extents, side)
+        result = Patches({t: inside[n] for t, n in zip(inside, numbers, strict=True) if n >= 0}, {}, {})
+        boxes = _boxes(result.donors, shown, centres, extents, side)
         wanted = {shown[trial] for trial in drawn if trial in readable}
-        jobs = [(path, orders[path], path in wanted) for path in paths if path in orders or path in wanted]
+        jobs = [(path, boxes[path], path in wanted) for path in paths if path in boxes or path in wanted]
         expected = shapes.copy()
         for (path, *_), (shape, files, pixels) in zip(jobs, in_order(_cut_all, jobs, workers), strict=True):
             shapes[path] = shape
@@ -67,7 +67,7 @@ def cut(trials: list[Trial], drawn: Collection[Trial], side: float, down: int, s
     return result
 
 
-def _orders(
+def _boxes(
     donors: dict[Trial, Trial],
     shown: dict[Trial, Path],
     centres: dict[Trial, Array],
@@ -75,12 +75,12 @@ def _orders(
     side: float,
 ) -> dict[Path, dict[tuple[Trial, Trial], Array]]:
     """For each photograph, the boxes to cut from it."""
-    orders: dict[Path, dict[tuple[Trial, Trial], Array]] = defaultdict(dict)
+    boxes: dict[Path, dict[tuple[Trial, Trial], Array]] = defaultdict(dict)
     for trial, donor in donors.items():
-        for shower in (trial, donor):
-            corner = centres[trial] - side / 2 + extents[shower] / 2
-            orders[shown[shower]][trial, shower] = np.array([corner, (side, side)]) / extents[shower]
-    return orders
+        for origin in (trial, donor):
+            corner = centres[trial] - side / 2 + extents[origin] / 2
+            boxes[shown[origin]][trial, origin] = np.array([corner, (side, side)]) / extents[origin]
+    return boxes
 
 
 def _fits(reach: Array, extent: Array) -> Array:
