@@ -66,6 +66,16 @@ def test_the_commands_for_copies_write_the_other_images(scores):
     assert kept - {"failed"} == {"blank", "blocky", "blurred", "clipped", "good", "tiny"}
 
 
+def test_an_empty_gallery_says_so(scores):
+    with pytest.raises(pm.PixmetricsError, match="no image is in the gallery 'blurred'"):
+        pm.report(scores, where="id = 'good.png'", figure="a.png", plot="blurred")
+
+
+def test_the_columns_of_duplicates_are_not_scores(scores):
+    page = pm.report(scores, table=pm.duplicates(scores), thumbnails=0).read_text("utf-8")
+    assert "<h2>blur</h2>" in page and "<h2>group</h2>" not in page and "<h2>copies</h2>" not in page
+
+
 def test_a_copy_is_shown_with_an_original_from_another_group(scores):
     table = scores.append_column("side", [[name < "d" for name in scores["id"].to_pylist()]])
     shown, commands = galleries(table, by="side")["Duplicates"]

@@ -311,6 +311,7 @@ def test_with_a_unit_the_medians_are_those_that_were_compared():
     b = {"x": [4, 5, 6, 7], "monkey": [5, 6, 7, 8]}
     said = words(section(page({"a": a, "b": b}, unit="monkey", figure="x.svg"), "x"))
     assert re.findall(r"median by monkey is ([\d.]+),", said) == ["10.5", "5.5"]
+    assert "median by monkey is 10.5," in words(section(page([a | {"y": a["x"]}, b], unit="monkey"), "y"))
     assert "median by monkey" in Path("x.svg").read_text("utf-8")
     assert "The median is 0," in words(page({"a": a, "b": b}))
 

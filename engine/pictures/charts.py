@@ -56,11 +56,14 @@ def chart_of(contents: Contents, plot: Sequence[str]) -> Chart:
         charts["spectra"] = lambda _: _spectra(contents, spectra)
     if any(found for _, found in contents.correlations.values()):
         charts["correlations"] = lambda _: _correlations(contents)
-    for title, strips in _galleries(contents).items():
-        if contents.thumbnails and (filled := [strip for strip in strips if strip[1]]):
-            charts[title] = functools.partial(_gallery, filled)
-    if (name := plot[0] if plot else "scores") not in charts:
-        raise unknown("figure or score", name, [*charts, *scores])
+    name, galleries = plot[0] if plot else "scores", _galleries(contents)
+    if name in galleries:
+        require(contents.thumbnails, f"the gallery {name!r} needs images: drop --thumbnails 0")
+        filled = [(heading, images) for heading, images in galleries[name] if images]
+        require(filled, f"no image is in the gallery {name!r}, so there is nothing to draw")
+        return functools.partial(_gallery, filled)
+    if name not in charts:
+        raise unknown("figure or score", name, [*charts, *scores, *galleries])
     return charts[name]
 
 

@@ -14,7 +14,7 @@ from pixmetrics.pictures.groups import Group, groups_of, results_in
 from pixmetrics.pictures.summaries import Score
 from pixmetrics.results.reading import Result, is_stored
 from pixmetrics.statistics.comparison import adjusted, compare
-from pixmetrics.statistics.observations import has_tiles
+from pixmetrics.statistics.observations import Observations, has_tiles
 from pixmetrics.surrogates.null import Null
 
 _BY_MEDIANS = (
@@ -100,11 +100,14 @@ class Comparison:
 
     def median(self, group: Group, score: Score) -> float:
         """The one to show beside the tests. If they count units, it is the median of the units' medians."""
-        if self.counts_units:
-            for (compared, name), row in self.effects.items():
-                if name == score.name and group in (compared, self.groups[-1]):
-                    return float(row["median_a" if group is compared else "median_b"])
-        return float(score.of_group[group].median)
+        if not self.counts_units:
+            return float(score.of_group[group].median)
+        for (compared, name), row in self.effects.items():
+            if name == score.name and group in (compared, self.groups[-1]):
+                return float(row["median_a" if group is compared else "median_b"])
+        rows = Result(group.table, group.name)  # of a column that was not tested, such as a kept one
+        (medians,), _ = Observations([rows], self.unit and rows.find(self.unit), None).of(score.name)
+        return float(np.median(medians))
 
     @property
     def median_name(self) -> str:

@@ -20,6 +20,7 @@ from pixmetrics.sources.folders import IMAGE_SUFFIXES
 
 COLOURS = (*PALETTE[:6], "#7d62d1", "#97684a", "#6d9a2e", "#b8336a", "#5e7694", "#999999")  # on light or dark paper
 MOST_GROUPS = len(COLOURS)
+_OF_DUPLICATES = {"group", "keep", "copies"}  # the columns that `duplicates` gives, which are not scores
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,7 +67,8 @@ class Group:
     def numbers(self) -> dict[str, Array]:
         """The numeric columns, scores first. NaN stands for null or infinity."""
         rows = Result(self.table, self.result.name)
-        names = (name for name in rows.measures if name not in self.labels)
+        others = {*self.labels, *(_OF_DUPLICATES if _OF_DUPLICATES.issubset(self.table.column_names) else ())}
+        names = (name for name in rows.measures if name not in others)
         return {name: rows.numbers(name) for name in sorted(names, key=self.result.kept.__contains__)}
 
     def scored(self) -> pa.Table:
