@@ -185,7 +185,8 @@ def selectivity(table: pa.Table, cells: Cells, angles: Array | None, sets: list[
         panel.fill_between(across, means - errors, means + errors, alpha=0.25, linewidth=0)
         panel.plot(across, means, linewidth=1, marker="o" if len(seen) < 25 else "", markersize=2.5)
         panel.set_title(f"{_site(rows[site])}: {_p(rows[site]['p_adjusted'])}", fontsize=7)
-        panel.set(xlabel="Image, by rank" if angles is None else "Orientation (°)", ylabel="Response")
+        panel.set_xlabel("Image, by rank" if angles is None else "Orientation (°)")
+        panel.set_ylabel("Response" if np.isnan(errors).all() else "Mean response ± SE")
         if angles is not None:
             panel.set_xticks(range(0, 181, 45))
     for panel, (name, label) in zip(panels[len(chosen) :], summaries.items(), strict=True):
