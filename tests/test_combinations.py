@@ -144,3 +144,21 @@ def test_sizes_from_two_releases_of_pillow_are_not_mixed(tmp_path, monkeypatch):
         pm.compare(old, scored("compression"))
     with pytest.raises(pm.PixmetricsError, match=r"Pillow 9\.0\.0"):
         pm.score_corpus(tmp_path / "a.png", tmp_path / "scores", "compression", size=32, device="cpu")
+
+
+def test_failed_rows_with_no_label_make_no_group():
+    table = scored(images=[b"junk", *IMAGES], table={"id": list(map(str, range(1, 13))), "kind": list("ab") * 6})
+    (row,) = pm.compare(table, by="kind", metrics="luminance_sd").to_pylist()
+    assert (row["group_a"], row["n_a"], row["group_b"], row["n_b"]) == ("a", 6, "b", 6)
+
+
+def test_percentiles_are_compared_only_if_they_are_of_one_reference():
+    table = scored()
+    assert pm.compare(pm.percentiles(table[:6], table), pm.percentiles(table[6:], table))["n_a"].to_pylist() == [6, 6]
+    with pytest.raises(pm.PixmetricsError, match="reference"):
+        pm.compare(pm.percentiles(table, table), pm.percentiles(table, table[:4]))
+
+
+def test_a_missing_column_is_told_with_its_metric():
+    with pytest.raises(pm.PixmetricsError, match="has no column blur: score with -m quality"):
+        pm.summary(scored(), metrics="blur")

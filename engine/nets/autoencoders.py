@@ -3,7 +3,6 @@
 # mypy: disable-error-code="misc"
 
 import hashlib
-import importlib.util
 import json
 from pathlib import Path
 from typing import Any, NamedTuple, Self
@@ -29,7 +28,7 @@ class Autoencoder(NamedTuple):
 
     @classmethod
     def of(cls, given: str | Path) -> Self:
-        require(importlib.util.find_spec("diffusers"), "autoencoders need diffusers: install the nets extra")
+        weights.require_torch("diffusers")
         name = str(Path(given).absolute()) if Path(given).is_dir() else str(given)
         try:
             configuration = json.loads(text := _file(name, _CONFIGURATION).read_bytes())

@@ -17,9 +17,10 @@ _TENSORS = ["model.safetensors", "model.safetensors.index.json", "pytorch_model.
 _PROCESSORS = ["preprocessor_config.json", "processor_config.json"]
 
 
-def require_torch() -> None:
-    missing = [name for name in ("torch", "torchvision", "timm") if not importlib.util.find_spec(name)]
-    require(not missing, f"networks need {', '.join(missing)}: install pixmetrics with its nets extra")
+def require_torch(*further: str) -> None:
+    """And any further packages of the nets extra."""
+    missing = [name for name in ("torch", "torchvision", "timm", *further) if not importlib.util.find_spec(name)]
+    require(not missing, f'networks need {", ".join(missing)}, of the nets extra: pip install "pixmetrics[nets]"')
 
 
 def is_transformers(model: str) -> bool:
@@ -68,7 +69,7 @@ def locate(model: str, given: str | None = None, option: str = "fc6.weights") ->
 
 
 def _transformers_folder(model: str, given: str | None, option: str) -> Path:
-    require(importlib.util.find_spec("transformers"), "this needs transformers: install pixmetrics with its nets extra")
+    require_torch("transformers")
     folder = Path(given or model)
     if not (given or folder.is_dir() or folder.is_absolute() or model.startswith(".")):
         folder = from_hugging_face(model, model, _TENSORS, "main", option).parent

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from pixmetrics.core.errors import require
+from pixmetrics.core.errors import PixmetricsError, require
 from pixmetrics.core.options import unknown
 from pixmetrics.core.text import listed
 from pixmetrics.kernels.team import Array
@@ -37,10 +37,19 @@ def shared_columns(results: list[Result], metrics: Names, exclude: Iterable[str 
             usual = {column.name for metric in SETS[name] for column in metric.columns}
             members = [c for c in shared_columns(results, None, exclude) if name == "all" or c in usual]
         if not members and name not in shared:
-            raise unknown("shared column", name, shared)
+            raise _not_shared(name, results, shared)
         chosen += members or [name]
     require(chosen, "choose at least one metric")
     return list(dict.fromkeys(chosen))
+
+
+def _not_shared(name: str, results: list[Result], shared: list[str]) -> PixmetricsError:
+    for metric in KNOWN.values():
+        columns = [column.name for column in metric.columns if name in (metric.name, column.name)]
+        lacking = [result.name for result in results if not any(map(result.find, columns))]
+        if columns and lacking:
+            return PixmetricsError(f"{lacking[0]} has no column {columns[0]}: score with -m {metric.name}")
+    return unknown("shared column" if len(results) > 1 else "column of numbers", name, shared)
 
 
 def require_alike(results: Sequence[Result], columns: list[str], *, any_size: bool = False) -> None:
@@ -71,6 +80,8 @@ def _deciding(settings: dict[str, Any], columns: list[str], any_size: bool) -> d
     }
     if "similarity" in columns:  # the targets are known by their hash, since their name may be anything
         options["similar"] = {k: value for k, value in settings.get("similar", {}).items() if k != "targets"}
+    hashes = settings.get("reference_hashes", {})  # of percentiles, since two references may have one name
+    options["reference"] = {column: hashes[column] for column in columns if column in hashes}
     matters = {"size": not any_size, "tiles": True, "frame": True, "seed": "parts" not in idle}
     record = {key: value for key, value in settings.items() if matters.get(key)}
     record["versions"] = {name: text for name, text in settings.get("versions", {}).items() if name not in idle}

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 import scipy
+import xxhash
 
 from pixmetrics.core.errors import require
 from pixmetrics.core.options import unknown
@@ -139,12 +140,14 @@ def percentiles(
     naming = "source", "id", "error", *TILE, "surrogate"
     names = results[0].read([name for name in naming if name in results[0].schema.names])
     found = dict(zip(names.column_names, names.columns, strict=True))
+    hashes = {}
     for column in columns:
         values, corpus = (scores_of(result, column) for result in results)
         corpus = np.sort(corpus[~np.isnan(corpus)])
+        hashes[column] = xxhash.xxh3_64_hexdigest(corpus.data)
         twice = np.searchsorted(corpus, values) + np.searchsorted(corpus, values, "right")
         found[column] = pa.array(50 * twice / max(len(corpus), 1), mask=np.isnan(values) | (not len(corpus)))
-    return pa.table(found, metadata=results[0].metadata(percentiles_of=results[1].name))
+    return pa.table(found, metadata=results[0].metadata(percentiles_of=results[1].name, reference_hashes=hashes))
 
 
 def adjusted(p: Sequence[float] | Array, adjust: str = _ADJUSTMENTS[0]) -> Array:
@@ -175,6 +178,7 @@ def _result(group: Any, number: int, where: str | None, table: Any) -> Result:
 
 
 def _split(result: Result, by: str) -> list[Result]:
+    result = result.only(np.asarray(result.text(by).is_valid()) | ~result.failed())  # the others make no group
     labels = result.text(by)
     count = len(labels.unique())
     require(count > 1, f"{by} has only one value in {result.name}, so there is nothing to compare")

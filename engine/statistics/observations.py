@@ -146,7 +146,8 @@ def by_image_note(result: Result) -> str:
 def scores_of(result: Result, column: str) -> Array:
     """A column's numbers, with NaN in the rows that failed. Those can still have values that came with the input."""
     values = result.numbers(column)
-    return np.where(result.failed(), np.nan, values) if result.find(column) in result.kept else values
+    is_our_score = result.settings and result.find(column) not in result.kept
+    return values if is_our_score else np.where(result.failed(), np.nan, values)
 
 
 def images_of(result: Result) -> Array:
