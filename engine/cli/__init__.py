@@ -65,10 +65,10 @@ def _with_help(arguments: list[str]) -> list[str]:
 
 
 def _message(error: Exception) -> str:
-    """One that says a flag or an argument is missing or wrong goes on to say what it is for."""
+    """One that says a flag or an argument is missing goes on to say what it is for."""
     message = getattr(error, "format_message", error.__str__)()
     purpose = getattr(getattr(error, "param", None), "help", None)
-    return f"{message} {purpose}" if purpose else message
+    return f"{message} {purpose}" if purpose and message.startswith("Missing") else message
 
 
 def _interrupt(*_: object) -> None:
