@@ -12,6 +12,7 @@ from pixmetrics.pipeline.devices import cuda_obstacle
 pytest.register_assert_rewrite("tests.checks")
 
 os.environ["HF_DATASETS_OFFLINE"] = "1"  # or datasets reports each load to its hub
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # or each program that we start compiles the source again
 
 DATA = Path(__file__).parent.parent / "shared" / "data"
 

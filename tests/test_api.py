@@ -196,11 +196,14 @@ def test_metrics_of_ones_own(device):
     assert scores(BATCH, "tests.test_api:red") == scores(BATCH, red)
 
 
+def test_a_column_stands_for_its_metric():
+    assert scores(BATCH, "contrast, coarseness") == scores(BATCH, "tamura")
+
+
 @pytest.mark.parametrize(
     ("keywords", "message"),
     [
         ({"metrics": ["complexty"]}, "did you mean complexity"),
-        ({"metrics": ["contrast"]}, "ask for tamura"),
         ({"metrics": []}, "at least one"),
         ({"metrics": [len]}, "not a metric"),
         ({"metrics": "nowhere:x"}, "cannot import"),

@@ -14,7 +14,7 @@ from pixmetrics.cli.comparisons import comparison_lines
 from pixmetrics.results.output import write
 from pixmetrics.statistics import independent, matched, pairs, samples
 from pixmetrics.synthetic import dead_leaves, noise
-from tests.commands import run
+from tests.commands import call
 from tests.networks import embeddings
 
 
@@ -161,6 +161,11 @@ def test_intervals_and_errors_cover_the_truth():
     assert errors.mean() == pytest.approx(medians.std(), rel=0.1)
 
 
+def test_a_group_named_none_is_not_that_of_the_empty_cells():
+    table = {"kind": ["none"] * 10 + ["blur"] * 10 + [None] * 3, "x": list(range(23))}
+    assert pm.compare(table, by="kind")["n_a"].to_pylist() == [10, 3]
+
+
 def test_pairs_are_matched_by_value_and_incomplete_ones_left_out():
     random = np.random.default_rng(0)
     a, b, order = random.poisson(5, 60) * 1.0, random.poisson(4, 60) * 1.0, random.permutation(60)
@@ -277,14 +282,14 @@ def test_the_command(tmp_path):
     large = pm.score([dead_leaves((300, 300), 900, seed=k) for k in range(8)], "parts,complexity,luminance")
     pq.write_table(small, a := tmp_path / "a.parquet")
     pq.write_table(large, b := tmp_path / "b.parquet")
-    done = run("compare", a, b, "-o", tmp_path / "out.parquet")
+    done = call("compare", a, b, "-o", tmp_path / "out.parquet")
     assert "a.parquet: 1." in done.stderr and "scaled very differently to reach 256 pixels" in done.stderr
     table = pq.read_table(tmp_path / "out.parquet")
     assert table["metric"].to_pylist() == ["complexity", "parts", "clusters", "modes"]
     assert table["simple_difference"][0].as_py() == -1 and table["left_out_a"][0].as_py() == 1
     assert "-1.00 [-1.00, -0.35]" in "".join(comparison_lines(table, ["a", "b"], "rank-sum"))
-    assert run("compare", a, b, "--percentiles", "-m", "complexity").stdout.splitlines()[1] == '"memory","0",,0'
-    assert "no column 'run': carry it along with --keep" in run("compare", a, b, "--unit", "run", status=2).stderr
+    assert call("compare", a, b, "--percentiles", "-m", "complexity").stdout.splitlines()[1] == '"memory","0",,0'
+    assert "no column 'run': carry it along with --keep" in call("compare", a, b, "--unit", "run", status=2).stderr
 
 
 def test_groups_within_one_result():

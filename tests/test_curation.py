@@ -15,7 +15,7 @@ from scipy import stats
 import pixmetrics as pm
 from pixmetrics.curation import copying
 from pixmetrics.results.reading import Result
-from tests.commands import run
+from tests.commands import call
 
 IDS = [f"{label}/{k}.jpg" for label in ("cat", "dog") for k in range(5)]
 BRIGHT = "luminance > 30"  # the last six
@@ -260,7 +260,7 @@ def test_a_summary_counts_failed_rows_and_each_unit_once():
 def test_the_commands(photos, tmp_path):
     scored(photos, output=(scores := tmp_path / "scores.csv"))
     labelled = scores, "--table", "{label}/*", "--by", "label"
-    done = run("select", *labelled, "--where", BRIGHT, "--bottom", 2, "--of", "luminance", "-o", tmp_path / "out")
+    done = call("select", *labelled, "--where", BRIGHT, "--bottom", 2, "--of", "luminance", "-o", tmp_path / "out")
     assert "Chose 3 rows." in done.stderr and sorted(files_in(tmp_path / "out/images")) == IDS[4:7]
-    found = pa.csv.read_csv(pa.py_buffer(run("summary", *labelled, "--where", BRIGHT).stdout.encode()))
+    found = pa.csv.read_csv(pa.py_buffer(call("summary", *labelled, "--where", BRIGHT).stdout.encode()))
     assert found.select(["label", "n"]).to_pydict() == {"label": ["cat", "dog"], "n": [1, 5]}

@@ -34,7 +34,7 @@ def test_without_a_gpu(monkeypatch):
         pm.score(BATCH, device="cuda")
 
 
-@pytest.mark.parametrize("version, cure", [(11, "update it"), (12, "its cuda12 extra"), (13, "its cuda extra")])
+@pytest.mark.parametrize("version, cure", [(11, "update it"), (12, "cuda12]"), (13, "cuda]")])
 def test_a_gpu_that_is_passed_over_is_named_once_with_the_cure(monkeypatch, caplog, version, cure):
     monkeypatch.setattr(devices, "driver", lambda: version)
     monkeypatch.setattr(devices, "gpus", Mock(side_effect=RuntimeError("cudaErrorInsufficientDriver")))

@@ -13,7 +13,7 @@ import pixmetrics as pm
 from pixmetrics.curation import neighbours
 from pixmetrics.results.output import write
 from pixmetrics.synthetic import dead_leaves
-from tests.commands import run
+from tests.commands import call
 
 
 def compressed(image, quality=35):
@@ -157,8 +157,8 @@ def test_bad_input_is_refused():
 
 def test_the_commands(tmp_path):
     pa.parquet.write_table(scored([leaves(0), leaves(1), compressed(leaves(0))]), result := tmp_path / "s.parquet")
-    done = run("duplicates", result, "--where", "id <> '1'")
+    done = call("duplicates", result, "--where", "id <> '1'")
     assert column(pa.csv.read_csv(io.BytesIO(done.stdout.encode())), "keep") == [True, False]
     assert "1 of 2 images" in done.stderr
     np.save(points := tmp_path / "points.npy", np.random.default_rng(0).normal(size=(30, 4)))
-    assert column(pa.csv.read_csv(io.BytesIO(run("distance", points, points).stdout.encode())), "recall") == [1]
+    assert column(pa.csv.read_csv(io.BytesIO(call("distance", points, points).stdout.encode())), "recall") == [1]

@@ -13,7 +13,7 @@ from pixmetrics.kernels import channels
 from pixmetrics.kernels.relighting import relight
 from pixmetrics.stimuli.equalizing_files import file_names
 from pixmetrics.synthetic import dead_leaves, noise
-from tests.commands import run
+from tests.commands import call
 from tests.fields import fields, outline
 
 SIDE = 64
@@ -267,7 +267,7 @@ def test_refusals(images, keywords, message):
 
 
 def test_the_command(folder, tmp_path):
-    done = run("equalize", folder, "--method", "luminance", "--mean", 50, "--sd", 12, "-o", tmp_path / "out")
+    done = call("equalize", folder, "--method", "luminance", "--mean", 50, "--sd", 12, "-o", tmp_path / "out")
     assert "Equalised 6 images" in done.stderr
     assert "luminance_sd" in done.stdout
     np.testing.assert_allclose(measured(tmp_path / "out")["luminance_sd"], 12, atol=0.1)

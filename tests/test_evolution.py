@@ -17,7 +17,7 @@ from pixmetrics.images.arrays import to_host
 from pixmetrics.kernels import draws, reference
 from pixmetrics.pipeline.choice import choose
 from pixmetrics.synthetic import grating, noise
-from tests.commands import run
+from tests.commands import call
 from tests.networks import TILE_OPTIONS
 from tests.networks import TILES as TILE_GENERATOR
 
@@ -222,15 +222,17 @@ def test_flat_runs_seldom_succeed():
 def test_the_commands(tmp_path, monkeypatch):
     monkeypatch.setenv("PYTHONPATH", str(Path(__file__).parents[1]))
     sets = [f"--set=codes.{name}={value}" for name, value in TILE_OPTIONS["codes"].items()]
-    done = run("evolve", "luminance_sd", "--minimize", "--best-only", "--generations", 30, "-o", tmp_path / "e", *sets)
+    done = call("evolve", "luminance_sd", "--minimize", "--best-only", "--generations", 30, "-o", tmp_path / "e", *sets)
     assert ",true," in done.stdout and len(list((tmp_path / "e").rglob("*.png"))) == 31
     scores = pq.read_table(tmp_path / "e/scores.parquet").to_pandas().groupby("generation").score.mean()
     assert scores[30] < scores[1]
-    assert run("success", tmp_path / "e/scores.parquet").stdout == run("success", tmp_path / "e").stdout == done.stdout
+    assert (
+        call("success", tmp_path / "e/scores.parquet").stdout == call("success", tmp_path / "e").stdout == done.stdout
+    )
 
     responses(np.arange(20)).set_axis(["block", "rate"], axis=1).to_csv(tmp_path / "cell.csv", sep=";", decimal=",")
-    assert ",true," in run("success", tmp_path / "cell.csv", "--generation", "block", "--response", "rate").stdout
-    assert "no column 'score', only block, rate" in run("success", tmp_path / "cell.csv", status=2).stderr
+    assert ",true," in call("success", tmp_path / "cell.csv", "--generation", "block", "--response", "rate").stdout
+    assert "no column 'score', only block, rate" in call("success", tmp_path / "cell.csv", status=2).stderr
 
 
 def test_too_few_responses_are_not_tested(caplog):

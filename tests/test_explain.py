@@ -15,7 +15,7 @@ from pixmetrics.kernels.parts import NO_PART, count_parts, part_map
 from pixmetrics.kernels.tamura import NO_EDGE
 from pixmetrics.pictures.maps import MAPS
 from pixmetrics.synthetic import dead_leaves, grating, noise
-from tests.commands import run
+from tests.commands import call
 
 LEAVES = dead_leaves((256, 256), 300)
 
@@ -134,7 +134,7 @@ def test_mistakes_lose_nothing(tmp_path):
 
 def test_the_command(tmp_path):
     Image.fromarray(LEAVES).save(tmp_path / "in.png")
-    done = run("explain", "in.png", "--dpi", 50, "--size", 64, cwd=tmp_path)
+    done = call("explain", "in.png", "--dpi", 50, "--size", 64, cwd=tmp_path)
     assert (done.stdout, done.stderr.splitlines()[-1]) == ("", "Wrote explain.png.")
     assert Image.open(tmp_path / "explain.png").width == 360
 

@@ -11,7 +11,7 @@ import pixmetrics as pm
 from pixmetrics.results.conditions import Condition
 from pixmetrics.results.provenance import Provenance
 from pixmetrics.results.reading import Result
-from tests.commands import run
+from tests.commands import call
 
 IDS = [f"{label}/{k:02}{label}_s{k % 2}.png" for label in ("cat", "dog") for k in range(6)]
 
@@ -184,7 +184,7 @@ def test_analyses_take_where_and_table(scores):
     ]
     labels = {name: [name[:3]] for name in IDS}
     assert pm.label_enrichment(labels, scores, where="luminance < 20")["with_chosen"].to_pylist() == [3, 0]
-    printed = run("compare", scores, "--by", "label", "--table", "{label}/*", "--where", "luminance > 20").stdout
+    printed = call("compare", scores, "--by", "label", "--table", "{label}/*", "--where", "luminance > 20").stdout
     assert pa.csv.read_csv(pa.py_buffer(printed.encode()))["n_a"][0].as_py() == 3
 
 

@@ -10,7 +10,7 @@ from PIL import Image
 from scipy import optimize
 
 import pixmetrics as pm
-from tests.commands import run
+from tests.commands import call
 from tests.responses import GRID, bumps, coverage, planted_fields, trials
 
 PLACES = {"x": GRID[0], "y": GRID[1]}
@@ -95,7 +95,7 @@ def test_the_command_saves_a_mask_for_each_field_on_the_images(tmp_path):
     table = trials(bumps([2, -7, 2], 0, 1, 0.8, 0)[..., None] * [[[1]], [[1]], [[0]]], **PLACES)
     pq.write_table(table.set_column(0, "site", [np.repeat(["V1/a", "b", "c"], 153)]), tmp_path / "r.parquet")
     given = "--save-masks", tmp_path / "m", "--extent", 8, "--centre", "1,0"
-    assert "no mask for site b" in run("receptive-field", tmp_path / "r.parquet", *given).stderr
+    assert "no mask for site b" in call("receptive-field", tmp_path / "r.parquet", *given).stderr
     (mask,) = (tmp_path / "m").iterdir()
     area = pm.measure(np.zeros((1, 256, 256, 3), np.uint8), "luminance", mask=mask)["region_area"]
     assert mask.name == "site-V1%2Fa.csv" and area == pytest.approx(np.pi * 2 * 1.6 / 64, rel=0.01)

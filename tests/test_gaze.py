@@ -19,7 +19,7 @@ from pixmetrics.tables.reading import read_table
 from pixmetrics.viewing import gaze as gaze_module
 from pixmetrics.viewing import patches
 from tests import eyes
-from tests.commands import run
+from tests.commands import call
 
 DISC = np.pi / 9  # the share of a patch that a whole disc fills
 
@@ -303,7 +303,7 @@ def test_the_command_makes_shards_that_score_takes(study, tmp_path):
     pq.write_table(pa.table(samples.rename(columns={"x": "x, left"})), tmp_path / "eye.parquet")
     pyarrow.csv.write_csv(pa.table(trials.replace("7.png", "gone.png")), tmp_path / "trials.csv")
     flags = ["--y", "up", "--images", folder, "--eye-columns", "x=x, left,y=y", "--draw", 2, "--strict"]
-    done = run("gaze", "eye.parquet", "trials.csv", "-o", "out", *flags, status=1, cwd=tmp_path)
+    done = call("gaze", "eye.parquet", "trials.csv", "-o", "out", *flags, status=1, cwd=tmp_path)
     assert "1 trial left out, missing image\n  trial 8: " in done.stderr
     assert "Found 24 fixations, and cut patches from 7 of 8 trials." in done.stderr
     assert (tmp_path / "out" / "trial-2.png").exists()

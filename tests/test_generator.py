@@ -19,7 +19,7 @@ from pixmetrics.nets.deepsim import DeePSiM
 from pixmetrics.sources.generated import draw
 from pixmetrics.tables.reading import read_table
 from tests import networks
-from tests.commands import run
+from tests.commands import call
 
 CODES = np.random.default_rng(0).normal(0, 5, (70, 12)).astype(np.float32)
 TINY = torch.nn.Sequential(torch.nn.Sigmoid(), torch.nn.Unflatten(1, (3, 2, 2)))
@@ -75,7 +75,7 @@ def test_scores_pngs_and_shards_of_generated_images_agree(deepsim, tmp_path):
     assert table["id"].to_pylist() == ["random#0", "random#1", "random#2"]
     assert len(json.loads(table.schema.metadata[b"pixmetrics"])["codes"]["sha256"]) == 64
     flags = ["--set", f"codes.weights={deepsim[1]}", "--device", "cpu"]
-    run("generate", tmp_path / "codes.npy", "-o", tmp_path / "png", *flags)
+    call("generate", tmp_path / "codes.npy", "-o", tmp_path / "png", *flags)
     pm.pack("random:3", tmp_path / "shards", pixels=True, seed=7, options=options, device="cpu")
     for saved in ("png", "shards"):
         assert pm.score(tmp_path / saved, "complexity,color", seed=7, device="cpu").drop_columns(

@@ -10,7 +10,7 @@ from scipy import stats
 
 import pixmetrics as pm
 from pixmetrics.viewing.label_files import read_hierarchy
-from tests.commands import run
+from tests.commands import call
 
 NAMES = [f"{number}.jpg" for number in range(200)]
 WORDS = ["cat", "dog", "no", "sky", "sea", *(f"rare {k}" for k in range(25))]
@@ -144,19 +144,19 @@ def test_mistakes_are_named(tmp_path):
         r"both sets hold 1 image \(4.jpg\)": lambda: pm.category_contrast(LABELS, NAMES[:5], NAMES[4:]),
         "has none of these labels": lambda: pm.label_enrichment(LABELS, NAMES, hierarchy={"ore": ["tin"]}),
     }
-    for message, call in mistakes.items():
+    for message, attempt in mistakes.items():
         with pytest.raises(pm.PixmetricsError, match=message):
-            call()
+            attempt()
 
 
 def test_the_command(tmp_path):
     files = {"l.json": json.dumps(LABELS), "h.json": json.dumps(HIERARCHY)}
     for name, text in (files | {"a.txt": "\n".join(NAMES[:30]), "b.csv": "\n".join(["id", *NAMES[30:]])}).items():
         (tmp_path / name).write_text(text)
-    done = run("labels", "l.json", "a.txt", cwd=tmp_path)
+    done = call("labels", "l.json", "a.txt", cwd=tmp_path)
     assert done.stdout.splitlines()[1].startswith(f'"cat",{count(NAMES[:30], "cat")},30,')
     assert done.stderr == "Enriched: 1 of 30 labels, at 0.05.\n"
-    done = run("labels", "l.json", "a.txt", "--versus", "b.csv", "--hierarchy", "h.json", "-o", "c.csv", cwd=tmp_path)
+    done = call("labels", "l.json", "a.txt", "--versus", "b.csv", "--hierarchy", "h.json", "-o", "c.csv", cwd=tmp_path)
     assert done.stderr.endswith("Different: 1 of 4 categories, at 0.05.\n")
     assert (tmp_path / "c.csv").read_text().splitlines()[1].startswith('"animal",')
 

@@ -12,7 +12,7 @@ import torch
 from PIL import Image
 
 import pixmetrics as pm
-from tests.commands import run
+from tests.commands import call
 
 LATENTS = np.random.default_rng(0).normal(0, 0.5, (5, 4, 3, 5)).astype(np.float32)
 PIXELS = pm.metric(pm.Column("pixels", vector=True))(lambda planes: planes.pixels)
@@ -70,7 +70,7 @@ def test_an_autoencoder_gives_its_own_librarys_images(kind, configuration, unsca
 def test_an_autoencoders_defaults(autoencoder):
     record = json.loads(pm.score(pm.Codes("random:1", autoencoder), **SMALL).schema.metadata[b"pixmetrics"])["codes"]
     assert [record[name] for name in ("shape", "sd", "sigma", "range")] == ["4x128x128", 0.5, 0.2, [-1, 1]]
-    assert run("fetch", autoencoder).stdout.split()[1:] == [str(autoencoder)]
+    assert call("fetch", autoencoder).stdout.split()[1:] == [str(autoencoder)]
 
 
 def test_a_prototype_is_grown_saved_and_tested(autoencoder, tmp_path):

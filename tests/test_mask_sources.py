@@ -16,7 +16,7 @@ from pixmetrics.images.masks import Shape, drawn
 from pixmetrics.kernels import reference
 from pixmetrics.results.reading import Result
 from pixmetrics.synthetic import dead_leaves
-from tests.commands import run
+from tests.commands import call
 from tests.test_masks import disc
 
 SHAPE = 60, 80
@@ -212,7 +212,7 @@ def test_the_command_on_dask(folder):
 
     with Client(n_workers=1, processes=False, dashboard_address=None, protocol="tcp://", host="127.0.0.1") as client:
         flags = "--mask", "masks", "--size", "native", "-m", "luminance", "--scheduler", client.scheduler.address
-        run("score", "photos", "-o", "out/", *flags, cwd=folder)
+        call("score", "photos", "-o", "out/", *flags, cwd=folder)
     assert_expected(pq.read_table(folder / "out"))
 
 

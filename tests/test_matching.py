@@ -12,7 +12,7 @@ from scipy import optimize, stats
 
 import pixmetrics as pm
 from pixmetrics.stimuli.matching_pool import levels_of
-from tests.commands import run
+from tests.commands import call
 
 ON = ["w", "x", "y", "z"]
 
@@ -217,7 +217,7 @@ def test_from_images_to_images(tmp_path):
     scores = pm.score(tmp_path / "all", "luminance", size=32, table="{kind}/*")
     pq.write_table(scores, tmp_path / "scores.parquet")
     flags = ["--by", "kind", "--on", "luminance", "-n", "10", "--pairs", "-o", "sets/", "--figure", "f.svg"]
-    said = run("match", "scores.parquet", *flags, cwd=tmp_path).stderr
+    said = call("match", "scores.parquet", *flags, cwd=tmp_path).stderr
     assert "Chose 10 rows each of dark and light" in said
     assert re.search(r"luminance_sd +(unmatched|still differs)", said)
     assert "luminance" in (tmp_path / "f.svg").read_text("utf-8")

@@ -18,7 +18,7 @@ import pixmetrics as pm
 from pixmetrics.nets import tuning
 from pixmetrics.nets.fingerprints import fingerprint
 from pixmetrics.nets.options import module_name
-from tests.commands import run
+from tests.commands import call
 from tests.networks import SMALL, distance, leaves, saved
 
 IMAGES = leaves(3, 32)
@@ -273,7 +273,7 @@ def test_tiles_are_tested_by_image_and_found_by_place(tmp_path, caplog):
     for name, table in {"a": a, "b": b}.items():
         pq.write_table(table, tmp_path / f"{name}.parquet")
     files = tmp_path / "a.parquet", "--versus", tmp_path / "b.parquet", "--to", tmp_path / "a.parquet"
-    run("similar", *files, "-o", tmp_path / "test.parquet")
+    call("similar", *files, "-o", tmp_path / "test.parquet")
     (row,) = pq.read_table(tmp_path / "test.parquet").to_pylist()
     assert (row["units_a"], row["units_b"]) == (6, 6)
     assert row["p"] == pm.similarity_test(nearest, pm.similar(b, a), unit="id").p

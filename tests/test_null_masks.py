@@ -8,7 +8,7 @@ from PIL import Image
 import pixmetrics as pm
 from pixmetrics.corpus import cluster
 from pixmetrics.synthetic import dead_leaves
-from tests.commands import run
+from tests.commands import call
 from tests.fields import fields, outline
 from tests.networks import TILE_OPTIONS
 
@@ -125,5 +125,5 @@ def test_noise_is_no_finding_but_edges_are(kind, tone):
 
 def test_the_command(folders):
     arguments = "null", folders[0], "--kind", "phase", "-n", 2, "-m", "tamura", "--size", SIDE, "--mask", folders[1]
-    assert "needs 6 units" in run(*arguments, "--table", "{set}-*", "--unit", "set").stderr
-    assert "no column 'kind'" in run(*arguments, "--table", "{set}-*", "--unit", "kind", status=2).stderr
+    assert "needs 6 units" in call(*arguments, "--table", "{set}-*", "--unit", "set").stderr
+    assert "no column 'kind'" in call(*arguments, "--table", "{set}-*", "--unit", "kind", status=2).stderr

@@ -19,7 +19,7 @@ from pixmetrics.pipeline.choice import choose
 from pixmetrics.surrogates.plan import Plan
 from pixmetrics.surrogates.summary import against
 from pixmetrics.synthetic import dead_leaves, noise
-from tests.commands import run
+from tests.commands import call
 from tests.networks import TILE_OPTIONS
 
 KEYS = draws.keys(b"test", range(4000))
@@ -220,14 +220,14 @@ def test_columns_that_are_lists_have_no_summary():
 
 def test_the_command(photos, tmp_path):
     arguments = "null", photos, "--kind", "pixels", "-n", 39, "-m", "complexity", "--size", 16
-    each = pa.csv.read_csv(pa.py_buffer(run(*arguments, "--each").stdout.encode()))
-    done = run(*arguments, "-o", photos / "null", "--save")
+    each = pa.csv.read_csv(pa.py_buffer(call(*arguments, "--each").stdout.encode()))
+    done = call(*arguments, "-o", photos / "null", "--save")
     assert done.stdout.startswith('"metric",') and "273 surrogates" in done.stderr
-    assert "312 came from other runs" in run(*arguments, "-o", photos / "null", "--save").stderr
+    assert "312 came from other runs" in call(*arguments, "-o", photos / "null", "--save").stderr
     assert each["p"].equals(pq.read_table(photos / "null/summary.parquet")["p"])
     assert len(pm.score(photos, **QUICK)) == 8
-    assert "already holds other files" in run(*arguments, "-o", photos, status=2).stderr
-    assert "needs codes" in run("null", photos, "--kind", "drift", "-o", tmp_path / "d", status=2).stderr
+    assert "already holds other files" in call(*arguments, "-o", photos, status=2).stderr
+    assert "needs codes" in call("null", photos, "--kind", "drift", "-o", tmp_path / "d", status=2).stderr
     assert not (tmp_path / "d").exists()
 
 

@@ -15,7 +15,7 @@ from sklearn.model_selection import PredefinedSplit, cross_val_predict
 
 import pixmetrics as pm
 from pixmetrics.responses import drawing, permuting, regression
-from tests.commands import run
+from tests.commands import call
 from tests.responses import scores, trials
 
 DATA = Path(__file__).parents[2] / "shared" / "data"
@@ -147,7 +147,7 @@ def test_a_trend_counts_experiments_and_not_images(random):
 def test_complexity_rises_in_real_evolutions(tmp_path):
     pq.write_table(pm.score(DATA / "evolutions", "complexity"), tmp_path / "s.parquet")
     given = "--table", DATA / "evolutions.csv", "--trend", "generation", "--unit", "experiment"
-    done = run("relate", tmp_path / "s.parquet", *given, "--figure", tmp_path / "f.svg")
+    done = call("relate", tmp_path / "s.parquet", *given, "--figure", tmp_path / "f.svg")
     (row,) = csv.DictReader(io.StringIO(done.stdout))
     assert (row["metric"], row["units"]) == ("complexity", "24") and float(row["p"]) < 1e-4
     assert float(row["last"]) == pytest.approx(0.168, abs=0.001) and "generation" in (tmp_path / "f.svg").read_text()

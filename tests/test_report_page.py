@@ -19,7 +19,7 @@ from pixmetrics.pictures.comparisons import Comparison
 from pixmetrics.pictures.contents import Contents
 from pixmetrics.results.reading import Result
 from pixmetrics.synthetic import dead_leaves
-from tests.commands import run
+from tests.commands import call
 from tests.test_report import BATCH, GREYS, QUICK, folder
 
 MARKUP = "<img src=x onerror=alert(1)><!--<script>\"'&amp;{{7*7}}.png"
@@ -187,6 +187,6 @@ def test_a_figures_images_do_not_shrink_with_the_pages(monkeypatch):
 
 def test_the_command_saves_a_figure():
     Path("s.csv").write_text("a,b\n1,2\n2,1\n3,4\n")
-    done = run("report", "s.csv", "--thumbnails", 0, "--figure", "f.pdf", "--plot", "a,b")
+    done = call("report", "s.csv", "--thumbnails", 0, "--figure", "f.pdf", "--plot", "a,b")
     assert done.stderr == "Wrote report.html and f.pdf.\n"
     assert Path("f.pdf").read_bytes().startswith(b"%PDF")

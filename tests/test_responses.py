@@ -11,7 +11,7 @@ from scipy import stats
 
 import pixmetrics as pm
 from tests import responses
-from tests.commands import run
+from tests.commands import call
 from tests.responses import CASES, trials
 
 
@@ -142,11 +142,11 @@ def test_neither_a_larger_set_nor_a_noisier_one_wins_the_contrast(random, first,
 
 
 def test_gabors_and_their_tuning_by_commands(random, tmp_path):
-    run("gabors", "straight,radial", "--size", 32, "-o", tmp_path / "g")
+    call("gabors", "straight,radial", "--size", 32, "-o", tmp_path / "g")
     rates = np.array([2, 2, 9, 20, 9, 2, 50])[None, :, None] + random.normal(0, 0.1, (2, 7, 4))
     table = trials(rates, id=[path.name for path in sorted((tmp_path / "g").glob("*.png"))])
     pa.csv.write_csv(table, tmp_path / "r.csv")
     given = "--table", tmp_path / "g/gabors.csv", "--orientation", "orientation", "--figure", tmp_path / "f.svg"
-    done = run("selectivity", tmp_path / "r.csv", *given)
+    done = call("selectivity", tmp_path / "r.csv", *given)
     assert [round(float(row["preferred"])) for row in csv.DictReader(io.StringIO(done.stdout))] == [90, 90]
     assert "8 trials with no orientation" in done.stderr and "Preferred orientation" in (tmp_path / "f.svg").read_text()

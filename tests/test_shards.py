@@ -20,7 +20,7 @@ from pixmetrics.sources.base import Mark
 from pixmetrics.sources.inputs import Inputs
 from pixmetrics.sources.storage import public
 from pixmetrics.synthetic import dead_leaves
-from tests.commands import run
+from tests.commands import call
 
 COUNT = 150
 PIXELS = np.random.default_rng(0).integers(0, 256, (COUNT, 12, 16, 3), np.uint8)
@@ -256,7 +256,7 @@ def test_a_folder_and_its_packs_score_alike(folder, tmp_path):
     expected = pm.score(folder, "all").drop_columns("source")
     for flags in (["--shard-size", 0.05], ["--pixels", "--shard-size", 1]):
         shards = tmp_path / flags[0].strip("-")
-        promise = run("pack", folder, "-o", shards, *flags).stderr.split()
+        promise = call("pack", folder, "-o", shards, *flags).stderr.split()
         sizes = [path.stat().st_size for path in shards.glob("*.arrow")]
         assert len(sizes) > 2
         assert max(sizes) < 1.7 * min(sizes)

@@ -18,7 +18,7 @@ import pixmetrics as pm
 from pixmetrics.embeddings import stored
 from pixmetrics.embeddings.rank_sum import greater_p
 from pixmetrics.synthetic import dead_leaves, noise
-from tests.commands import run
+from tests.commands import call
 from tests.networks import embeddings
 
 A, B, TARGETS = np.random.default_rng(0).normal(0.3, 1, (3, 50, 40))
@@ -70,9 +70,9 @@ def test_sets_that_were_scored_or_aimed_differently_are_refused():
         "measure": lambda: pm.similarity_test(a, pm.similar(at(256, B), targets, measure="correlation")),
         r"size 32 \(not 256": lambda: pm.Ensemble.choose(at(32, A + 9), targets),
     }
-    for message, call in mistakes.items():
+    for message, attempt in mistakes.items():
         with pytest.raises(pm.PixmetricsError, match=message):
-            call()
+            attempt()
 
 
 def test_a_set_with_no_units_and_a_set_of_one(caplog):
@@ -122,13 +122,13 @@ def test_an_ensemble_of_0_2_0_scores_as_it_did(tmp_path):
 def test_mistakes_are_named(tmp_path):
     ours, theirs = embeddings(A), embeddings(B, model="vgg16")
     ensemble = pm.Ensemble.choose(embeddings(A + 9), ours)
-    for call in (
+    for attempt in (
         lambda: pm.similar(ours, theirs),
         lambda: pm.Ensemble.choose(ours, theirs),
         lambda: ensemble.score(theirs),
     ):
         with pytest.raises(pm.PixmetricsError, match=r"different networks: model \w+ and \w+"):
-            call()
+            attempt()
     (tmp_path / "_manifest.json").write_text("{}")
     mistakes = {
         "the ensemble is empty": lambda: pm.Ensemble.choose(ours, embeddings(B)),
@@ -137,30 +137,31 @@ def test_mistakes_are_named(tmp_path):
         "is damaged": lambda: pm.similar(tmp_path, ours),
         "has no embeddings": lambda: pm.similar(pm.score(noise((9, 9))), ours),
     }
-    for message, call in mistakes.items():
+    for message, attempt in mistakes.items():
         with pytest.raises(pm.PixmetricsError, match=message):
-            call()
+            attempt()
 
 
 def test_the_commands(tmp_path, alexnet_file):
     def rows(*args):
-        return list(csv.DictReader(io.StringIO(run(*args, cwd=tmp_path).stdout)))
+        return list(csv.DictReader(io.StringIO(call(*args, cwd=tmp_path).stdout)))
 
     for kind in ("leaves", "noise"):
         (tmp_path / kind).mkdir()
         for seed in range(12):
             image = noise((64, 64), seed=seed) if kind == "noise" else dead_leaves((64, 64), 9, seed=seed)
             Image.fromarray(image).save(tmp_path / kind / f"{seed:02}.png")
-    run("score", "leaves", "-m", "fc6", "--set", f"fc6.weights={alexnet_file}", "-o", "a.parquet", cwd=tmp_path)
+    call("score", "leaves", "-m", "fc6", "--set", f"fc6.weights={alexnet_file}", "-o", "a.parquet", cwd=tmp_path)
     pm.score_corpus(tmp_path / "noise", tmp_path / "b", "fc6", options={"fc6": {"weights": alexnet_file}})
 
     assert all(json.loads(row["nearest_id"])[0] == row["id"] for row in rows("similar", "b", "--to", "b", "-k", 2))
     assert rows("similar", "b", "--to", "b", "--versus", "a.parquet")[0]["p_greater"] == "0.002"
-    run("similar", "b", "--to", "a.parquet", "-k", 2, "-o", "near.mat", cwd=tmp_path)
+    call("similar", "b", "--to", "a.parquet", "-k", 2, "-o", "near.mat", cwd=tmp_path)
     assert (
-        "replace an input" in run("similar", "b", "--to", "a.parquet", "-o", "a.parquet", cwd=tmp_path, status=2).stderr
+        "replace an input"
+        in call("similar", "b", "--to", "a.parquet", "-o", "a.parquet", cwd=tmp_path, status=2).stderr
     )
-    run("ensemble", "choose", "a.parquet", "b", "-o", "e.json", cwd=tmp_path)
+    call("ensemble", "choose", "a.parquet", "b", "-o", "e.json", cwd=tmp_path)
     from_images, from_stored = (
         [float(r["ensemble"]) for r in rows("ensemble", "score", "e.json", s)] for s in ("leaves", "a.parquet")
     )

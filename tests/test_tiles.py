@@ -9,7 +9,7 @@ import pixmetrics as pm
 from pixmetrics.kernels import reference
 from pixmetrics.results.reading import Result
 from pixmetrics.synthetic import dead_leaves
-from tests.commands import run
+from tests.commands import call
 
 
 @pytest.mark.parametrize(
@@ -61,7 +61,7 @@ def test_a_folder_of_tiles_grows(tmp_path):
     Image.fromarray(dead_leaves((50, 50), 20)).save(photos / "d.png")
     (tmp_path / "kinds.csv").write_text("id,kind\nb,x\nc,x\nd,y\n")
     flags = "-m", "luminance,entropy", "--tiles", "2x2", "--table", tmp_path / "kinds.csv"
-    assert "Scored 8 tiles" in run("score", photos, "-o", f"{tmp_path}/out/", *flags).stderr
+    assert "Scored 8 tiles" in call("score", photos, "-o", f"{tmp_path}/out/", *flags).stderr
     expected = pm.score(photos, "luminance, entropy", tiles=2, table=tmp_path / "kinds.csv")
     assert Result(tmp_path / "out").read().to_pylist() == expected.to_pylist()
     assert "fewer than the tiles" in expected["error"][4].as_py()

@@ -68,8 +68,8 @@ class _Pack(PartWriter):
             needed = int(self._weights((read for task in tasks for read in task.reads), manifest).sum())
             free = shutil.disk_usage(next(p for p in (manifest.folder, *manifest.folder.parents) if p.exists())).free
             space = f"about {decimal(needed)} of disk space; {decimal(free)} is free"
-            require(needed < free, f"packing needs {space}")
-            warn(f"Packing needs {space}.")
+            require(needed < free, f"the images need {space}")
+            warn(f"The images need {space}.")
 
     def write(self, part: Part, file: IO[bytes]) -> tuple[pa.Schema, pa.ChunkedArray]:
         own, carried = [*IDENTITY_FIELDS[:3], *self._fields()], part.task.carried

@@ -106,7 +106,7 @@ class _Job:
 
     def refuse_losses(self) -> None:
         if self.planner.losses and not self.redo:
-            cure = "Put that right, or pass --redo to drop what is out of date and keep the rest"
+            cure = "Choose a new folder, put that right, or pass --redo to drop what is out of date and keep the rest"
             raise PixmetricsError(f"{self.folder} cannot go on as it is: {listed(self.planner.losses)}. {cure}")
 
     def is_due(self, part: str) -> bool:

@@ -174,7 +174,7 @@ def cuda_obstacle() -> str | None:
         return "no NVIDIA GPU and driver were found"
     if version < 12:
         return f"the driver supports only CUDA {version}: update it"
-    cure = f"install pixmetrics with its {'cuda12' if version == 12 else 'cuda'} extra"
+    cure = f'run pip install "pixmetrics[cuda{12 if version == 12 else ""}]"'
     try:
         gpus()
     except ModuleNotFoundError:

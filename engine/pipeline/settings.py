@@ -172,12 +172,10 @@ def choose_metrics(metrics: MetricNames, further: Iterable[Metric] = ()) -> tupl
 
 def _find(name: Any) -> Metric:
     if isinstance(name, str) and ":" not in name:
-        for owner in KNOWN.values():
-            is_column = name != owner.name and any(column.name == name for column in owner.columns)
-            require(not is_column, f"{name} is a column, not a metric: ask for {owner.name}")
-        if name not in KNOWN:
+        known = {column.name: owner for owner in KNOWN.values() for column in owner.columns} | KNOWN
+        if name not in known:
             raise unknown("metric", name, [*KNOWN, *SETS])
-        return KNOWN[name]
+        return known[name]
     found = imported("metric", name)
     if not isinstance(found, Metric):
         raise PixmetricsError(f"{name!r} is not a metric: decorate it with @pixmetrics.metric()")

@@ -193,7 +193,7 @@ def selectivity(table: pa.Table, cells: Cells, angles: Array | None, sets: list[
         values, p = _numbers(table, name, "p_adjusted")
         groups = [values[(own & ~np.isnan(values))] for own in (p <= LEVEL, ~(p <= LEVEL))]
         bounds = (0, 180) if name == "preferred" else None
-        panel.hist(groups, 18, bounds, stacked=True, color=[PALETTE[0], RULE], label=["selective", "others"])
+        panel.hist(groups, 18, range=bounds, stacked=True, color=[PALETTE[0], RULE], label=["selective", "others"])
         panel.set(xlabel=label, ylabel="Sites")
         panel.yaxis.get_major_locator().set_params(integer=True)
         title = f"Selective, in blue: {(p <= LEVEL).sum():,} of" if has_tests else "All"

@@ -129,8 +129,8 @@ class Result:
         """For each row, whether a condition is true of it."""
         condition = condition if isinstance(condition, Condition) else Condition(condition)
         for name in condition.columns:
-            known = f"only {', '.join(self.schema.names)}. Text goes in single quotes, and --table adds columns"
-            require(self.find(name), f"{self.name} has no column {name!r}, {known}")
+            known = f"Text goes in single quotes, and --table adds columns. It has {', '.join(self.schema.names)}"
+            require(self.find(name), f"{self.name} has no column {name!r}. {known}")
             meant = {self.find(other) for other in condition.columns if other.lower() == name.lower()}
             require(len(meant) == 1, f"a condition cannot tell {name!r} from a column that differs only in case")
         table = self.read(condition.columns)
@@ -230,7 +230,10 @@ class Result:
         """For each value of a column, in order of appearance: its name, which rows have it, and those rows."""
         (numbers, values), table = numbered(self.text(column)), self.read().combine_chunks()
         require(len(values) <= most, f"{column} has {len(values):,} values, and there may be {most} groups: use fewer")
-        names = (f"{column} = {'none' if value is None else value}" for value in values.to_pylist())
+        labels, missing = values.to_pylist(), "none"
+        while missing in labels:
+            missing = f"({missing})"
+        names = (f"{column} = {missing if label is None else label}" for label in labels)
         rows = np.split(numbers.argsort(kind="stable"), np.bincount(numbers).cumsum()[:-1])
         return {name: (own, table.take(own)) for name, own in zip(names, rows, strict=False)}
 
