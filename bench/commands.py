@@ -34,8 +34,8 @@ def vouch_for(folder, names=None):
     (manifest := Manifest(folder, "scores", sources={0: Entry("in", "in")}, parts=plan)).save()
     (folder / RECEIPTS).mkdir()
     checksum = functools.cache(checksum_of)
-    for name, seal in manifest.seals().items():
-        (folder / RECEIPTS / receipt_name(name, checksum((folder / name).resolve()), seal)).touch()
+    for name, plan_hash in manifest.plan_hashes().items():
+        (folder / RECEIPTS / receipt_name(name, checksum((folder / name).resolve()), plan_hash)).touch()
     (folder / FINISHED).touch()
 
 

@@ -24,7 +24,7 @@ def write_pixels(path, rows, side=32):
             writer.write_batch(batch)
 
 
-WAYS = {"in one process": ["--timeout", 0], "on helper processes": [], "on a local Dask cluster": ["--dashboard"]}
+WAYS = {"in one process": ["--timeout", 0], "on worker processes": [], "on a local Dask cluster": ["--dashboard"]}
 
 
 @pytest.mark.parametrize("contender", WAYS)

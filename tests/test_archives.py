@@ -15,7 +15,7 @@ import pytest
 import pixmetrics as pm
 from pixmetrics.pipeline.settings import Settings
 from pixmetrics.sources import archives, tars
-from pixmetrics.sources.base import Mark
+from pixmetrics.sources.base import Bookmark
 from pixmetrics.sources.inputs import Inputs
 from tests.test_shards import FILES, PIXELS, QUICK, scored, small_parts  # noqa: F401
 
@@ -69,7 +69,7 @@ def source_of(path, **keywords):
 
 def passed_over(path, **keywords):
     source, reading = source_of(path, **keywords)
-    return source.survey(reading).passed_over
+    return source.count_rows(reading).passed_over
 
 
 @pytest.mark.parametrize("name", WRITERS)
@@ -177,9 +177,9 @@ def test_ways_of_compressing_a_member(written):
 def test_large_members_are_read_a_few_at_a_time(name, written, monkeypatch):
     monkeypatch.setattr(archives, "READ_BYTES", 3 * len(FILES[0]))
     source, reading = source_of(written(name, WRITERS[name]([(f"{row}.png", FILES[0]) for row in range(9)])))
-    assert list(map(len, source.read(0, 9, Mark(), reading))) == [3, 3, 3]
+    assert list(map(len, source.read(0, 9, Bookmark(), reading))) == [3, 3, 3]
     monkeypatch.setattr(archives, "_LARGEST_MEMBER", 99)
-    assert "limit within an archive" in next(source.read(0, 1, Mark(), reading)).images[0].error
+    assert "limit within an archive" in next(source.read(0, 1, Bookmark(), reading)).images[0].error
 
 
 @pytest.mark.filterwarnings("ignore::DeprecationWarning")
@@ -188,7 +188,7 @@ def test_a_fork_does_not_move_its_parents_place_in_a_zip(written):
     source, reading = source_of(written("a.zip", zip_of([(f"{row}.png", data) for row, data in enumerate(FILES)])))
 
     def read(start, stop):
-        return [piece.content for rows in source.read(start, stop, Mark(), reading) for piece in rows.images]
+        return [piece.content for rows in source.read(start, stop, Bookmark(), reading) for piece in rows.images]
 
     assert read(0, 1) == FILES[:1]
     child = multiprocessing.get_context("fork").Process(target=read, args=(100, 101))

@@ -191,14 +191,14 @@ def test_a_job_array(shards, out):
 
 
 def test_a_run_that_plans_meanwhile_is_not_overwritten(shards, out, monkeypatch):
-    survey = planning._survey
+    row_count = planning._count_rows
 
     def overtaken(*args, **keywords):
         monkeypatch.undo()
         pm.score_corpus(shards, out, part="1/2", **QUICK)
-        return survey(*args, **keywords)
+        return row_count(*args, **keywords)
 
-    monkeypatch.setattr(planning, "_survey", overtaken)
+    monkeypatch.setattr(planning, "_count_rows", overtaken)
     with pytest.raises(pm.PixmetricsError, match="seed 0"):
         pm.score_corpus(shards, out, part="0/2", seed=1, **QUICK)
     assert pm.score_corpus(shards, out, part="0/2", **QUICK).finished
@@ -397,7 +397,7 @@ def test_each_gpu_gets_one_process(device, seen, large, monkeypatch):
 @pytest.mark.isolated
 def test_large_shards_are_counted_by_helpers(shards, out, monkeypatch):
     monkeypatch.setattr(pool, "_MANY_BYTES", 1)
-    monkeypatch.setattr(planning, "surveyed", None)
+    monkeypatch.setattr(planning, "count_or_error", None)
     pm.score_corpus(shards, out, workers=2, **QUICK)
     assert_finished(out, shards)
 

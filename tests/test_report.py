@@ -129,7 +129,7 @@ def test_a_shard_is_not_read_through(monkeypatch):
 def test_a_result_folder_knows_its_way_into_a_tar(monkeypatch):
     monkeypatch.setattr(scores, "_FEWEST_ROWS", 50)
     pm.score_corpus(tar("in.tar"), "scores", workers=1, **QUICK)
-    monkeypatch.setattr(tars.Tar, "survey", lambda *_: pytest.fail("every header was read"))
+    monkeypatch.setattr(tars.Tar, "count_rows", lambda *_: pytest.fail("every header was read"))
     assert greys(page("scores")) == SPREAD
 
 

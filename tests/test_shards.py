@@ -16,7 +16,7 @@ from PIL import Image
 import pixmetrics as pm
 from pixmetrics.corpus import pack, scores
 from pixmetrics.pipeline.settings import Settings
-from pixmetrics.sources.base import Mark
+from pixmetrics.sources.base import Bookmark
 from pixmetrics.sources.inputs import Inputs
 from pixmetrics.sources.storage import public
 from pixmetrics.synthetic import dead_leaves
@@ -287,7 +287,7 @@ def test_packed_pixels_reach_the_kernels_without_a_copy(folder, tmp_path):
     pm.pack(folder, tmp_path / "packed", pixels=True)
     (shard,) = (tmp_path / "packed").glob("*.arrow")
     (source,) = Inputs(shard, Settings.of()).sources
-    assert next(source.read(0, 12, Mark(), Settings.of())).images[0].array.shape == (12, 256, 256, 3)
+    assert next(source.read(0, 12, Bookmark(), Settings.of())).images[0].array.shape == (12, 256, 256, 3)
 
     @pm.metric()
     def mapped(planes):

@@ -6,7 +6,7 @@ import pytest
 
 import pixmetrics as pm
 from pixmetrics.sources import tables
-from pixmetrics.sources.base import Mark
+from pixmetrics.sources.base import Bookmark
 from tests.test_archives import chroma, passed_over, source_of
 from tests.test_shards import FILES, LABELS, NAMES, QUICK, WRITERS, check, scored, small_parts  # noqa: F401
 
@@ -125,4 +125,4 @@ def test_large_images_are_read_a_few_at_a_time(name, tmp_path, monkeypatch):
     monkeypatch.setattr(tables, "READ_BYTES", 4 * len(FILES[0]))
     WRITERS[name](pa.table({"image": FILES}), tmp_path / name)
     source, reading = source_of(tmp_path / name)
-    assert max(map(len, source.read(0, len(FILES), Mark(), reading))) <= 4
+    assert max(map(len, source.read(0, len(FILES), Bookmark(), reading))) <= 4

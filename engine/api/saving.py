@@ -55,9 +55,9 @@ def pack(
     require(shard_size > 0, "the shard size must be above 0")
     is_default = settings.preparation() == Settings.of().preparation()
     require(pixels or is_default, "the size and the image options only apply when packing with --pixels")
-    product = (PackedPixels if pixels else PackedBytes)(settings, device, shard_size * 1e6)
+    writer = (PackedPixels if pixels else PackedBytes)(settings, device, shard_size * 1e6)
     pool = Pool(None, workers, device, timeout)
-    return run(product, sources, output, pool, share=None, redo=redo, progress=progress)
+    return run(writer, sources, output, pool, share=None, redo=redo, progress=progress)
 
 
 def save_images(

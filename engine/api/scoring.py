@@ -90,10 +90,10 @@ def score(
         check_output(output, [mask, *facts.files])
         scores, outcome = score_in_place(images, settings, device, workers)
     else:
-        job = Job(images, settings, device, workers, persevere=skip_unreadable)
-        joining.rehearse(facts, job.inputs)
-        read = zip(job.inputs.sources, job.surveys, strict=True)
-        shards = (source.location for source, survey in read if survey.rows and not isinstance(source, Files))
+        job = Job(images, settings, device, workers, skip_unreadable=skip_unreadable)
+        joining.check_early(facts, job.inputs)
+        read = zip(job.inputs.sources, job.row_counts, strict=True)
+        shards = (source.location for source, row_count in read if row_count.rows and not isinstance(source, Files))
         check_output(output, chain(job.inputs.named, shards, [settings.codes.table, mask], facts.files))
         scores = job.table(progress=progress)
         outcome = job.outcome(len(scores), len(scores) - scores["error"].null_count)
@@ -159,14 +159,14 @@ def score_corpus(
         >>> pm.score_corpus("photos/", "scores/", "luminance", timeout=0).written
         0
     """
-    product = Scores(
+    writer = Scores(
         Settings.of(metrics, options, size, seed, value_range, column, keep, root, mask=mask, frame=frame, tiles=tiles),
         device,
     )
     facts, pool = Facts(table), Pool(client, workers, device, timeout, dashboard)
-    if facts.givers:
-        joining.rehearse(facts, sources := Inputs(sources, product.settings, avoid=Path(output).resolve()))
-    outcome = run(product, sources, output, pool, share=part, redo=redo, progress=progress)
+    if facts.providers:
+        joining.check_early(facts, sources := Inputs(sources, writer.settings, avoid=Path(output).resolve()))
+    outcome = run(writer, sources, output, pool, share=part, redo=redo, progress=progress)
     if outcome.finished:
         joining.store(Path(output), facts)
     return outcome

@@ -26,15 +26,15 @@ class State(NamedTuple):
     crashed: int
 
     @classmethod
-    def of(cls, name: str, receipt: Receipt, seal: str) -> "State":
-        is_current = name.endswith(f".{seal}") and all(receipt.stamps)
+    def of(cls, name: str, receipt: Receipt, plan_hash: str) -> "State":
+        is_current = name.endswith(f".{plan_hash}") and all(receipt.stamps)
         return cls(name, is_current, receipt.types, receipt.failed, receipt.retryable, receipt.crashed)
 
 
 def states_of(inventory: Inventory, parts: Iterable[str]) -> dict[str, State]:
     """Going by their receipts alone."""
     found = ((part, *_receipt(inventory, part, {})) for part in inventory.present.intersection(parts))
-    return {part: State.of(name, receipt, inventory.seals[part]) for part, name, receipt in found if receipt}
+    return {part: State.of(name, receipt, inventory.plan_hashes[part]) for part, name, receipt in found if receipt}
 
 
 def _receipt(inventory: Inventory, part: str, unwritten: dict[str, Receipt]) -> tuple[str, Receipt | None]:
@@ -60,8 +60,8 @@ class Audit:
         self.states: dict[str, State] = {}
         self.changed: list[str] = []
         for name in unwritten:
-            version, _, seal = name.rpartition(".")
-            inventory.receipts[version].add(seal)
+            version, _, plan_hash = name.rpartition(".")
+            inventory.receipts[version].add(plan_hash)
         doubtful = filter(None, map(self._look, sorted(inventory.present)))
         for changed in in_order(lambda found: self._settle(*found), doubtful, workers):
             self.changed += changed
@@ -71,7 +71,7 @@ class Audit:
         manifest, (name, receipt) = self.inventory.manifest, _receipt(self.inventory, part, self.unwritten)
         if not receipt or any(segment.source in self.planner.unreadable for segment in manifest.parts[part]):
             return None
-        state = self.states[part] = State.of(name, receipt, self.inventory.seals[part])
+        state = self.states[part] = State.of(name, receipt, self.inventory.plan_hashes[part])
         if receipt.recipes.get(ROWS) != manifest.recipes[ROWS]:  # nothing of it will be kept
             return None
         places, unverified, missing = {key: place for place, key in enumerate(receipt.keys)}, [], 0

@@ -9,7 +9,7 @@ import xxhash
 from pixmetrics.core.errors import PixmetricsError
 from pixmetrics.results.manifest import Segment, digest
 from pixmetrics.results.parts import checksum_of
-from pixmetrics.sources.base import Mark, Reading, Source, rows_of
+from pixmetrics.sources.base import Bookmark, Reading, Source, rows_of
 from pixmetrics.sources.files import Files, load
 from pixmetrics.sources.rows import CodeBlock, Encoded, Pixels, Rows
 from pixmetrics.sources.storage import Stamp
@@ -50,7 +50,7 @@ def item_digest(source: Source, segment: Segment, item: int, reading: Reading) -
     if isinstance(source, Files) and segment.names:
         return file_digest(source.locate(segment.names[item]))
     hasher = RowHasher()
-    for _ in hasher.hashing(rows_of(source, segment.start, segment.stop, Mark(*segment.mark), reading)):
+    for _ in hasher.hashing(rows_of(source, segment.start, segment.stop, Bookmark(*segment.mark), reading)):
         pass
     return hasher.digest()
 

@@ -21,7 +21,7 @@ from pixmetrics.pipeline.settings import Settings
 from pixmetrics.results.manifest import FORMAT, NAME, Manifest, Segment
 from pixmetrics.results.parts import Inventory, Receipt, checksum_of, errors_in, receipt_name
 from pixmetrics.results.provenance import completed
-from pixmetrics.sources.base import Source, Survey
+from pixmetrics.sources.base import RowCount, Source
 from pixmetrics.sources.files import Files
 from pixmetrics.sources.storage import public
 
@@ -53,8 +53,8 @@ def convert(planner: Planner, given: list[Source]) -> dict[str, list[Segment]]:
     manifest, inventory = planner.manifest, Inventory(planner.manifest)
     sound = {part for part in inventory.present if inventory.is_sound(part)}
     used = {segment.source for part in sound for segment in manifest.parts[part]}
-    files, surveys = _files_as_planned(planner, given), _unchanged_shards(planner)
-    same = surveys.keys() | {n for n in files if _folder_version(files[n]) == manifest.sources[n].version}
+    files, row_counts = _files_as_planned(planner, given), _unchanged_shards(planner)
+    same = row_counts.keys() | {n for n in files if _folder_version(files[n]) == manifest.sources[n].version}
     changed = (files.keys() | planner.sources.keys()) - same
     for number in sorted(changed & used):
         planner.losses.append(f"{manifest.sources[number].name} has changed, and 0.2.0 did not record in which rows")
@@ -63,14 +63,14 @@ def convert(planner: Planner, given: list[Source]) -> dict[str, list[Segment]]:
         del manifest.sources[number]
     for number, source in planner.sources.items():
         entry = manifest.sources[number]
-        entry.bytes, entry.version = source.identity() if number in surveys else (0, "")
-        if number in surveys:
-            entry.passed_over = surveys[number].passed_over or int(not entry.rows)
+        entry.bytes, entry.version = source.identity() if number in row_counts else (0, "")
+        if number in row_counts:
+            entry.passed_over = row_counts[number].passed_over or int(not entry.rows)
     folders = {source.location: number for number, source in planner.sources.items()}
 
     def converted(old: Segment) -> Iterator[Segment]:
-        if old.source in surveys:
-            yield old._replace(mark=surveys[old.source].mark_before(old.start))
+        if old.source in row_counts:
+            yield old._replace(mark=row_counts[old.source].bookmark_before(old.start))
         elif old.source in same:
             for location, run in itertools.groupby(files[old.source][old.start : old.stop], lambda f: f[0].location):
                 names = [name for _, name in run]
@@ -93,7 +93,7 @@ def convert(planner: Planner, given: list[Source]) -> dict[str, list[Segment]]:
 
 def receipts(planner: Planner, old: Manifest, parts: dict[str, list[Segment]], workers: int) -> dict[str, Receipt]:
     """For those parts of the converted manifest, by name. Each of their images is read once, for its digest."""
-    reading, seals = replace(planner.writer.settings, keep=tuple(old.settings["keep"])), old.seals()
+    reading, plan_hashes = replace(planner.writer.settings, keep=tuple(old.settings["keep"])), old.plan_hashes()
     if sum(segment.rows for part in parts.values() for segment in part) > 10_000:
         warn(f"{old.folder} was written by 0.2.0. Its images are read once, so that later changes can be found.")
 
@@ -105,25 +105,25 @@ def receipts(planner: Planner, old: Manifest, parts: dict[str, list[Segment]], w
             receipt.counts += [segment.rows // len(keys)] * len(keys)
             receipt.stamps += contents.stamps_of(source, segment)
             receipt.digests += [contents.item_digest(source, segment, item, reading) for item in range(len(keys))]
-        return receipt_name(part, checksum_of(old.folder / part), seals[part]), receipt
+        return receipt_name(part, checksum_of(old.folder / part), plan_hashes[part]), receipt
 
     return dict(in_order(make, parts, workers))
 
 
-def _unchanged_shards(planner: Planner) -> dict[int, Survey]:
+def _unchanged_shards(planner: Planner) -> dict[int, RowCount]:
     """They are counted again, for marks as this release sets them. One that cannot be read stops the migration."""
     planned: Counter[int] = Counter()
     for segment in itertools.chain.from_iterable(planner.manifest.parts.values()):
         planned[segment.source] += segment.rows
-    surveys = {}
+    row_counts = {}
     for number, source in planner.sources.items():
         entry = planner.manifest.sources[number]
         if not isinstance(source, Files) and entry.rows == planned[number]:
             size, version = source.identity()
             if (size, _first_version(version)) == (entry.bytes, entry.version):
-                with source.blamed():
-                    surveys[number] = source.survey(planner.writer.settings)
-    return {number: survey for number, survey in surveys.items() if survey.rows == planned[number]}
+                with source.reporting_errors():
+                    row_counts[number] = source.count_rows(planner.writer.settings)
+    return {number: row_count for number, row_count in row_counts.items() if row_count.rows == planned[number]}
 
 
 def _files_as_planned(planner: Planner, given: list[Source]) -> dict[int, list[tuple[Files, str]]]:

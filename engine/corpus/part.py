@@ -20,7 +20,7 @@ from pixmetrics.pipeline.settings import Settings
 from pixmetrics.pipeline.stages import Pipeline
 from pixmetrics.results.manifest import Segment, digest
 from pixmetrics.results.parts import RECEIPTS, Receipt, checksum_of
-from pixmetrics.sources.base import Mark, Source, rows_of
+from pixmetrics.sources.base import Bookmark, Source, rows_of
 from pixmetrics.sources.files import Files, load
 from pixmetrics.sources.masks import NO_MASK, Folder, ImageName, names_of
 from pixmetrics.sources.rows import Failure, Rows, numbered
@@ -38,7 +38,7 @@ RETRYABLE = re.compile(f"^cannot be read|needs a decoder|^not enough memory|^{NO
 @dataclass(frozen=True)
 class Task:
     path: Path
-    seal: str
+    plan_hash: str
     recipes: dict[str, str]
     reads: list[tuple[Source, Segment]]
     carried: pa.Schema
@@ -119,10 +119,10 @@ class Part:
             start += segment.rows
             if isinstance(source, Files) and wanted.any():
                 some = source.only([name for name, is_wanted in zip(source.names, wanted, strict=True) if is_wanted])
-                yield from rows_of(some, 0, len(some.names), Mark(), self.settings)
+                yield from rows_of(some, 0, len(some.names), Bookmark(), self.settings)
             elif wanted.any():
                 hasher, row = contents.RowHasher(), 0
-                stream = rows_of(source, segment.start, segment.stop, Mark(*segment.mark), self.settings)
+                stream = rows_of(source, segment.start, segment.stop, Bookmark(*segment.mark), self.settings)
                 for rows in numbered(hasher.hashing(stream), segment.start):
                     are_wanted = wanted[row : row + len(rows)]
                     row += len(rows)

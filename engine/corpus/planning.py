@@ -18,7 +18,7 @@ from pixmetrics.results.facts import partitions
 from pixmetrics.results.manifest import Entry, Manifest, Segment, digest
 from pixmetrics.results.provenance import differences
 from pixmetrics.results.tables import common_columns
-from pixmetrics.sources.base import Reading, Shard, Source, Survey, surveyed
+from pixmetrics.sources.base import Reading, RowCount, Shard, Source, count_or_error
 from pixmetrics.sources.files import Files
 from pixmetrics.sources.storage import public
 
@@ -81,7 +81,7 @@ class Planner:
         if changed := old and differences({name: old[name] for name in old if name not in ("metrics", "keep")}, new):
             self.losses.append(f"it was begun with {changed}")
         if old and not differences(old, new):
-            new = old  # with which the parts were sealed, even if this release records more
+            new = old  # with which the parts were made, even if this release records more
         self._must_recount = any(old.get(name) != new[name] for name in ("column", "keep"))
         before, recipes = dict(bases(self.writer, old)) if manifest.recipes else {}, {}
         for name, basis in bases(self.writer, new):
@@ -96,7 +96,7 @@ class Planner:
             name = manifest.sources.pop(number).name
             if number in by_source:
                 self.losses.append(f"{name} is not among the sources")
-        surveys = self._surveys(pool)
+        row_counts = self._count_shards(pool)
         removed: dict[int, set[str]] = {}
         for number, source in sorted(self.sources.items()):
             entry, planned = manifest.sources[number], by_source.get(number, [])
@@ -105,18 +105,18 @@ class Planner:
                 first = entry.rows or 0
                 entry.rows = first + len(added)
                 new.append(Segment(number, first, entry.rows, (), added))
-            elif survey := surveys.get(number):
-                if sum(segment.rows for segment in planned) != survey.rows:
+            elif row_count := row_counts.get(number):
+                if sum(segment.rows for segment in planned) != row_count.rows:
                     if planned and self._has_parts(number):
                         self.losses.append(f"{entry.name} has changed")
                     dropped.add(number)
-                    new.append(Segment(number, 0, survey.rows))
+                    new.append(Segment(number, 0, row_count.rows))
                 entry.bytes, entry.version = source.identity()
-                entry.rows, entry.passed_over = survey.rows, survey.passed_over or int(not survey.rows)
+                entry.rows, entry.passed_over = row_count.rows, row_count.passed_over or int(not row_count.rows)
 
         def revised(segment: Segment) -> Segment:
-            if segment.source in surveys:
-                return segment._replace(mark=tuple(surveys[segment.source].mark_before(segment.start)))
+            if segment.source in row_counts:
+                return segment._replace(mark=tuple(row_counts[segment.source].bookmark_before(segment.start)))
             if segment.names and (gone := removed.get(segment.source)):
                 names = [name for name in segment.names if name not in gone]
                 return segment._replace(stop=segment.start + len(names), names=names)
@@ -132,7 +132,7 @@ class Planner:
 
     def _changed_files(self, source: Files, planned: list[Segment]) -> tuple[list[str], set[str]]:
         """The names of those that are new, and of those that have gone."""
-        source.survey(self.writer.settings)  # which refuses columns to keep
+        source.count_rows(self.writer.settings)  # which refuses columns to keep
         known = {name for segment in planned for name in segment.names or ()}
         removed = known.difference(source.names)
         # A name that ends in a slash stood for a folder that could not be listed.
@@ -144,7 +144,7 @@ class Planner:
         parts = (name for name, part in self.manifest.parts.items() if any(s.source == number for s in part))
         return any((self.manifest.folder / name).exists() for name in parts)
 
-    def _surveys(self, pool: Pool) -> dict[int, Survey]:
+    def _count_shards(self, pool: Pool) -> dict[int, RowCount]:
         """Count the rows of the shards that are new or may have changed, and settle the types of the kept columns."""
         manifest, settings, wanted = self.manifest, self.writer.settings, []
         for number, source in self.sources.items():
@@ -155,23 +155,25 @@ class Planner:
                     wanted.append((number, source))
         # Workers open the shards, since even their headers can take a download to reach.
         shards = [item for item in wanted if isinstance(item[1], Shard)]
-        found = _survey([item for item in wanted if not isinstance(item[1], Shard)], settings)
+        found = _count_rows([item for item in wanted if not isinstance(item[1], Shard)], settings)
         step = len(shards) // 256 + 1
         groups = [shards[start : start + step] for start in range(0, len(shards), step)]
         sources = [source for _, source in shards]
-        for some in pool.map(functools.partial(_survey, reading=settings), groups, _lost, sources):
+        for some in pool.map(functools.partial(_count_rows, reading=settings), groups, _lost, sources):
             found |= some
 
         self.unreadable = {number: str(error) for number, error in found.items() if isinstance(error, UnreadableError)}
         for number in self.unreadable:
             manifest.sources[number].version = ""  # so that it is counted again
-        surveys = {number: survey for number, survey in sorted(found.items()) if isinstance(survey, Survey)}
+        row_counts = {
+            number: row_count for number, row_count in sorted(found.items()) if isinstance(row_count, RowCount)
+        }
         stays = manifest.carried if manifest.parts and not self._must_recount else None
-        manifest.carried = common_columns([stays, *(survey.carried for survey in surveys.values())])
+        manifest.carried = common_columns([stays, *(row_count.carried for row_count in row_counts.values())])
         cure = "use a new folder"
         is_same = not stays or stays == manifest.carried
         require(is_same, f"the new shards' columns to keep have other types than those in {manifest.folder}: {cure}")
-        return surveys
+        return row_counts
 
 
 def bases(writer: PartWriter, record: dict[str, Any]) -> Iterator[tuple[str, dict[str, Any]]]:
@@ -206,9 +208,9 @@ def _likeness(name: str, location: str, size: int, files: Iterable[str]) -> obje
     return frozenset(files) or (PurePath(name).name, size, *partitions(public(location)).items())
 
 
-def _survey(sources: list[tuple[int, Source]], reading: Reading) -> dict[int, Survey | UnreadableError]:
-    return {number: surveyed(source, reading) for number, source in sources}
+def _count_rows(sources: list[tuple[int, Source]], reading: Reading) -> dict[int, RowCount | UnreadableError]:
+    return {number: count_or_error(source, reading) for number, source in sources}
 
 
-def _lost(sources: list[tuple[int, Source]]) -> dict[int, Survey | UnreadableError]:
+def _lost(sources: list[tuple[int, Source]]) -> dict[int, RowCount | UnreadableError]:
     return {number: UnreadableError(f"workers died while opening {source.name}") for number, source in sources}

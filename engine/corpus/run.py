@@ -122,7 +122,9 @@ class _Job:
             reads.append((source.only(segment.names or []) if isinstance(source, Files) else source, segment))
         before = self.states[part].receipt if part in self.states else None
         recipes, carried = self.manifest.recipes, self.manifest.carried
-        return Task(self.folder / part, self.inventory.seals[part], recipes, reads, carried, before, self.redo, types)
+        return Task(
+            self.folder / part, self.inventory.plan_hashes[part], recipes, reads, carried, before, self.redo, types
+        )
 
     def commit(self, *, is_changing: bool) -> None:
         """The order is such that a job which is killed at any point can go on."""
@@ -206,7 +208,11 @@ class _Job:
     def _sweep(self) -> None:
         """Drafts that killed writers left, and the receipts of what has been replaced."""
         current = {state.receipt for state in self.states.values()}
-        old = {f"{version}.{seal}" for version, seals in self.inventory.receipts.items() for seal in seals} - current
+        old = {
+            f"{version}.{plan_hash}"
+            for version, plan_hashes in self.inventory.receipts.items()
+            for plan_hash in plan_hashes
+        } - current
         drafts = [*self.folder.glob(DRAFTS), *(self.folder / RECEIPTS).glob(DRAFTS)]
         for path in [*drafts, *(self.folder / RECEIPTS / name for name in old)]:
             path.unlink(missing_ok=True)
@@ -232,7 +238,7 @@ def _make(writer: PartWriter, task: Task, heartbeat: Heartbeat) -> Report:
         with atomically(path) as file:
             receipt = part.receipt(*writer.write(part, file))
             file.flush()
-            name = receipt_name(path.name, checksum_of(file.name), task.seal)
+            name = receipt_name(path.name, checksum_of(file.name), task.plan_hash)
             receipt.write(path.parent / RECEIPTS / name)
     except UnreadableError as error:
         return Report(path.name, task.rows, unreadable=str(error))
@@ -241,7 +247,7 @@ def _make(writer: PartWriter, task: Task, heartbeat: Heartbeat) -> Report:
             return Report(path.name, task.rows)
         cure = "finished parts are kept, and the same command does the rest"
         raise PixmetricsError(f"cannot write {path}: {error.strerror or error}; {cure}") from error
-    return Report(path.name, task.rows, State.of(name, receipt, task.seal), None, part.rows_read, part.remarks)
+    return Report(path.name, task.rows, State.of(name, receipt, task.plan_hash), None, part.rows_read, part.remarks)
 
 
 def _lost(task: Task) -> Report:

@@ -11,7 +11,7 @@ from PIL import Image
 
 from pixmetrics.core.errors import require
 from pixmetrics.kernels.team import Array
-from pixmetrics.sources.base import Mark, Reading, Source, Survey, rows_of
+from pixmetrics.sources.base import Bookmark, Reading, RowCount, Source, rows_of
 from pixmetrics.sources.columns import FILE
 from pixmetrics.sources.rows import Encoded, Failure, Piece, Pixels, Rows
 from pixmetrics.sources.storage import Stamp
@@ -23,7 +23,7 @@ class Chosen(Source):
 
     whole: Source
     reading: Reading
-    found: Survey
+    found: RowCount
     places: Array = field(compare=False)
     """In ``whole``, rising."""
     numbers: Array = field(compare=False)
@@ -37,13 +37,13 @@ class Chosen(Source):
     def identity(self) -> Stamp:
         return self.state
 
-    def survey(self, reading: Reading) -> Survey:
-        return Survey(len(self.places))
+    def count_rows(self, reading: Reading) -> RowCount:
+        return RowCount(len(self.places))
 
-    def read(self, start: int, stop: int, mark: Mark, reading: Reading) -> Iterator[Rows]:
+    def read(self, start: int, stop: int, mark: Bookmark, reading: Reading) -> Iterator[Rows]:
         places = self.places[start:stop]
         row, end = int(places[0]), int(places[-1]) + 1
-        for rows in rows_of(self.whole, row, end, self.found.mark_before(row), self.reading):
+        for rows in rows_of(self.whole, row, end, self.found.bookmark_before(row), self.reading):
             first, last = places.searchsorted([row, row + len(rows)])
             wanted, row = places[first:last] - row, row + len(rows)
             if len(wanted):

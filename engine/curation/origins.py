@@ -19,7 +19,7 @@ import pyarrow as pa
 from pixmetrics.core.errors import PixmetricsError, require
 from pixmetrics.core.text import counted, listed, warn
 from pixmetrics.corpus.contents import file_digest
-from pixmetrics.curation.chosen import Chosen as Chosen
+from pixmetrics.curation.chosen import Chosen
 from pixmetrics.images.decode import is_image
 from pixmetrics.kernels.team import Array
 from pixmetrics.pipeline.settings import Settings
@@ -27,7 +27,7 @@ from pixmetrics.results.manifest import NAME, Manifest, digest
 from pixmetrics.results.parts import file_digests
 from pixmetrics.results.reading import Result
 from pixmetrics.results.tables import FEATURE_KEY
-from pixmetrics.sources.base import Mark, Reading, Shard, Source, Survey, rows_of
+from pixmetrics.sources.base import Bookmark, Reading, RowCount, Shard, Source, rows_of
 from pixmetrics.sources.columns import FILE
 from pixmetrics.sources.files import Files
 from pixmetrics.sources.folders import IMAGE_SUFFIXES, SHARD_SUFFIXES
@@ -60,8 +60,8 @@ class Origins:
         whole = self._open(name, ids, is_only)
         reading: Reading = self.settings
         image, features = "image", dict[str, Any]()
-        with whole.blamed():
-            found = whole.survey(reading)
+        with whole.reporting_errors():
+            found = whole.count_rows(reading)
             if isinstance(whole, Table):
                 layout = whole.layout(reading)
                 keep = [n for n in layout.schema.names if n != layout.image or not (layout.shape or layout.is_list)]
@@ -156,22 +156,22 @@ def _require_all(source: str, missing: list[str]) -> None:
         raise PixmetricsError(f"{source} lacks {counted(len(missing), 'chosen image')}, such as {missing[0]!r}: {cure}")
 
 
-def _with_partners(archive: Source, reading: Reading, found: Survey) -> tuple[Reading, Survey]:
+def _with_partners(archive: Source, reading: Reading, found: RowCount) -> tuple[Reading, RowCount]:
     """To read an archive with as many of the members beside its images as can be columns."""
     endings, offered = found.endings, [ending for ending in _BESIDE if ending in found.endings]
     for keep in (some for count in range(len(offered), 0, -1) for some in itertools.combinations(offered, count)):
         with contextlib.suppress(PixmetricsError):  # as for a README.txt, which is beside no image
-            found, reading = archive.survey(replace(reading, keep=keep)), replace(reading, keep=keep)
+            found, reading = archive.count_rows(replace(reading, keep=keep)), replace(reading, keep=keep)
             break
     if others := [f".{ending}" for ending in endings if ending not in reading.keep]:
         warn(f"Not copied from {archive.name}: its members that end in {listed(others)}.")
     return reading, found
 
 
-def _ids_of(source: Source, found: Survey, reading: Reading) -> list[str]:
+def _ids_of(source: Source, found: RowCount, reading: Reading) -> list[str]:
     if isinstance(source, NamedShard):
         return source.all_ids(reading)
-    return [one for rows in rows_of(source, 0, found.rows, Mark(), reading) for one in rows.ids]
+    return [one for rows in rows_of(source, 0, found.rows, Bookmark(), reading) for one in rows.ids]
 
 
 def _state(source: Source, share: float) -> Stamp:

@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from pixmetrics.core.errors import PixmetricsError, one_line, require
 from pixmetrics.kernels.team import Array
-from pixmetrics.results.facts import KEYS
+from pixmetrics.tables.headers import KEYS
 from pixmetrics.tables.matlab import as_column, read_mat, read_variables
 from pixmetrics.tables.reading import find
 

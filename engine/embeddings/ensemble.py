@@ -12,13 +12,13 @@ import pyarrow as pa
 
 from pixmetrics.api.scoring import score
 from pixmetrics.core.errors import PixmetricsError, require
+from pixmetrics.core.files import atomically
 from pixmetrics.core.text import warn
 from pixmetrics.embeddings.rank_sum import greater_p
 from pixmetrics.embeddings.stored import Embeddings, digest
 from pixmetrics.images.arrays import is_array
 from pixmetrics.kernels.team import Array
 from pixmetrics.nets.options import names_module
-from pixmetrics.results.output import atomically
 from pixmetrics.results.reading import is_stored
 from pixmetrics.statistics.comparable import unlike_images
 from pixmetrics.statistics.comparison import assumptions

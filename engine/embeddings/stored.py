@@ -20,11 +20,11 @@ from pixmetrics.images.arrays import is_array, to_host, unwrap
 from pixmetrics.kernels.team import Array
 from pixmetrics.metrics.builtin import KNOWN
 from pixmetrics.nets.options import column_name, module_name
-from pixmetrics.results.facts import KEYS
 from pixmetrics.results.provenance import Provenance
 from pixmetrics.results.reading import Result, text_of
 from pixmetrics.statistics.comparable import require_alike
 from pixmetrics.tables.cells import as_numbers, is_number, trimmed
+from pixmetrics.tables.headers import KEYS
 
 _BLOCK = 1024
 _OURS = {column.name for metric in KNOWN.values() for column in metric.columns} - {"fc6"}

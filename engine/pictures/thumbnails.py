@@ -27,7 +27,7 @@ from pixmetrics.pipeline.settings import GROUPS, Options, Settings
 from pixmetrics.pipeline.stages import Pipeline
 from pixmetrics.results.manifest import FORMAT, Manifest
 from pixmetrics.results.reading import Result
-from pixmetrics.sources.base import Mark, Shard, Source, Survey
+from pixmetrics.sources.base import Bookmark, RowCount, Shard, Source
 from pixmetrics.sources.folders import SHARD_SUFFIXES
 from pixmetrics.sources.generated import RANDOM
 from pixmetrics.sources.inputs import Inputs, local_path, names_codes
@@ -77,16 +77,16 @@ class Finder:
         is_folder = mask and not _is_remote(mask) and os.path.isdir(mask)  # noqa: PTH112
         self.mask = mask if mask in (None, ALPHA) else given.mask or (mask if is_folder else None)
         self.locations: dict[str, str] = {}  # by source, as a result folder's manifest has them
-        self.surveys: dict[tuple[str, int], Survey] = {}  # the same, by source and its size in bytes
+        self.row_counts: dict[tuple[str, int], RowCount] = {}  # the same, by source and its size in bytes
         if result.files and (folder := Path(result.name)).is_dir():
             plan = Manifest.read(folder)
             marks = defaultdict(set)
             for segment in itertools.chain(*plan.parts.values()) if plan.format == FORMAT else ():
-                marks[segment.source].add(Mark(*segment.mark))
+                marks[segment.source].add(Bookmark(*segment.mark))
             for number, entry in plan.sources.items():
                 self.locations[entry.name] = entry.location
                 if marks[number]:
-                    self.surveys[entry.name, entry.bytes] = Survey(entry.rows or 0, sorted(marks[number]))
+                    self.row_counts[entry.name, entry.bytes] = RowCount(entry.rows or 0, sorted(marks[number]))
 
     def find(self, rows: Mapping[tuple[str, int], Wanted]) -> dict[tuple[str, int], Thumbnail]:
         """``rows`` are the result's, by their source and their place in it."""
@@ -172,8 +172,8 @@ class Finder:
                 for found in [path] if is_url(location) else filter(os.path.isfile, {path, raw}):
                     yield place, Rows([name], [file], [Encoded(found)])
         for source in sources:
-            survey = self.surveys.get((name, source.stamp[0])) if isinstance(source, Shard) else None
-            yield from look_up(replace(source, name=name), ids, settings, survey)  # FILE#ROW ids come from the name
+            row_count = self.row_counts.get((name, source.stamp[0])) if isinstance(source, Shard) else None
+            yield from look_up(replace(source, name=name), ids, settings, row_count)  # FILE#ROW ids come from the name
 
     def _with_generator(self, settings: Settings) -> Settings:
         """The user's generator, or else DeePSiM if its weights are on this machine."""

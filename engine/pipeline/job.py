@@ -21,7 +21,7 @@ from pixmetrics.pipeline.settings import Settings
 from pixmetrics.pipeline.stages import Done, Pipeline
 from pixmetrics.pipeline.tabulating import tabulate
 from pixmetrics.results.tables import common_columns
-from pixmetrics.sources.base import Source, Survey, rows_of, surveyed
+from pixmetrics.sources.base import RowCount, Source, count_or_error, rows_of
 from pixmetrics.sources.inputs import Inputs
 from pixmetrics.sources.masks import EMPTY, Stack, require_one_each
 from pixmetrics.sources.memory import Memory
@@ -29,7 +29,7 @@ from pixmetrics.sources.rows import Pixels, Rows, numbered
 
 
 class Job:
-    """An unreadable source raises, unless ``persevere``: then it is listed in ``unreadable``.
+    """An unreadable source raises, unless ``skip_unreadable``: then it is listed in ``unreadable``.
 
     ``repeats`` and ``lazily`` are as for :class:`Inputs`. The ``total`` of a stream is None.
     """
@@ -41,11 +41,11 @@ class Job:
         device: str,
         workers: int | None,
         *,
-        persevere: bool = False,
+        skip_unreadable: bool = False,
         repeats: bool = False,
         lazily: bool = True,
     ) -> None:
-        self.settings, self._persevere, self._is_one_array = settings, persevere, is_array(images)
+        self.settings, self._skip_unreadable, self._is_one_array = settings, skip_unreadable, is_array(images)
         self.unreadable: dict[str, str] = {}  # why, by the source's name
         self.home, self._model = devices.CPU, None  # where the arrays are, and one whose library results take after
         self._is_settled = False
@@ -54,15 +54,17 @@ class Job:
         # Work on a caller's GPU arrays stays on the calling thread, which owns their stream.
         workers = 1 if self.home.is_gpu else cores(workers)
         sources = self.inputs.sources
-        found = in_order(functools.partial(surveyed, reading=settings), sources, workers if len(sources) > 1 else 1)
-        self.surveys = list(map(self._counted, sources, found))
-        self.carried = common_columns(survey.carried for survey in self.surveys)
-        self.total = None if self.inputs.is_stream else sum(survey.rows for survey in self.surveys)
+        found = in_order(
+            functools.partial(count_or_error, reading=settings), sources, workers if len(sources) > 1 else 1
+        )
+        self.row_counts = list(map(self._counted, sources, found))
+        self.carried = common_columns(row_count.carried for row_count in self.row_counts)
+        self.total = None if self.inputs.is_stream else sum(row_count.rows for row_count in self.row_counts)
         self.inputs.require_rows(self.total != 0 or len(self.unreadable))
         if isinstance(settings.mask, Stack):  # a shard that is skipped would leave each later image with another's
             require(not self.unreadable, next(iter(self.unreadable.values()), ""))
             settings.mask.require_count(self.total)
-            self._persevere = False
+            self._skip_unreadable = False
         require_one_each(settings.mask, sources, settings)
         self._facts = {name: fact for source in sources for name, fact in source.provenance().items()}
         self.pipeline = Pipeline(settings, choose(device, self.home, settings.metrics), workers)
@@ -74,16 +76,16 @@ class Job:
         require(home.index in (None, self.home.index), "the images are on different devices: score each one's in turn")
         return self.home.active()
 
-    def _counted(self, source: Source, survey: Survey | UnreadableError) -> Survey:
-        if isinstance(survey, UnreadableError):
-            self._note(source, survey)
-            return Survey(0)
-        is_empty = not survey.rows and not isinstance(source, Memory)
-        self.inputs.passed_over += survey.passed_over or int(is_empty)
-        return survey
+    def _counted(self, source: Source, row_count: RowCount | UnreadableError) -> RowCount:
+        if isinstance(row_count, UnreadableError):
+            self._note(source, row_count)
+            return RowCount(0)
+        is_empty = not row_count.rows and not isinstance(source, Memory)
+        self.inputs.passed_over += row_count.passed_over or int(is_empty)
+        return row_count
 
     def _note(self, source: Source, error: UnreadableError) -> None:
-        if not self._persevere:
+        if not self._skip_unreadable:
             raise error
         self.unreadable[source.name] = str(error)
 
@@ -99,17 +101,21 @@ class Job:
             stack.require_count(count)
 
     def _unnumbered(self) -> Iterator[Rows]:
-        def read(source: Source, survey: Survey) -> Iterator[Rows]:
+        def read(source: Source, row_count: RowCount) -> Iterator[Rows]:
             try:
-                yield from rows_of(source, 0, survey.rows, survey.mark_before(0), self.settings) if survey.rows else ()
+                yield from (
+                    rows_of(source, 0, row_count.rows, row_count.bookmark_before(0), self.settings)
+                    if row_count.rows
+                    else ()
+                )
             except UnreadableError as error:
                 self._note(source, error)
 
-        for source, survey in zip(self.inputs.sources, self.surveys, strict=True):
-            yield from read(source, survey)
+        for source, row_count in zip(self.inputs.sources, self.row_counts, strict=True):
+            yield from read(source, row_count)
         for source in self.inputs.remaining():
             self._facts |= source.provenance()
-            yield from read(source, self._counted(source, surveyed(source, self.settings)))
+            yield from read(source, self._counted(source, count_or_error(source, self.settings)))
 
     def run(self, stages: Callable[[Rows], Done], *, progress: bool = False) -> Iterator[Done]:
         """Every row through these stages of the pipeline."""

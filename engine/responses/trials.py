@@ -14,9 +14,9 @@ import pyarrow.compute as pc
 from pixmetrics.core.errors import require
 from pixmetrics.core.text import counted, listed, warn
 from pixmetrics.kernels.team import Array
-from pixmetrics.results.facts import KEYS
 from pixmetrics.results.reading import Result, numbered
 from pixmetrics.tables.cells import typed
+from pixmetrics.tables.headers import KEYS
 
 _MOST_CELLS = 50_000_000
 _SITE = re.compile(

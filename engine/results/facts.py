@@ -14,7 +14,7 @@ from pixmetrics.core.errors import PixmetricsError, require
 from pixmetrics.core.text import counted, listed, warn
 from pixmetrics.kernels.team import Array
 from pixmetrics.tables.cells import as_text, may_hold, trimmed, typed
-from pixmetrics.tables.headers import KEYS as KEYS
+from pixmetrics.tables.headers import KEYS
 from pixmetrics.tables.names import as_groups
 from pixmetrics.tables.reading import alike, file_of, find, read_table
 
@@ -27,7 +27,7 @@ class Facts:
 
     def __init__(self, given: Any) -> None:
         items = [] if given is None else given if isinstance(given, list | tuple) else [given]
-        self.givers = [_Pattern(item) if _is_pattern(item) else _Table(item) for item in items]
+        self.providers = [_Pattern(item) if _is_pattern(item) else _Table(item) for item in items]
         self.files = [file_of(item) for item in items if isinstance(item, str | os.PathLike)]
 
     def about(self, rows: pa.Table, name: str, taken: Collection[str] = (), *, quietly: bool = False) -> pa.Table:
@@ -35,8 +35,8 @@ class Facts:
         ids = as_groups(as_text(rows["id"]), name, are_ids=True)
         sources = rows["source"].cast(pa.string()) if "source" in rows.column_names else pa.nulls(len(ids), pa.string())
         fields, columns, notes = list[pa.Field](), [], list[str]()
-        for giver in self.givers:
-            found, counts = giver.about(sources, ids, name)
+        for provider in self.providers:
+            found, counts = provider.about(sources, ids, name)
             notes += [f"{what}: {count:,}." for what, count in counts.items() if count]
             for field, column in zip(found.schema, found.columns, strict=True):
                 free = field.name

@@ -134,20 +134,20 @@ class Manifest:
                 file.write(content)
             self._as_read = digest(content)
 
-    def seals(self) -> dict[str, str]:
+    def plan_hashes(self) -> dict[str, str]:
         """For each part, a hash of what it is to be: the settings, and the names of its rows."""
-        settings, seals = json.dumps(self.settings, default=str), {}
+        settings, plan_hashes = json.dumps(self.settings, default=str), {}
         for name, part in self.parts.items():
             entries = [self.sources[segment.source] for segment in part]
             if self.format == 1:
                 rows = [(e.name, e.bytes, e.version, s.start, s.stop) for e, s in zip(entries, part, strict=True)]
-                seals[name] = hashlib.sha256(f"[{settings}, {json.dumps(rows)}]".encode()).hexdigest()[:32]
+                plan_hashes[name] = hashlib.sha256(f"[{settings}, {json.dumps(rows)}]".encode()).hexdigest()[:32]
             else:
                 names = (
                     f"{e.name}\0{'//'.join(s.names) if s.names else s[:3]}" for e, s in zip(entries, part, strict=True)
                 )
-                seals[name] = digest("\0".join([settings, *names]).encode(errors="surrogatepass"))
-        return seals
+                plan_hashes[name] = digest("\0".join([settings, *names]).encode(errors="surrogatepass"))
+        return plan_hashes
 
 
 def digest(content: bytes) -> str:

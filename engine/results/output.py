@@ -12,8 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from pixmetrics.core.errors import PixmetricsError, one_line, require
-from pixmetrics.core.files import atomically as atomically
-from pixmetrics.core.files import check_file
+from pixmetrics.core.files import atomically, check_file
 from pixmetrics.tables.cells import is_number, spelled_out
 from pixmetrics.tables.matlab import write_mat
 from pixmetrics.tables.reading import plain_schema

@@ -19,7 +19,7 @@ from pixmetrics.core.threads import cores, in_order
 from pixmetrics.results.manifest import FINISHED, Manifest
 
 RECEIPTS = "_receipts"
-_FIRST_SEAL = b"pixmetrics.part"  # in the metadata of a part of format 1
+_FIRST_PLAN_HASH = b"pixmetrics.part"  # in the metadata of a part of format 1
 _CHUNK = 1 << 20
 
 
@@ -62,9 +62,9 @@ class Receipt:
             file.write(json.dumps(vars(self)).encode())
 
 
-def receipt_name(part: str, checksum: str, seal: str) -> str:
+def receipt_name(part: str, checksum: str, plan_hash: str) -> str:
     """Without the part's ending, by which other programs would take it for data."""
-    return f"{part.rpartition('.')[0]}.{checksum}.{seal}"
+    return f"{part.rpartition('.')[0]}.{checksum}.{plan_hash}"
 
 
 def checksum_of(path: Path | str) -> str:
@@ -79,15 +79,15 @@ class Inventory:
     """The files that a folder has at one moment."""
 
     def __init__(self, manifest: Manifest) -> None:
-        self.manifest, self.seals = manifest, manifest.seals()
+        self.manifest, self.plan_hashes = manifest, manifest.plan_hashes()
         names = _names_in(manifest.folder)
         self.present = manifest.parts.keys() & names
         others = (name for name in names if name not in self.present and not name.startswith(("_", ".")))
         self.strays = sorted(name for name in others if name.startswith("part-") or name.endswith(manifest.suffix))
-        self.receipts: dict[str, set[str]] = defaultdict(set)  # the seals, by a part's stem and checksum
+        self.receipts: dict[str, set[str]] = defaultdict(set)  # the plan hashes, by a part's stem and checksum
         for name in _names_in(manifest.folder / RECEIPTS):
-            version, _, seal = name.rpartition(".")
-            self.receipts[version].add(seal)
+            version, _, plan_hash = name.rpartition(".")
+            self.receipts[version].add(plan_hash)
 
     def receipt(self, part: str) -> str | None:
         """The name of a part's receipt, for the present plan if it has one for that. None if it is lost or damaged."""
@@ -95,19 +95,21 @@ class Inventory:
             checksum = checksum_of(f"{self.manifest.folder}/{part}")
         except FileNotFoundError:
             return None
-        if not (seals := self.receipts.get(receipt_name(part, checksum, "")[:-1])):
+        if not (plan_hashes := self.receipts.get(receipt_name(part, checksum, "")[:-1])):
             return None
-        return receipt_name(part, checksum, self.seals[part] if self.seals[part] in seals else min(seals))
+        return receipt_name(
+            part, checksum, self.plan_hashes[part] if self.plan_hashes[part] in plan_hashes else min(plan_hashes)
+        )
 
     def is_sound(self, part: str) -> bool:
         """Whether a part is whole, and is what the plan calls for. Format 1 has no checksums, so less can be seen."""
         if self.manifest.format > 1:
-            return (self.receipt(part) or "").endswith(f".{self.seals[part]}")
+            return (self.receipt(part) or "").endswith(f".{self.plan_hashes[part]}")
         try:
             schema, _ = errors_in(self.manifest.folder / part)
         except (pa.ArrowException, OSError, KeyError):
             return False
-        return bool((schema.metadata or {}).get(_FIRST_SEAL) == self.seals[part].encode())
+        return bool((schema.metadata or {}).get(_FIRST_PLAN_HASH) == self.plan_hashes[part].encode())
 
     def require_whole(self, checked: Collection[str] | None = None) -> None:
         """Refuse a folder that is unfinished, or whose parts are amiss. By default the content of all is checked."""

@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from pixmetrics.core.errors import require
 from pixmetrics.core.text import warn
-from pixmetrics.sources.base import READ_ROWS, Mark, Reading, Survey
+from pixmetrics.sources.base import READ_ROWS, Bookmark, Reading, RowCount
 from pixmetrics.sources.folders import IMAGE_SUFFIXES, TABLE_SUFFIXES, is_hidden
 from pixmetrics.sources.rows import Encoded, Failure, Rows
 from pixmetrics.sources.shards import READ_BYTES, NamedShard, has_repeats
@@ -83,14 +83,14 @@ def is_garbled(name: str) -> bool:
 
 
 class Archive(NamedShard):
-    def _survey(self, samples: Iterable[tuple[int, list[str]]], reading: Reading) -> Survey:
+    def _count_rows(self, samples: Iterable[tuple[int, list[str]]], reading: Reading) -> RowCount:
         """``samples`` gives the position and the names of each group of files among which partners are found."""
         images: list[str] = []
-        marks, passed_over, endings, tables = [Mark()], 0, set[str](), list[str]()
+        marks, passed_over, endings, tables = [Bookmark()], 0, set[str](), list[str]()
         matched, astray = Counter[str](), Counter[str]()  # by column: images that have it, and members with no image
         for position, names in samples:
             if position and len(images) >= marks[-1].row + READ_ROWS:
-                marks.append(Mark(len(images), position))
+                marks.append(Bookmark(len(images), position))
             found, others = list(filter(is_image, names)), {name for name in names if not is_hidden(name)}
             images += found
             others -= set(found)
@@ -119,7 +119,7 @@ class Archive(NamedShard):
         is_renamed = has_repeats(list(map(row_id, images))) or any(map(is_garbled, images))
         # WebDataset keeps a class number in .cls; all else is taken as text.
         carried = pa.schema({column: pa.int64() if column == "cls" else pa.string() for column in reading.keep})
-        return Survey(
+        return RowCount(
             len(images),
             [mark._replace(has_repeats=is_renamed) for mark in marks],
             carried,

@@ -43,7 +43,7 @@ class Reading:
         return {"size": self.size, "options": {"image": image}}
 
 
-class Mark(NamedTuple):
+class Bookmark(NamedTuple):
     """A place from which a source can be read: a row, and where it lies in the format's own terms."""
 
     row: int = 0
@@ -52,9 +52,9 @@ class Mark(NamedTuple):
     """Whether some of the source's names repeat, so that a reader must tell them apart."""
 
 
-class Survey(NamedTuple):
+class RowCount(NamedTuple):
     rows: int
-    marks: Sequence[Mark] = (Mark(),)
+    marks: Sequence[Bookmark] = (Bookmark(),)
     carried: pa.Schema | None = None
     """The types of the columns to keep."""
     passed_over: int = 0
@@ -62,7 +62,7 @@ class Survey(NamedTuple):
     endings: Sequence[str] = ()
     """Of an archive's members that are not images."""
 
-    def mark_before(self, row: int) -> Mark:
+    def bookmark_before(self, row: int) -> Bookmark:
         return self.marks[bisect.bisect_right(self.marks, row, key=lambda mark: mark.row) - 1]
 
 
@@ -78,11 +78,11 @@ class Source(ABC):
         raise PixmetricsError("a resumable job needs files or shards: use pixmetrics.score for images in memory")
 
     @abstractmethod
-    def survey(self, reading: Reading) -> Survey:
+    def count_rows(self, reading: Reading) -> RowCount:
         """Count the rows without reading the images."""
 
     @abstractmethod
-    def read(self, start: int, stop: int, mark: Mark, reading: Reading) -> Iterator[Rows]:
+    def read(self, start: int, stop: int, mark: Bookmark, reading: Reading) -> Iterator[Rows]:
         """Rows ``start`` to ``stop``, which lie at or after ``mark``, in batches of any length."""
 
     def has_changed(self) -> bool:
@@ -98,7 +98,7 @@ class Source(ABC):
         return ()
 
     @contextlib.contextmanager
-    def blamed(self) -> Iterator[None]:
+    def reporting_errors(self) -> Iterator[None]:
         """Report whatever a library raises as a fault of this source."""
         try:
             yield
@@ -121,18 +121,18 @@ class Shard(Source):
         return bool(self.stamp[1]) and stamp(self.location) != self.stamp
 
 
-def surveyed(source: Source, reading: Reading) -> Survey | UnreadableError:
+def count_or_error(source: Source, reading: Reading) -> RowCount | UnreadableError:
     try:
-        with source.blamed():
-            return source.survey(reading)
+        with source.reporting_errors():
+            return source.count_rows(reading)
     except UnreadableError as error:
         return error
 
 
-def rows_of(source: Source, start: int, stop: int, mark: Mark, reading: Reading) -> Iterator[Rows]:
-    """``source.read``, which must give just the rows that its survey promised, and all from one version of it."""
+def rows_of(source: Source, start: int, stop: int, mark: Bookmark, reading: Reading) -> Iterator[Rows]:
+    """``source.read``, which must give just the rows that its count promised, and all from one version of it."""
     count = 0
-    with source.blamed():
+    with source.reporting_errors():
         for rows in source.read(start, stop, mark, reading):
             count += len(rows)
             yield rows

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from pixmetrics.core.errors import UnreadableError, require
-from pixmetrics.sources.base import Mark, Reading, Source, Survey
+from pixmetrics.sources.base import Bookmark, Reading, RowCount, Source
 from pixmetrics.sources.rows import Encoded, Rows
 from pixmetrics.sources.storage import Stamp, fetch, is_url, public, stamp
 
@@ -39,11 +39,11 @@ class Files(Source):
     def only(self, names: list[str]) -> "Files":
         return replace(self, names=names, remote={name: self.remote[name] for name in names if self.remote})
 
-    def survey(self, reading: Reading) -> Survey:
+    def count_rows(self, reading: Reading) -> RowCount:
         require(not reading.keep, f"{self.name} holds separate images, which have no columns to keep")
-        return Survey(len(self.names))
+        return RowCount(len(self.names))
 
-    def read(self, start: int, stop: int, mark: Mark, reading: Reading) -> Iterator[Rows]:
+    def read(self, start: int, stop: int, mark: Bookmark, reading: Reading) -> Iterator[Rows]:
         for first in range(start, min(stop, len(self.names)), _ROWS):
             names = self.names[first : min(first + _ROWS, stop)]
             yield Rows([self.name] * len(names), list(map(public, names)), [Encoded(self.locate(n)) for n in names])

@@ -16,7 +16,7 @@ from pixmetrics.metrics.clipping import generator_clipped
 from pixmetrics.metrics.record import Metric
 from pixmetrics.nets.codes import CodeOptions
 from pixmetrics.nets.weights import require_torch
-from pixmetrics.sources.base import Mark, Reading, Source, Survey
+from pixmetrics.sources.base import Bookmark, Reading, RowCount, Source
 from pixmetrics.sources.code_files import as_codes, read_codes, shaped_as
 from pixmetrics.sources.rows import CodeBlock, Rows
 from pixmetrics.sources.storage import stamp
@@ -86,7 +86,7 @@ class Generated(Source):
     def _count(self, codes: Array | None) -> int:
         return int(self.codes) if codes is None else len(codes)
 
-    def survey(self, reading: Reading) -> Survey:
+    def count_rows(self, reading: Reading) -> RowCount:
         codes, table = self._stored(reading.keep)
         chosen = _selection(self.options.rows, self._count(codes))
         for start in range(0, len(chosen) if codes is not None else 0, 4096):
@@ -96,13 +96,13 @@ class Generated(Source):
                     f"code {row} of {self.name} has NaN or infinite values: leave it out with codes.rows"
                 )
         if not reading.keep:
-            return Survey(len(chosen))
+            return RowCount(len(chosen))
         require(table is not None, f"{self.name} has no columns to keep: give a table as codes.table")
         count = self._count(codes)
         require(len(table) == count, f"the table has {len(table)} rows, but {self.name} has {count} codes")
-        return Survey(len(chosen), carried=table.schema.remove_metadata())
+        return RowCount(len(chosen), carried=table.schema.remove_metadata())
 
-    def read(self, start: int, stop: int, mark: Mark, reading: Reading) -> Iterator[Rows]:
+    def read(self, start: int, stop: int, mark: Bookmark, reading: Reading) -> Iterator[Rows]:
         codes, table = self._stored(reading.keep)
         chosen, file = _selection(self.options.rows, self._count(codes)), Path(self.name).name
         step = self.generator.block  # fixed, since a network's rounding can depend on its batch

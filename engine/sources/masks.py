@@ -192,7 +192,7 @@ def require_one_each(masks: Masks | None, sources: Iterable[Source], reading: Re
 def _names_in(source: Source, reading: Reading) -> list[ImageName]:
     if isinstance(source, Files):
         return [ImageName(source.name, public(name), source.locate(name)) for name in source.names]
-    with contextlib.suppress(UnreadableError), source.blamed():  # reading its images will report that
+    with contextlib.suppress(UnreadableError), source.reporting_errors():  # reading its images will report that
         if isinstance(source, NamedShard):
             return [ImageName(source.name, name) for name in source.all_ids(reading)]
     return []

@@ -13,7 +13,7 @@ from PIL import Image
 from pixmetrics.core.errors import require
 from pixmetrics.images.arrays import as_batch, is_array
 from pixmetrics.kernels.team import Array
-from pixmetrics.sources.base import Mark, Reading, Shard, Source, Survey
+from pixmetrics.sources.base import Bookmark, Reading, RowCount, Shard, Source
 from pixmetrics.sources.rows import Pixels, Rows
 from pixmetrics.sources.storage import Stamp, public, stamp
 
@@ -24,11 +24,11 @@ MEMORY = "memory"  # the source of images that came from no file
 class Memory(Source):
     rows: Rows
 
-    def survey(self, reading: Reading) -> Survey:
+    def count_rows(self, reading: Reading) -> RowCount:
         require(not reading.keep, "images in memory have no columns to keep")
-        return Survey(len(self.rows))
+        return RowCount(len(self.rows))
 
-    def read(self, start: int, stop: int, mark: Mark, reading: Reading) -> Iterator[Rows]:
+    def read(self, start: int, stop: int, mark: Bookmark, reading: Reading) -> Iterator[Rows]:
         yield self.rows if stop - start == len(self.rows) else self.rows[start:stop]
 
 
@@ -68,7 +68,7 @@ class ArrayFile(Shard):
         if are_codes or not given.lower().endswith((".npy", ".npz")) or not Path(given).is_file():
             return None
         source = cls(public(given), str(Path(given).resolve()), stamp(given))
-        with source.blamed():
+        with source.reporting_errors():
             return source if _image_arrays(source.location, source.stamp, reading.codes.length) else None
 
     def _batch(self, reading: Reading) -> Array:
@@ -77,11 +77,11 @@ class ArrayFile(Shard):
         require(name in arrays, f"{self.name} has several arrays ({', '.join(arrays)}): name one with --column")
         return as_batch(arrays[str(name)], reading.image)
 
-    def survey(self, reading: Reading) -> Survey:
+    def count_rows(self, reading: Reading) -> RowCount:
         require(not reading.keep, f"{self.name} has no columns to keep")
-        return Survey(len(self._batch(reading)))
+        return RowCount(len(self._batch(reading)))
 
-    def read(self, start: int, stop: int, mark: Mark, reading: Reading) -> Iterator[Rows]:
+    def read(self, start: int, stop: int, mark: Bookmark, reading: Reading) -> Iterator[Rows]:
         batch, file = self._batch(reading)[start:stop], Path(self.name).name
         if len(batch):
             yield Rows([self.name] * len(batch), [f"{file}#{start + k}" for k in range(len(batch))], [Pixels(batch)])

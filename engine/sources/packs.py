@@ -9,7 +9,7 @@ from pathlib import Path
 from pixmetrics.core.errors import UnreadableError
 from pixmetrics.results.manifest import NAME, Manifest
 from pixmetrics.results.parts import Inventory, checksum_of
-from pixmetrics.sources.base import Mark, Reading
+from pixmetrics.sources.base import Bookmark, Reading
 from pixmetrics.sources.files import Files
 from pixmetrics.sources.rows import Rows
 from pixmetrics.sources.storage import Stamp
@@ -21,7 +21,7 @@ class Packed(Arrow):
     checksums: frozenset[str]
     """Those for which it has a receipt."""
 
-    def read(self, start: int, stop: int, mark: Mark, reading: Reading) -> Iterator[Rows]:
+    def read(self, start: int, stop: int, mark: Bookmark, reading: Reading) -> Iterator[Rows]:
         """Whoever reads the first row checks the whole shard meanwhile, so that a job does so once."""
         if start:
             yield from super().read(start, stop, mark, reading)

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from pixmetrics.sources.base import Mark, Reading, Shard
+from pixmetrics.sources.base import Bookmark, Reading, Shard
 from pixmetrics.sources.rows import Rows
 from pixmetrics.sources.storage import cache_key
 
@@ -26,17 +26,17 @@ def distinct(names: Sequence[str]) -> list[str]:
 
 
 class NamedShard(Shard):
-    """Each row has a name of its own. Where those will not do as ids, the survey's marks say so."""
+    """Each row has a name of its own. Where those will not do as ids, the count's marks say so."""
 
     @abstractmethod
-    def named_rows(self, start: int, stop: int, mark: Mark, reading: Reading) -> Iterator[Rows]:
+    def named_rows(self, start: int, stop: int, mark: Bookmark, reading: Reading) -> Iterator[Rows]:
         """As ``read``, but under the rows' own names."""
 
     @abstractmethod
     def all_ids(self, reading: Reading) -> list[str]:
         """The ids that all the names together decide. This takes a pass over the shard."""
 
-    def read(self, start: int, stop: int, mark: Mark, reading: Reading) -> Iterator[Rows]:
+    def read(self, start: int, stop: int, mark: Bookmark, reading: Reading) -> Iterator[Rows]:
         ids = _remembered_ids(self, reading.column, cache_key(self.location)) if mark.has_repeats else []
         if mark.has_repeats and not ids:
             ids[:] = self.all_ids(reading)

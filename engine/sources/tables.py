@@ -8,7 +8,7 @@ from typing import IO, Any
 
 import pyarrow as pa
 
-from pixmetrics.sources.base import READ_ROWS, Mark, Reading, Survey
+from pixmetrics.sources.base import READ_ROWS, Bookmark, Reading, RowCount
 from pixmetrics.sources.columns import Layout
 from pixmetrics.sources.rows import Rows
 from pixmetrics.sources.shards import READ_BYTES, NamedShard, distinct, has_repeats
@@ -25,14 +25,14 @@ class Table(NamedShard):
     def _batches(self, position: int, layout: Layout, *, names_only: bool) -> Iterator[tuple[int, pa.RecordBatch]]:
         """The record batches from a position on. Each comes with its own, or with 0 if reading cannot start there."""
 
-    def survey(self, reading: Reading) -> Survey:
+    def count_rows(self, reading: Reading) -> RowCount:
         if not (layout := Layout.of(self._schema(), self, reading)):
-            return Survey(0, passed_over=1)
+            return RowCount(0, passed_over=1)
         ids: list[str] = []
-        rows, marks, empty, has_names = 0, [Mark()], 0, bool(layout.naming)
+        rows, marks, empty, has_names = 0, [Bookmark()], 0, bool(layout.naming)
         for position, batch in self._batches(0, layout, names_only=True):
             if position and rows >= marks[-1].row + READ_ROWS:
-                marks.append(Mark(rows, position))
+                marks.append(Bookmark(rows, position))
             empty += layout.empty_lists(batch)
             batch = layout.flat(batch)
             if has_names:
@@ -40,7 +40,7 @@ class Table(NamedShard):
             rows += len(batch)
         if has_repeats(ids):
             marks = [mark._replace(has_repeats=True) for mark in marks]
-        return Survey(rows, marks, layout.carried, empty)
+        return RowCount(rows, marks, layout.carried, empty)
 
     def all_ids(self, reading: Reading) -> list[str]:
         """Where paths repeat, as the base names that ``datasets`` keeps do, the ``id`` column may do better."""
@@ -53,7 +53,7 @@ class Table(NamedShard):
             by_id += layout.ids(batch, len(by_id), id_first=True)
         return distinct(max(by_path, by_id, key=lambda names: len(set(names))))
 
-    def named_rows(self, start: int, stop: int, mark: Mark, reading: Reading) -> Iterator[Rows]:
+    def named_rows(self, start: int, stop: int, mark: Bookmark, reading: Reading) -> Iterator[Rows]:
         layout, row = self.layout(reading), mark.row
         for _, batch in self._batches(mark.position, layout, names_only=False):
             batch = layout.flat(batch)

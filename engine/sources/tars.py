@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from pixmetrics.sources.archives import Archive, Member, is_image, partner, readable, row_id, too_large
-from pixmetrics.sources.base import Mark, Reading, Survey
+from pixmetrics.sources.base import Bookmark, Reading, RowCount
 from pixmetrics.sources.rows import Failure, Rows
 from pixmetrics.sources.shards import READ_BYTES, distinct
 from pixmetrics.sources.storage import open_file
@@ -27,17 +27,17 @@ class Tar(Archive):
             content.seek(position)
             yield tarfile.TarFile(fileobj=content, encoding="utf-8")
 
-    def survey(self, reading: Reading) -> Survey:
+    def count_rows(self, reading: Reading) -> RowCount:
         with self._open() as tar:
             samples = map(list, _samples(_files(tar), reading))
-            return self._survey(((s[0].offset, [member.name for member in s]) for s in samples), reading)
+            return self._count_rows(((s[0].offset, [member.name for member in s]) for s in samples), reading)
 
     def all_ids(self, reading: Reading) -> list[str]:
         with self._open() as tar:
             names = [file.name.encode(errors="surrogateescape") for file in _files(tar) if is_image(file.name)]
         return distinct([row_id(name) for name in readable(names, "cp1252")])
 
-    def named_rows(self, start: int, stop: int, mark: Mark, reading: Reading) -> Iterator[Rows]:
+    def named_rows(self, start: int, stop: int, mark: Bookmark, reading: Reading) -> Iterator[Rows]:
         with contextlib.ExitStack() as stack:
             tar = stack.enter_context(self._open(mark.position))
             second: list[tarfile.TarFile] = []

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from pixmetrics.core.errors import one_line, require
 from pixmetrics.sources.archives import Archive, Member, is_image, partner, readable, row_id, too_large
-from pixmetrics.sources.base import Mark, Reading, Survey
+from pixmetrics.sources.base import Bookmark, Reading, RowCount
 from pixmetrics.sources.rows import Failure, Rows
 from pixmetrics.sources.shards import distinct
 from pixmetrics.sources.storage import cache_key, is_url, open_file
@@ -32,16 +32,16 @@ class Zip(Archive):
     def _opened(self) -> _Opened:
         return _open(self.location, cache_key(self.location))
 
-    def survey(self, reading: Reading) -> Survey:
+    def count_rows(self, reading: Reading) -> RowCount:
         opened = self._opened()
         is_locked = any(member.flag_bits & _ENCRYPTED for _, member in opened.images)
         require(not is_locked, f"{self.name} needs a password: unpack it")
-        return self._survey([(0, opened.names)], reading)
+        return self._count_rows([(0, opened.names)], reading)
 
     def all_ids(self, reading: Reading) -> list[str]:
         return distinct([row_id(name) for name, _ in self._opened().images])
 
-    def named_rows(self, start: int, stop: int, mark: Mark, reading: Reading) -> Iterator[Rows]:
+    def named_rows(self, start: int, stop: int, mark: Bookmark, reading: Reading) -> Iterator[Rows]:
         archive, _, files, images = self._opened()
 
         def member(name: str, image: zipfile.ZipInfo) -> Member:

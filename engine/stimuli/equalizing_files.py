@@ -12,8 +12,9 @@ import numpy as np
 import pyarrow as pa
 
 from pixmetrics.core.errors import PixmetricsError, require
+from pixmetrics.curation.chosen import Chosen
 from pixmetrics.curation.copying import chosen_sources
-from pixmetrics.curation.origins import Chosen, Origins, leads_outside
+from pixmetrics.curation.origins import Origins, leads_outside
 from pixmetrics.kernels.team import Array
 from pixmetrics.pipeline.settings import Settings
 from pixmetrics.results.output import plain, write_png

@@ -10,6 +10,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from pixmetrics.core.errors import IncompleteError, require
+from pixmetrics.core.files import atomically
 from pixmetrics.core.options import convert, unknown
 from pixmetrics.core.outcome import Outcome
 from pixmetrics.core.progress import track
@@ -23,7 +24,7 @@ from pixmetrics.pipeline.job import Job
 from pixmetrics.pipeline.settings import MetricNames, Options, Settings
 from pixmetrics.results.facts import Facts
 from pixmetrics.results.manifest import FINISHED
-from pixmetrics.results.output import atomically, write
+from pixmetrics.results.output import write
 from pixmetrics.results.parts import file_digests
 from pixmetrics.results.reading import Result
 from pixmetrics.results.tables import IDENTITY
@@ -123,7 +124,7 @@ def null(
     require(start is None or kind == "drift", "start codes only apply to drift")
     settings = Settings.of(metrics, options, size, seed, value_range, column, keep, root, mask=mask, frame=frame)
     facts = Facts(table)
-    if unit and not facts.givers and unit not in (*IDENTITY, *settings.keep):
+    if unit and not facts.providers and unit not in (*IDENTITY, *settings.keep):
         settings = replace(settings, keep=(*settings.keep, unit))
     for name in [*settings.keep, *(column.name for column in settings.columns)]:
         is_free = name != "surrogate" and all(name != column.name for column in KINDS[kind].columns)
@@ -145,7 +146,7 @@ def null(
         settings = inherited(settings, folder / "surrogates")
         inputs = Inputs(images, settings, avoid=folder.resolve())  # listed once, for both folders
         plan.check(inputs.sources)
-        joining.rehearse(facts, inputs)
+        joining.check_early(facts, inputs)
         products = {"surrogates": Surrogates(settings, device, plan), "observed": Scores(settings, device)}
 
         def do(name: str) -> Outcome:
@@ -163,7 +164,7 @@ def null(
 
 def _in_memory(job: Job, plan: Plan, facts: Facts, unit: str | None, progress: bool) -> Null:
     plan.check(job.inputs.sources)
-    joining.rehearse(facts, job.inputs)
+    joining.check_early(facts, job.inputs)
     observed, total = joining.joined(job.table(progress=progress), facts), job.total and job.total * plan.n
     _require_unit(unit, Result(observed))
     outcome, results = job.outcome(0), plan.score(job.pipeline, job.stream(), job.total)

@@ -143,9 +143,9 @@ class _Trial:
 
     def _stream(self) -> Iterator[Rows]:
         left = self.count
-        for source, survey in zip(self.job.inputs.sources, self.job.surveys, strict=True):
-            if taken := min(left, survey.rows):
-                yield from rows_of(source, 0, taken, survey.mark_before(0), self.job.settings)
+        for source, row_count in zip(self.job.inputs.sources, self.job.row_counts, strict=True):
+            if taken := min(left, row_count.rows):
+                yield from rows_of(source, 0, taken, row_count.bookmark_before(0), self.job.settings)
                 left -= taken
 
     def _batches(self) -> Iterator[Rows]:
@@ -154,9 +154,13 @@ class _Trial:
 
     def _reading(self) -> float:
         """Timed first and only once, since afterwards the system has the files in its cache."""
-        sources = zip(self.job.inputs.sources, self.job.surveys, strict=True)
-        for source, survey in {type(source): (source, survey) for source, survey in sources if survey.rows}.values():
-            self._map(self._read, rows_of(source, 0, 1, survey.mark_before(0), self.job.settings))  # for its imports
+        sources = zip(self.job.inputs.sources, self.job.row_counts, strict=True)
+        for source, row_count in {
+            type(source): (source, row_count) for source, row_count in sources if row_count.rows
+        }.values():
+            self._map(
+                self._read, rows_of(source, 0, 1, row_count.bookmark_before(0), self.job.settings)
+            )  # for its imports
         return _seconds(lambda: self._map(self._read, self._batches()))
 
     def _shorten(self) -> None:
