@@ -9,7 +9,7 @@ import functools
 
 import numpy as np
 
-from pixmetrics.kernels.spectrum import radii_of
+from pixmetrics.kernels.spectrum import radii_of, ring_means
 from pixmetrics.kernels.team import (
     Array, Bytes, Doubles, Floats, Ints, Longs, Pointer, atomic_add, barrier, each, empty, fft_for, float32, float64,
     int32, int64, kernel, lane, namespace, shared, sqrt, team_max, team_min, team_sum, uint8,
@@ -87,17 +87,14 @@ def impose_spectrum(coefficients: Array, axes: Array, power: Array) -> Array:
 
 def ring_amplitudes(coefficients: Array) -> Array:
     """The root mean square of (H, W) DCT coefficients at each radius, out to the corner."""
-    xp, (radii, sizes) = namespace(coefficients), _rings(*coefficients.shape)
-    sums = xp.bincount(xp.asarray(radii).ravel(), xp.square(coefficients).ravel())
-    amplitudes: Array = xp.sqrt(sums / xp.asarray(sizes)).astype(np.float32)
-    return amplitudes
+    return ring_means(coefficients * coefficients) ** 0.5
 
 
 def impose_rings(coefficients: Array, amplitudes: Array) -> Array:
     """Scale each ring so that the coefficients have those :func:`ring_amplitudes`."""
     xp = namespace(coefficients)
     gains = xp.asarray(amplitudes) / (ring_amplitudes(coefficients) + _FAINT)
-    scaled: Array = coefficients * gains.take(xp.asarray(_rings(*coefficients.shape)[0]))
+    scaled: Array = coefficients * gains.take(xp.asarray(_radii(*coefficients.shape)))
     return scaled
 
 
@@ -116,10 +113,8 @@ def impose_amplitudes(plane: Array, amplitudes: Array) -> Array:
 
 
 @functools.lru_cache(2)
-def _rings(height: int, width: int) -> tuple[Array, Array]:
-    """Each coefficient's radius, and how many have each."""
-    found = radii_of(height, width).astype(np.intp)
-    return found, np.bincount(found.ravel())
+def _radii(height: int, width: int) -> Array:
+    return radii_of(height, width).astype(np.intp)
 
 
 @functools.cache

@@ -11,7 +11,8 @@ import math
 import numpy as np
 
 from pixmetrics.kernels.team import (
-    Array, Doubles, Floats, Ints, Table, each, empty, float64, int32, kernel, lane, log, team_min, team_sum,
+    Array, Doubles, Floats, Ints, Table, each, empty, float32, float64, int32, kernel, lane, log, routine, team_min,
+    team_sum,
 )  # fmt: skip
 
 _NAN = float64(math.nan)
@@ -26,6 +27,14 @@ def radial_spectrum(power: Array) -> tuple[Array, Array]:
     return spectrum, slope
 
 
+def ring_means(power: Array) -> Array:
+    """The mean of one float32 (H, W) plane at every radius, from 0 out to the corner."""
+    order, ends = _rings_of(*power.shape)
+    means = empty(power, ends.array.shape, np.float32)
+    _every_ring[1](power, order, ends, len(means), means)
+    return means
+
+
 def radii_of(height: int, width: int) -> Array:
     """Each coefficient's radius, as uint16 (H, W)."""
     n = min(height, width)
@@ -38,6 +47,20 @@ def _rings_of(height: int, width: int) -> tuple[Table, Table]:
     """The coefficients in order of radius, and where each radius from 1 starts among them."""
     radius = radii_of(height, width).ravel()
     return Table(radius.argsort(kind="stable"), np.int32), Table(np.bincount(radius).cumsum(), np.int32)
+
+
+@routine
+def _mean(power: Floats, order: Ints, start: int, stop: int) -> float64:
+    total = float64(0)
+    for k in range(start, stop):
+        total += power[order[k]]
+    return total / (stop - start)
+
+
+@kernel()
+def _every_ring(task: int, power: Floats, order: Ints, ends: Ints, count: int, means: Floats) -> None:
+    for r in each(count):
+        means[r] = float32(_mean(power, order, ends[max(r - 1, 0)] if r else 0, ends[r]))
 
 
 @kernel()
@@ -57,10 +80,7 @@ def _rings(
     for p in each(size, at_once=16):
         total += power[p]
     for r in each(radii):
-        ring = float64(0)
-        for k in range(starts[r], starts[r + 1]):
-            ring += power[order[k]]
-        spectrum[r] = ring / (starts[r + 1] - starts[r])
+        spectrum[r] = _mean(power, order, starts[r], starts[r + 1])
     negligible = team_sum(total) / size * float64(1e-6)
 
     last = (radii + 1) // 2

@@ -11,6 +11,7 @@ from skimage import color
 import pixmetrics as pm
 from pixmetrics.kernels import channels
 from pixmetrics.kernels.relighting import relight
+from pixmetrics.stimuli import equalizing_passes
 from pixmetrics.stimuli.equalizing_files import file_names
 from pixmetrics.synthetic import dead_leaves, noise
 from tests.commands import call
@@ -204,6 +205,12 @@ def test_files_keep_their_names_and_the_report_is_what_score_finds(folder, tmp_p
     np.testing.assert_allclose(report["correlation"], np.corrcoef(old, new).diagonal(6), atol=1e-3)
     for column in "histogram_error", "radial_error":
         assert np.max(report[column]) < 0.05 < np.min(report[f"{column}_before"])
+
+
+def test_a_set_that_is_too_large_to_hold_comes_out_the_same(monkeypatch):
+    held = pm.equalize(COLOUR, "radial")
+    monkeypatch.setattr(equalizing_passes, "_MOST_HELD", 1.5 * held[0].nbytes)
+    np.testing.assert_array_equal(pm.equalize(COLOUR, "radial"), held)
 
 
 def test_sizes(caplog, tmp_path):

@@ -32,6 +32,7 @@ def random_work(shape=(9, 14), length=300, put=np.asarray):
         imposing.impose_histogram(flipped, ordered),
         imposing.approach_histogram(flipped, ordered),
         imposing.impose_spectrum(flipped, axes, power[:, ::-1] / 1e4),
+        imposing.ring_amplitudes(planes[0]),
         dct.inverse(large),
         relight(planes[0] / 2.55, channels.cielab(image[None])[0, 1:])[0],
     )

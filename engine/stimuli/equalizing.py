@@ -67,7 +67,7 @@ def equalize(
         images: As for :func:`score`. Or rows of a result, such as :func:`match` and :func:`select` give.
         method: ``"luminance"`` for the mean and SD, ``"histogram"``, ``"radial"`` for the amplitude at each spatial
             frequency, or ``"spectrum"`` for that at each frequency and orientation. Or several, in any order.
-        output: A new folder, in which each image is saved as a PNG under its own name. The set is then never held.
+        output: A new folder, in which each image is saved as a PNG under its own name. The set need not fit memory.
         report: A .parquet, .csv or .mat file for the report. With a folder it is ``_report.csv`` there by default.
         target: Images whose mean is to be matched, in place of the set's own. They are taken whole.
         mean, sd: Of L*, in place of the set's or the target's. They cannot go with a histogram, which fixes both.
@@ -141,8 +141,8 @@ def equalize(
         pixels = np.empty((len(census.ids), *min(census.shapes), 3), np.uint8)
 
     def change() -> pa.Table:
-        results = passes.second(targets, saving) if folder else _filling(pixels, order, passes.second(targets, None))
-        return tabulate(results, passes.columns, pa.schema([]))
+        results = passes.second(census, targets, saving if folder else None)
+        return tabulate(results if folder else _filling(pixels, order, results), passes.columns, pa.schema([]))
 
     table = change()
     if passes.reaches and sd is None and models is None:

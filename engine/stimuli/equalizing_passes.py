@@ -1,4 +1,4 @@
-"""The two passes over a set. The first finds its mean, and the second changes each image. Neither holds the set."""
+"""The two passes over a set. The first finds its mean, and the second changes each image. Only a small set is held."""
 
 import math
 from collections.abc import Callable, Iterator, Mapping
@@ -7,6 +7,8 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from pixmetrics.core.errors import PixmetricsError, require
+from pixmetrics.core.progress import track
+from pixmetrics.core.threads import in_order
 from pixmetrics.images.arrays import to_host
 from pixmetrics.kernels import channels, lab
 from pixmetrics.kernels.region import Region
@@ -23,6 +25,7 @@ from pixmetrics.stimuli.equalizing_regions import MISS, Profile, Target, describ
 
 FOREGROUND, BACKGROUND = "", "background_"  # as they begin the names of columns
 _COUNT = "count"
+_MOST_HELD = 128e6  # bytes of pixels, up to which a set is decoded only once
 
 
 class MixedSizesError(PixmetricsError):
@@ -38,6 +41,8 @@ class Census:
     shapes: set[tuple[int, ...]] = field(default_factory=set)
     sums: Columns = field(default_factory=dict)
     """Of the profiles and of their count, under the region's name and the method's."""
+    held: list[Done] = field(default_factory=list)
+    """The set's pixels, unless there are too many."""
 
     def mean(self, region: str, methods: tuple[str, ...]) -> Profile | None:
         if not (count := self.sums.get(region + _COUNT)):
@@ -66,7 +71,7 @@ class Passes:
 
     def first(self, *, one_size: bool, whole: bool) -> Census:
         """With ``whole``, a row that fails raises. Otherwise it is left out of the mean."""
-        census, pipeline, problem = Census(), self.job.pipeline, ""
+        census, pipeline, problem, size = Census(), self.job.pipeline, "", 0
         if not pipeline.device.is_gpu:  # images are worked on singly, so joining them would only copy them
             pipeline.batcher.limit(1, 1)
 
@@ -82,10 +87,15 @@ class Passes:
                     for name, region in self._regions(lightness, mask).items():
                         profile = describe(region.take(lightness), region, self.methods)
                         _add(sums, profile | {_COUNT: np.ones(())}, name)
-            return done._replace(groups=[sums])
+            return done._replace(groups=[sums, *done.groups])
 
         for done in self.job.run(stage, progress=self.progress):
-            _add(census.sums, (done.whole() if whole else done.groups)[0])
+            sums, *groups = done.whole() if whole else done.groups
+            _add(census.sums, sums)
+            size += sum(array.nbytes for group in groups for array in group.values())
+            census.held.append(done._replace(groups=groups))
+            if size > _MOST_HELD:
+                census.held.clear()
             census.sources += done.rows.sources
             census.ids += done.rows.ids
             failures = (f", such as {name}: {e}" for name, e in zip(done.rows.ids, done.errors, strict=True) if e)
@@ -94,13 +104,16 @@ class Passes:
         return census
 
     def second(
-        self, targets: Mapping[str, Target], save: Callable[[tuple[str, str], Array, Array | None], None] | None
+        self,
+        census: Census,
+        targets: Mapping[str, Target],
+        save: Callable[[tuple[str, str], Array, Array | None], None] | None,
     ) -> Iterator[Done]:
         """The report's rows. ``save`` takes each key, image and mask, on any thread, or else ``pixels`` has them."""
         pipeline, names = self.job.pipeline, [column.name for column in self.columns]
 
-        def stage(rows: Rows) -> Done:
-            done, reports, held = pipeline.pixels(rows), [], []
+        def change(done: Done) -> Done:
+            rows, reports, held = done.rows, [], []
             for row, pixels, mask in self._images(done):
                 with pipeline.device.active():
                     changed, report = self._changed(pipeline.device.put(pixels[None]), mask, targets)
@@ -112,8 +125,11 @@ class Passes:
             columns = {name: np.array([report.get(name, math.nan) for report in reports]) for name in names}
             return done._replace(rows=Rows(rows.sources, rows.ids), groups=[columns | {"pixels": np.array(held)}])
 
+        if census.held:
+            results = in_order(change, census.held, pipeline.workers)
+            return track(results, len(census.ids), lambda done: len(done.rows)) if self.progress else results
         pipeline.remarks.clear()  # so that each image is counted once
-        return self.job.run(stage, progress=self.progress)
+        return self.job.run(lambda rows: change(pipeline.pixels(rows)), progress=self.progress)
 
     def _images(self, done: Done) -> Iterator[tuple[int, Array, Array | None]]:
         """The number, pixels and mask of each row that did not fail. What was transparent is the plain ground."""
