@@ -300,6 +300,11 @@ def test_csv_runs_no_formula_and_comes_back(tmp_path):
     assert read_table(tmp_path / "t.csv") == table
 
 
+def test_csv_spells_out_lists_even_with_gaps(tmp_path):
+    write(pa.table({"box": [[1, 2], None], "gaps": [[0.5, None], []]}), tmp_path / "t.csv")
+    assert (tmp_path / "t.csv").read_text().splitlines()[1:] == ['"[1,2]","[0.5, null]"', ',"[]"']
+
+
 def test_mat_keeps_long_integers_and_the_shapes_of_maps(tmp_path):
     columns = {"hash": pa.array([2**64 - 1, 1], pa.uint64()), "stamp": [2**53 + 1, None], "map": [[[1.0, 2]] * 3, None]}
     write(pa.table(columns), tmp_path / "t.mat")

@@ -75,7 +75,7 @@ def write_csv(table: pa.Table, file: IO[bytes], *, mark: bool = True) -> None:
 
     columns, is_ascii = [], all(map(str.isascii, table.column_names))
     for column in table.cast(plain_schema(table.schema)).columns:
-        if pa.types.is_list(column.type) and pa.types.is_floating(column.type.value_type):
+        if pa.types.is_list(column.type) and is_number(column.type.value_type) and not _has_gaps(column):
             items = pc.binary_join(column.cast(pa.list_(pa.string())), ",")
             column = pc.binary_join_element_wise("[", items, "]", "")
         elif not is_number(column.type, or_flag=True):
@@ -85,6 +85,11 @@ def write_csv(table: pa.Table, file: IO[bytes], *, mark: bool = True) -> None:
     if mark and not is_ascii:
         file.write("\N{BYTE ORDER MARK}".encode())  # Excel reads UTF-8 only after this
     pyarrow.csv.write_csv(pa.table(columns, _guarded(pa.array(table.column_names, pa.string())).to_pylist()), file)
+
+
+def _has_gaps(lists: Any) -> bool:
+    """Arrow would join such a list to nothing at all."""
+    return bool(pc.list_flatten(lists).null_count)
 
 
 def _guarded(text: Any) -> Any:
