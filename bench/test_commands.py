@@ -44,8 +44,8 @@ COMMANDS = {
     "select scores.parquet --where 'parts > 40' -o out/s.csv": "{rows:,} rows",
     "duplicates scores.parquet": "{rows:,} rows",
     "compare scores.parquet --by kind": "{rows:,} rows",
-    "match scores.parquet --by kind --on luminance,contrast -n 30": "{rows:,} rows",
-    "match scores.parquet --by kind --on luminance,contrast": "{rows:,} rows",
+    "match scores.parquet --by kind --on complexity,contrast -n 30": "{rows:,} rows",
+    "match scores.parquet --by kind --on complexity,contrast": "{rows:,} rows",
     "labels labels.csv chosen.txt": "{rows:,} rows",
     "distance a.npy b.npy": "{vectors:,} vectors a side",
     "similar a.npy --to b.npy -k 5": "{vectors:,} vectors a side",
@@ -73,9 +73,9 @@ def write_inputs(folder, files, scale):
     random, tables = np.random.default_rng(0), {}
     link_copies(files, folder / "images", scale.images)
     scored = pm.score(files, "default,hash")
-    scores = scored.take(random.integers(len(scored), size=scale.rows))
+    scores = scored.take(np.arange(scale.rows) % len(scored))
     for k, field in enumerate(scores.schema):
-        if field.type == pa.float64():
+        if field.type == pa.float64() and not field.name.startswith("luminance"):  # by which a report knows an image
             scores = scores.set_column(k, field, [scores[k].to_numpy() * random.normal(1, 0.02, scale.rows)])
         elif field.name.endswith("hash"):
             hashes = [random.bytes(len(scored[k][0].as_py()) // 2).hex() for _ in range(scale.rows)]

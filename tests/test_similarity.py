@@ -161,9 +161,9 @@ def test_the_commands(tmp_path, alexnet_file):
         "replace an input"
         in call("similar", "b", "--to", "a.parquet", "-o", "a.parquet", cwd=tmp_path, status=2).stderr
     )
-    call("ensemble", "choose", "a.parquet", "b", "-o", "e.json", cwd=tmp_path)
+    call("ensemble", "choose", "a.parquet", "b", "-o", "new/e.json", cwd=tmp_path)
     from_images, from_stored = (
-        [float(r["ensemble"]) for r in rows("ensemble", "score", "e.json", s)] for s in ("leaves", "a.parquet")
+        [float(r["ensemble"]) for r in rows("ensemble", "score", "new/e.json", s)] for s in ("leaves", "a.parquet")
     )
     assert len(from_images) == 12
     assert from_images == pytest.approx(from_stored, abs=1e-3)

@@ -112,6 +112,7 @@ class Ensemble:
 
     def save(self, path: str | Path) -> None:
         """Write it as JSON."""
+        Path(path).parent.mkdir(parents=True, exist_ok=True)
         with atomically(Path(path)) as file:
             file.write(json.dumps({"format": FORMAT, **dataclasses.asdict(self)}).encode())
 
