@@ -260,7 +260,7 @@ def test_a_folder_and_its_packs_score_alike(folder, tmp_path):
         sizes = [path.stat().st_size for path in shards.glob("*.arrow")]
         assert len(sizes) > 2
         assert max(sizes) < 1.7 * min(sizes)
-        assert float(promise[3]) * {"kB": 1e3, "MB": 1e6}[promise[4]] == pytest.approx(sum(sizes), rel=0.1)
+        assert float(promise[4]) * {"kB": 1e3, "MB": 1e6}[promise[5]] == pytest.approx(sum(sizes), rel=0.1)
         assert pm.score(shards, "all").drop_columns("source") == expected
     pm.pack(tmp_path / "shard-size", tmp_path / "again", pixels=True)
     assert pm.score(tmp_path / "again", "all").drop_columns("source") == expected
