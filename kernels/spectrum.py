@@ -50,7 +50,7 @@ def _rings_of(height: int, width: int) -> tuple[Table, Table]:
 
 
 @routine
-def _mean(power: Floats, order: Ints, start: int, stop: int) -> float64:
+def _mean(power: Floats, order: Ints, start: int, stop: int) -> float:
     total = float64(0)
     for k in range(start, stop):
         total += power[order[k]]
