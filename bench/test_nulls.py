@@ -76,7 +76,7 @@ def test_surrogates(race, photographs, kind, name):
 
     def ours(image, _):
         batches = np.split(draws.keys(b"", range(count)), range(8, count, 8))
-        return (surrogate for made in KINDS[kind].make(image, batches, None) for surrogate in made.surrogates)
+        return (surrogate for made in KINDS[kind].make(image, batches, None, None) for surrogate in made.surrogates)
 
     make = BASELINES[kind].get(name, ours)
     race(f"{kind} surrogates on one core", name, lambda: [1 for i in images for _ in make(i, random)], 4 * count, 7)
